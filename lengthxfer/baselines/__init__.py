@@ -1,0 +1,1 @@
+"""Comparison systems that are not Flax models. Internal."""

@@ -1,0 +1,74 @@
+"""Which examples make up each training step, as a pure function of the step."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from lengthxfer.data.batching import Examples
+from lengthxfer.data.documents import Document
+
+_FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
+
+
+def token_counts(documents: Sequence[Document]) -> np.ndarray:
+    return np.array([sum(map(len, document)) for document in documents])
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Shuffled batches that each draw one text from every band of lengths.
+
+    Every text is seen once an epoch, and all batches hold about as many tokens.
+
+    Attributes:
+        short: Each text is a single segment.
+        pseudo_long: Short texts are concatenated at random, and each keeps its own label.
+    """
+
+    documents: Sequence[Document]
+    labels: np.ndarray
+    batch_size: int
+    seed: tuple[int, ...]
+    short: bool = False
+    pseudo_long: bool = False
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.documents) // self.batch_size)
+
+    def examples(self, step: int) -> Examples:
+        chosen = self.indices(step)
+        if not self.short:
+            return Examples([self.documents[i] for i in chosen], self.labels[chosen])
+        random = np.random.default_rng([*self.seed, step, 1])
+        chosen = random.permutation(chosen)
+        segments = [np.concatenate(self.documents[i]) for i in chosen]
+        if not self.pseudo_long:
+            return Examples([[segment] for segment in segments], self.labels[chosen])
+        return Examples(_group(segments, random), self.labels[chosen], labels_on_segments=True)
+
+    def indices(self, step: int) -> np.ndarray:
+        epoch, column = divmod(step, self.steps_per_epoch)
+        random = np.random.default_rng([*self.seed, epoch, 0])
+        bands = random.permuted(self._bands, axis=1)
+        return bands[bands[:, column] >= 0, column]
+
+    @functools.cached_property
+    def _bands(self) -> np.ndarray:
+        """Text indices [bands, steps per epoch], longest first, with -1 to fill the last band."""
+        by_length = np.argsort(-token_counts(self.documents), kind="stable")
+        filler = -len(by_length) % self.steps_per_epoch
+        return np.pad(by_length, (0, filler), constant_values=-1).reshape(-1, self.steps_per_epoch)
+
+
+def _group(segments: list[np.ndarray], random: np.random.Generator) -> list[Document]:
+    """Cuts a list into runs of random size, leaving no text on its own."""
+    groups: list[Document] = []
+    while segments:
+        size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
+        if len(segments) - size != 1:
+            groups.append(segments[:size])
+            segments = segments[size:]
+    return groups

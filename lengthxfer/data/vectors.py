@@ -1,0 +1,65 @@
+"""Where token vectors come from: a model's subword table, a vector file, or nowhere."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from lengthxfer.data.subword_vectors import SubwordVectors
+from lengthxfer.data.vector_files import read_vectors
+from lengthxfer.errors import UserError
+from lengthxfer.storage import file_sha256
+
+_FILE_SUFFIXES = (".txt", ".vec", ".gz", ".zip", ".bin")
+
+
+class Vectors(Protocol):
+    """A tokeniser, and pretrained vectors for some of its tokens."""
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[str]]: ...
+
+    def lookup(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
+        """The vectors of those tokens that have one, and the size of every vector."""
+
+    def checksums(self) -> dict[str, str]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class WordVectors:
+    """Words between spaces, with vectors from a GloVe or fastText file, or without any."""
+
+    path: Path | None
+    size: int
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
+        return [text.split() for text in texts]
+
+    def lookup(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
+        if self.path is None:
+            return {}, self.size
+        found, size = read_vectors(self.path, {*tokens, *map(str.lower, tokens)}, self.size)
+        spellings = {token: token if token in found else token.lower() for token in tokens}
+        if not found:
+            raise UserError(f"{self.path} has a vector for none of the words in the data")
+        return {token: found[word] for token, word in spellings.items() if word in found}, size
+
+    def checksums(self) -> dict[str, str]:
+        return {"vectors": file_sha256(self.path)} if self.path else {}
+
+
+def open_vectors(name: str, size: int) -> Vectors:
+    """Interprets `model.vectors`. A file's vectors keep their own size."""
+    if name == "random":
+        return WordVectors(None, size)
+    path = Path(name).expanduser()
+    if path.is_file():
+        return WordVectors(path, size)
+    is_hub_name = (
+        re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) and path.suffix not in _FILE_SUFFIXES
+    )
+    if not path.is_dir() and not is_hub_name:
+        raise UserError(f"model.vectors: there is no file or folder {name}")
+    return SubwordVectors(name, size)

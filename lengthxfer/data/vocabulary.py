@@ -1,0 +1,63 @@
+"""From texts to segments of token ids, and from tokens to their first vectors."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from lengthxfer.data.documents import Document
+from lengthxfer.data.layouts import PAD
+from lengthxfer.data.segmentation import segment_spans
+from lengthxfer.data.vectors import Vectors
+
+_RANDOM_RANGE = 0.25  # Kim's, for words without a pretrained vector.
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class EncodedTexts:
+    """Source tokens take the low ids, so nothing in training depends on the scored texts."""
+
+    source: list[Document]
+    scored: list[Document]
+    source_table: np.ndarray  # [1 + source tokens, E]: the rows that training can touch.
+    unseen_table: np.ndarray  # The rows after those: pretrained vectors, or else zeros.
+
+
+def encode_texts(
+    source: Sequence[str], scored: Sequence[str], vectors: Vectors, seed: int
+) -> EncodedTexts:
+    ids: dict[str, int] = {}
+    source_documents = _encode(source, vectors, ids)
+    source_rows = 1 + len(ids)
+    scored_documents = _encode(scored, vectors, ids)
+
+    pretrained, size = vectors.lookup(ids)
+    table = np.zeros((1 + len(ids), size), np.float32)
+    random = np.random.default_rng(seed)
+    table[:source_rows] = random.uniform(-_RANDOM_RANGE, _RANDOM_RANGE, (source_rows, size))
+    table[PAD] = 0
+    for token, vector in pretrained.items():
+        table[ids[token]] = vector
+    covered = sum(ids[token] < source_rows for token in pretrained)
+    _log.info(
+        "Vocabulary: %d tokens, %d of them with pretrained vectors, in %d dimensions",
+        *(source_rows - 1, covered, size),
+    )
+    return EncodedTexts(
+        source_documents, scored_documents, table[:source_rows], table[source_rows:]
+    )
+
+
+def _encode(texts: Sequence[str], vectors: Vectors, ids: dict[str, int]) -> list[Document]:
+    """Tokenises each segment, adding new tokens to `ids`."""
+    segments = [[text[start:end] for start, end in segment_spans(text)] for text in texts]
+    tokens = iter(vectors.tokenize([segment for text in segments for segment in text]))
+    return [
+        [
+            np.array([ids.setdefault(token, 1 + len(ids)) for token in next(tokens)], np.int32)
+            for _ in text
+        ]
+        for text in segments
+    ]

@@ -1,0 +1,36 @@
+"""Scores of predictions against true labels. Classes are numbered from 0."""
+
+import numpy as np
+
+
+def accuracy(probabilities_NxC: np.ndarray, labels_N: np.ndarray) -> float:
+    return float(np.mean(probabilities_NxC.argmax(axis=1) == labels_N))
+
+
+def score(probabilities_NxC: np.ndarray, labels_N: np.ndarray) -> dict[str, float]:
+    """Accuracy, with AUC for two classes, or the RMSE of the likeliest rating for more."""
+    from sklearn.metrics import roc_auc_score
+
+    scores = {"accuracy": accuracy(probabilities_NxC, labels_N)}
+    if probabilities_NxC.shape[1] > 2:
+        errors_N = probabilities_NxC.argmax(axis=1) - labels_N
+        scores["rmse"] = float(np.sqrt(np.mean(errors_N**2)))
+    elif len(np.unique(labels_N)) == 2:
+        # Log-odds still rank the texts whose probability has rounded to 1.
+        log_NxC = np.log(np.maximum(probabilities_NxC, np.finfo(np.float32).tiny), dtype=float)
+        scores["auc"] = float(roc_auc_score(labels_N, log_NxC[:, 1] - log_NxC[:, 0]))
+    return scores
+
+
+def best_constant(labels_N: np.ndarray, num_classes: int) -> dict[str, float]:
+    """For each metric, the best that always giving one answer can score on these labels."""
+    scores = [
+        score(np.tile(answer, (len(labels_N), 1)), labels_N) for answer in np.eye(num_classes)
+    ]
+    return {
+        name: (min if name == "rmse" else max)(each[name] for each in scores) for name in scores[0]
+    }
+
+
+def class_shares(classes_N: np.ndarray, num_classes: int) -> list[float]:
+    return [float(count / len(classes_N)) for count in np.bincount(classes_N, None, num_classes)]

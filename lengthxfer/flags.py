@@ -1,0 +1,82 @@
+"""From `--config=NAME` and `--config.KEY=VALUE` arguments to a config.
+
+ml_collections' own flags answer a mistyped key with a traceback and pass stray
+arguments over in silence, so the few rules are spelt out here.
+"""
+
+import runpy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from lengthxfer.config import check_key, default_config
+from lengthxfer.errors import UserError
+
+_PREFIX = "--config."
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_PARSERS: dict[type, tuple[str, Callable[[str], Any]]] = {
+    str: ("text", str),
+    int: ("a whole number", int),
+    float: ("a number", float),
+    bool: ("true or false", lambda text: _BOOLEANS[text.lower()]),
+    tuple: (
+        "whole numbers such as 3,4,5",
+        lambda text: tuple(int(part) for part in text.strip("()[], ").split(",")),
+    ),
+}
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The configs inside the wheel or, in a checkout, beside the package."""
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def load_config(name: str) -> ConfigDict:
+    """Calls `get_config()` of a Python file, or of the shipped config of that name."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        shipped = shipped_configs()
+        if path.stem not in shipped or name not in (path.stem, f"configs/{path.stem}.py"):
+            raise UserError(f"no config {name!r}: give a file or one of {', '.join(shipped)}")
+        path = shipped[path.stem]
+    try:
+        config = runpy.run_path(str(path)).get("get_config", lambda: None)()
+    except Exception as error:  # The file is the user's code, and may raise anything.
+        raise UserError(f"{path}: {type(error).__name__}: {error}") from error
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"{path} must define get_config(), returning a ConfigDict")
+    return config
+
+
+def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
+    """Typed values by dotted key, from `--config.KEY=VALUE` or `--config.KEY VALUE`."""
+    overrides = {}
+    remaining = list(arguments)
+    while remaining:
+        argument = remaining.pop(0)
+        if not argument.startswith(_PREFIX):
+            raise UserError(f"stray argument {argument!r}; overrides look like --config.KEY=VALUE")
+        key, equals, text = argument.removeprefix(_PREFIX).partition("=")
+        check_key(key)
+        if not equals:
+            if not remaining or remaining[0].startswith("--"):
+                raise UserError(f"{argument} needs a value, as in {argument}=VALUE")
+            text = remaining.pop(0)
+        overrides[key] = _parse_value(key, text)
+    return overrides
+
+
+def _parse_value(key: str, text: str) -> Any:
+    section_name, _, leaf = key.rpartition(".")
+    section = default_config()[section_name] if section_name else default_config()
+    if section[leaf] is None and text.lower() == "none":
+        return None
+    wanted, parse = _PARSERS[section.get_type(leaf)]
+    try:
+        return parse(text)
+    except (KeyError, ValueError):
+        raise UserError(f"{key} takes {wanted}, not {text!r}") from None

@@ -1,0 +1,36 @@
+"""BaggedCNN (Amplayo, Lim and Hwang, 2019, section 3.1)."""
+
+import flax.linen as nn
+
+from lengthxfer.data.documents import Documents
+from lengthxfer.models.layers import RowDropout, SegmentAttention, head
+from lengthxfer.models.outputs import Outputs
+
+
+class BaggedCNN(nn.Module):
+    """A document is a bag of segments, and one classifier serves both.
+
+        s_i = encoder(S_i)      a = softmax(v . tanh(W s_i + b))      d = sum_i a_i s_i
+
+    Trained on documents of one segment, the attention gets no gradient and stays a mean.
+    """
+
+    embedding: nn.Module
+    encoder: nn.Module
+    num_classes: int
+    dropout: float = 0.5
+
+    @nn.compact
+    def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
+        (segments_SxH,) = self.encoder(self.embedding(documents.token_ids), documents.segments)
+        dropout = RowDropout(self.dropout)
+        segments_SxH = dropout(segments_SxH, documents.segment_positions, train=train)
+        bags_DxH, attention_S = SegmentAttention(name="attention")(segments_SxH, documents)
+        classify = head(self.num_classes, "bag")
+        logits_DxC = classify(bags_DxH)
+        return Outputs(
+            probabilities=nn.softmax(logits_DxC),
+            document_logits={"bag": logits_DxC},
+            segment_logits={"bag": classify(segments_SxH)},
+            attention=attention_S,
+        )

@@ -1,0 +1,48 @@
+"""The classifiers that know nothing of length: Kim's CNN, and two of them side by side."""
+
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from lengthxfer.data.documents import Documents
+from lengthxfer.models.layers import RowDropout, head
+from lengthxfer.models.outputs import Outputs
+
+
+class CNN(nn.Module):
+    """Kim (2014): one encoder over the whole text, dropout, and a softmax."""
+
+    embedding: nn.Module
+    encoder: nn.Module
+    num_classes: int
+    dropout: float = 0.5
+
+    @nn.compact
+    def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
+        return _classify_whole(self, [self.encoder], documents, train)
+
+
+class CNNx2(nn.Module):
+    """Two encoders over one embedding: LeTraNets' size without its mechanisms."""
+
+    embedding: nn.Module
+    first_encoder: nn.Module
+    second_encoder: nn.Module
+    num_classes: int
+    dropout: float = 0.5
+
+    @nn.compact
+    def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
+        return _classify_whole(self, [self.first_encoder, self.second_encoder], documents, train)
+
+
+def _classify_whole(
+    model: CNN | CNNx2, encoders: Sequence[nn.Module], documents: Documents, train: bool
+) -> Outputs:
+    vectors_UxE = model.embedding(documents.token_ids)
+    encodings_DxH = jnp.hstack([encode(vectors_UxE, documents.whole)[0] for encode in encoders])
+    dropout = RowDropout(model.dropout)
+    encodings_DxH = dropout(encodings_DxH, documents.document_positions, train=train)
+    logits_DxC = head(model.num_classes, "lone")(encodings_DxH)
+    return Outputs(nn.softmax(logits_DxC), {"lone": logits_DxC})

@@ -1,0 +1,102 @@
+"""The parts that the classifiers are made of."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from lengthxfer.data.documents import SPARE, Documents
+from lengthxfer.data.layouts import PAD, PackedTexts, Texts
+from lengthxfer.ops import convolution, packed_convolution
+
+
+class Embedding(nn.Module):
+    """A table of token vectors, in which id 0 is padding and reads as zeros.
+
+    `num_tokens` only sizes a new table. `apply` takes a table with any number of rows:
+    training passes just the rows of its batch, and prediction adds unseen tokens.
+    """
+
+    num_tokens: int
+    size: int = 300
+
+    @nn.compact
+    def __call__(self, ids_U: jax.Array) -> jax.Array:
+        def new_table() -> jax.Array:
+            shape = (self.num_tokens, self.size)
+            return jax.random.uniform(self.make_rng("params"), shape, minval=-0.25, maxval=0.25)
+
+        table = self.variable("params", "table", new_table).value
+        return jnp.where((ids_U != PAD)[:, None], jnp.take(table, ids_U, axis=0), 0)
+
+
+class TextCNN(nn.Module):
+    """Kim's (2014) encoder: convolutions of several widths, ReLU, and the maximum over time."""
+
+    widths: tuple[int, ...] = (3, 4, 5)
+    filters: int = 100
+
+    @nn.compact
+    def __call__(self, vectors_UxE: jax.Array, *groups: Texts) -> list[jax.Array]:
+        """One [N, widths * filters] array per group of texts. Groups share work on a CPU."""
+        ops: Any = packed_convolution if isinstance(groups[0], PackedTexts) else convolution
+        by_width = []
+        for width in self.widths:
+            shape = (width, vectors_UxE.shape[1], self.filters)
+            kernel = self.param(f"kernel_{width}", nn.initializers.glorot_uniform(), shape)
+            bias = self.param(f"bias_{width}", nn.initializers.zeros, (self.filters,))
+            # ReLU is monotone, so it can wait until after the maximum.
+            scores = ops.best_window_scores(vectors_UxE, kernel, groups)
+            by_width.append([nn.relu(scores_NxF + bias) for scores_NxF in scores])
+        return [jnp.concatenate(parts, axis=1) for parts in zip(*by_width, strict=True)]
+
+
+class SegmentAttention(nn.Module):
+    """Pools segments into documents with weights softmax(v . tanh(W s + b)).
+
+    v starts at zero, so the pool is a mean until something trains it.
+    """
+
+    @nn.compact
+    def __call__(
+        self, segments_SxH: jax.Array, documents: Documents
+    ) -> tuple[jax.Array, jax.Array]:
+        """The documents' encodings [D, H] and the segments' weights [S]."""
+        size = segments_SxH.shape[1]
+        query_H = self.param("query", nn.initializers.zeros, (size,))
+        scores_S = jnp.tanh(nn.Dense(size, name="keys")(segments_SxH)) @ query_H
+
+        owner_S, count = documents.document_of_segment, len(documents.document_positions)
+        is_real_S = documents.segment_positions != SPARE
+        scores_S = jnp.where(is_real_S, scores_S, jnp.finfo(scores_S.dtype).min)
+        top_D = jax.ops.segment_max(jax.lax.stop_gradient(scores_S), owner_S, count)
+        weights_S = jnp.exp(scores_S - top_D[owner_S])
+        weights_S *= is_real_S / jax.ops.segment_sum(weights_S, owner_S, count)[owner_S]
+        return jax.ops.segment_sum(weights_S[:, None] * segments_SxH, owner_S, count), weights_S
+
+
+class RowDropout(nn.Module):
+    """Dropout whose mask for a row depends on that row's position in the whole batch.
+
+    Padding, and the number of devices that share a batch, therefore change no result.
+    """
+
+    rate: float
+
+    @nn.compact
+    def __call__(self, rows_NxH: jax.Array, positions_N: jax.Array, *, train: bool) -> jax.Array:
+        if not train or self.rate == 0:
+            return rows_NxH
+        key = self.make_rng("dropout")
+
+        def keep(position: jax.Array) -> jax.Array:
+            row_key = jax.random.fold_in(key, position)
+            return jax.random.bernoulli(row_key, 1 - self.rate, rows_NxH.shape[1:])
+
+        return jnp.where(jax.vmap(keep)(positions_N), rows_NxH / (1 - self.rate), 0)
+
+
+def head(num_classes: int, name: str) -> nn.Dense:
+    """A softmax classifier. The optimiser's max-norm finds it by the end of its name."""
+    return nn.Dense(num_classes, kernel_init=nn.initializers.zeros, name=f"{name}_head")

@@ -1,0 +1,50 @@
+"""LeTraNets (Amplayo, Lim and Hwang, 2019, section 3.2)."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from lengthxfer.data.documents import Documents
+from lengthxfer.models.layers import RowDropout, SegmentAttention, head
+from lengthxfer.models.outputs import Outputs
+
+
+class LeTraNets(nn.Module):
+    """A lone CNN and a BaggedCNN over one embedding, and a joint head over both encodings.
+
+    Each head classifies whole documents and single segments. The answer is the joint
+    head's or, without `joint_training`, the mean of the other two.
+    """
+
+    embedding: nn.Module
+    lone_encoder: nn.Module
+    bag_encoder: nn.Module
+    num_classes: int
+    dropout: float = 0.5
+    joint_training: bool = True
+
+    @nn.compact
+    def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
+        vectors_UxE = self.embedding(documents.token_ids)
+        lone_DxH, lone_SxH = self.lone_encoder(vectors_UxE, documents.whole, documents.segments)
+        (bag_SxH,) = self.bag_encoder(vectors_UxE, documents.segments)
+
+        dropout = RowDropout(self.dropout)
+        lone_DxH = dropout(lone_DxH, documents.document_positions, train=train)
+        lone_SxH = dropout(lone_SxH, documents.segment_positions, train=train)
+        bag_SxH = dropout(bag_SxH, documents.segment_positions, train=train)
+        bag_DxH, attention_S = SegmentAttention(name="attention")(bag_SxH, documents)
+
+        encodings = {"lone": (lone_DxH, lone_SxH), "bag": (bag_DxH, bag_SxH)}
+        if self.joint_training:
+            encodings["joint"] = jnp.hstack([lone_DxH, bag_DxH]), jnp.hstack([lone_SxH, bag_SxH])
+        document_logits, segment_logits = {}, {}
+        for name, (whole_DxH, segments_SxH) in encodings.items():
+            classify = head(self.num_classes, name)
+            document_logits[name], segment_logits[name] = (
+                classify(whole_DxH),
+                classify(segments_SxH),
+            )
+
+        answering = ["joint"] if self.joint_training else ["lone", "bag"]
+        answers = jnp.stack([nn.softmax(document_logits[name]) for name in answering])
+        return Outputs(answers.mean(axis=0), document_logits, segment_logits, attention_S)

@@ -1,0 +1,1 @@
+"""Pure losses, and the stages in which a method minimises them. Internal."""

@@ -1,0 +1,48 @@
+"""Loss terms over a model's named outputs. Spare rows count for nothing."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from lengthxfer.data.batching import Batch
+from lengthxfer.data.documents import SPARE
+from lengthxfer.models.outputs import Outputs
+from lengthxfer.objectives.stages import Mean, Term
+
+Level = Literal["document", "segment"]
+
+
+def cross_entropy(head: str, level: Level = "document") -> Term:
+    """The mean of -log p(label) under one head, at the level that has the labels."""
+
+    def term(outputs: Outputs, batch: Batch) -> Mean:
+        logits_NxC = _logits(outputs, level)[head]
+        losses_N = optax.softmax_cross_entropy_with_integer_labels(logits_NxC, batch.labels)
+        return _mean(losses_N, batch.labels != SPARE)
+
+    return term
+
+
+def prediction_regularization(stronger: str, weaker: str, level: Level, weight: float) -> Term:
+    """`weight` times the mean of KL(stronger || weaker). The stronger head gets no gradient."""
+
+    def term(outputs: Outputs, batch: Batch) -> Mean:
+        logits = _logits(outputs, level)
+        target_NxC = jax.nn.log_softmax(jax.lax.stop_gradient(logits[stronger]))
+        log_ratio_NxC = target_NxC - jax.nn.log_softmax(logits[weaker])
+        divergences_N = (jnp.exp(target_NxC) * log_ratio_NxC).sum(axis=1)
+        documents = batch.documents
+        rows_N = documents.segment_positions if level == "segment" else documents.document_positions
+        return _mean(weight * divergences_N, rows_N != SPARE)
+
+    return term
+
+
+def _logits(outputs: Outputs, level: Level) -> dict[str, jax.Array]:
+    return outputs.segment_logits if level == "segment" else outputs.document_logits
+
+
+def _mean(values_N: jax.Array, counts_N: jax.Array) -> Mean:
+    return Mean(jnp.where(counts_N, values_N, 0).sum(), counts_N.sum())

@@ -1,0 +1,1 @@
+"""Array kernels with no model in them. Internal."""

@@ -1,0 +1,45 @@
+"""Convolution and max-over-time pooling, by definition.
+
+Shapes: U distinct tokens, E embedding size, N texts, L positions, W filter width, F filters.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from lengthxfer.data.layouts import PAD, BucketedTexts
+
+
+def best_window_scores(
+    vectors_UxE: jax.Array, kernel_WxExF: jax.Array, groups: Sequence[BucketedTexts]
+) -> list[jax.Array]:
+    """Each filter's highest score on each text, as one [N, F] array per group of texts.
+
+    Every window that covers a token counts, and no other, so padding changes nothing.
+    A text without tokens scores minus infinity.
+    """
+    width = len(kernel_WxExF)
+
+    def score_text(ids_L: jax.Array) -> jax.Array:
+        ids_L = jnp.pad(ids_L, width - 1, constant_values=PAD)
+        scores_LxF = jax.lax.conv_general_dilated(
+            vectors_UxE[ids_L][None],
+            kernel_WxExF,
+            window_strides=(1,),
+            padding="VALID",
+            dimension_numbers=("NWC", "WIO", "NWC"),
+        )[0]
+        covers_token_L = (sliding_windows(ids_L, width) != PAD).any(axis=0)
+        return jnp.where(covers_token_L[:, None], scores_LxF, -jnp.inf).max(axis=0)
+
+    return [
+        jnp.concatenate([jax.vmap(score_text)(bucket) for bucket in texts.buckets])[texts.rows]
+        for texts in groups
+    ]
+
+
+def sliding_windows(ids_L: jax.Array, width: int) -> jax.Array:
+    """[W, L - W + 1]: column i holds the ids from position i on."""
+    count = len(ids_L) - width + 1
+    return jnp.stack([ids_L[offset : offset + count] for offset in range(width)])

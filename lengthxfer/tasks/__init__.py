@@ -1,0 +1,1 @@
+"""Whole experiments: a config goes in, results come out. Internal."""

@@ -1,0 +1,120 @@
+"""Training one fold of a transfer task. Nothing here can see a target label."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from lengthxfer.config import NUM_FOLDS
+from lengthxfer.data.batching import Batch, Batcher
+from lengthxfer.data.documents import Document, batch_documents
+from lengthxfer.data.layouts import Bucketed, Packed
+from lengthxfer.data.sampling import Sampler
+from lengthxfer.data.splits import stratified_folds
+from lengthxfer.evaluation.metrics import accuracy
+from lengthxfer.models import Embedding
+from lengthxfer.tasks.methods import METHODS, has_short_source
+from lengthxfer.training import optimizers
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.loop import Run, Trained, Trainer, train
+from lengthxfer.training.prediction import Predictor, prediction_batches
+from lengthxfer.training.step import Params
+
+_BATCHES_TO_MEASURE = 200
+
+
+class Folds:
+    """A method on the folds of a source set. The folds share shapes and compiled steps."""
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        documents: Sequence[Document],
+        labels: np.ndarray,
+        num_classes: int,
+        table: np.ndarray,
+    ) -> None:
+        self._config, self._documents, self._labels, self._table = config, documents, labels, table
+        self._splits = stratified_folds(labels, NUM_FOLDS, config.seed)
+        self._method = METHODS[config.model.name](config, Embedding(*table.shape), num_classes)
+        self._initialise = jax.jit(self._method.model.init)
+
+        devices = Devices(tuple(jax.devices()), config.train.parallel)
+        fast_path = config.train.fast_path and devices.is_one_cpu
+        optimizer = optimizers.adadelta(config.train.learning_rate, config.train.max_norm)
+        model, stages = self._method.model, self._method.stages
+        self.trainer = Trainer(model, stages, optimizer, devices, fast_path=fast_path)
+        self._predict = Predictor(model, devices)
+
+        layout = Packed(gap=max(config.model.filter_widths) - 1) if fast_path else Bucketed()
+        samplers = [self.sampler(fold, stage=0) for fold in range(NUM_FOLDS)]
+        samples = (
+            sampler.examples(step).documents
+            for sampler in samplers
+            for step in range(_BATCHES_TO_MEASURE // NUM_FOLDS)
+        )
+        self.batcher = Batcher(layout, len(devices.members)).sized_for(samples, 16)
+
+    def sampler(self, fold: int, stage: int) -> Sampler:
+        training = self._splits[fold][0]
+        return Sampler(
+            [self._documents[i] for i in training],
+            self._labels[training],
+            self._config.train.batch_size,
+            seed=(self._config.seed, fold, stage),
+            short=has_short_source(self._config),
+            pseudo_long=self._method.pseudo_long,
+        )
+
+    def initial_params(self, key: jax.Array) -> Params:
+        params: Params = self._initialise(key, batch_documents([[[1]]]))["params"]
+        return params | {"embedding": {"table": self._table}}
+
+    def train(self, fold: int, folder: Path) -> Trained:
+        settings = self._config.train
+        samplers = [self.sampler(fold, stage) for stage in range(len(self.trainer.stages))]
+        held_out = self._splits[fold][1]
+        validation = prediction_batches([self._documents[i] for i in held_out], self.batcher)
+
+        def batch(stage: int, step: int) -> Batch:
+            return self.batcher.batch(samplers[stage].examples(step))
+
+        def validate(params: Params, head: str) -> float:
+            return accuracy(self._predict(params, validation)[head], self._labels[held_out])
+
+        steps_per_epoch = samplers[0].steps_per_epoch
+        most_steps = [settings.epochs * steps_per_epoch] * len(samplers)
+        if settings.steps is not None:
+            shares = _share(_share(settings.steps, settings.folds)[fold], len(samplers))
+            most_steps = list(map(min, most_steps, shares))
+        init_key, key = jax.random.split(
+            jax.random.fold_in(jax.random.key(self._config.seed), fold)
+        )
+        run = Run(
+            title=f"Fold {fold + 1}/{settings.folds}",
+            folder=folder,
+            params=self.initial_params(init_key),
+            key=key,
+            batch=batch,
+            validate=validate,
+            steps_per_epoch=steps_per_epoch,
+            most_steps=most_steps,
+            patience=settings.patience,
+            checkpoint_seconds=settings.checkpoint_seconds,
+        )
+        return train(self.trainer, run)
+
+    def predict(
+        self, params: Params, unseen_table: np.ndarray, documents: Sequence[Document]
+    ) -> dict[str, np.ndarray]:
+        """Probabilities by head, for documents whose ids may run on into `unseen_table`."""
+        table = np.concatenate([params["embedding"]["table"], unseen_table])
+        params = self.trainer.devices.replicate(params | {"embedding": {"table": table}})
+        return self._predict(params, prediction_batches(documents, self.batcher))
+
+
+def _share(total: int, parts: int) -> list[int]:
+    """Even shares, with the larger ones last."""
+    return [(total + part) // parts for part in range(parts)]

@@ -1,0 +1,1 @@
+"""One step and one loop, with optimisers, devices, checkpoints and logs. Internal."""

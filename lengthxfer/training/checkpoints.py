@@ -1,0 +1,82 @@
+"""Orbax checkpoints of a training run: its place in the plan, and its arrays."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from lengthxfer.errors import UserError
+from lengthxfer.storage import check_version
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass
+class Progress:
+    """Where a run stands. Batches and random keys follow from this, so it is all that resumes."""
+
+    step: int = 0  # Over all stages.
+    stage_step: int = 0
+    best_score: float | None = None  # In this stage.
+    best_step: int = 0  # The `stage_step` of that score.
+    seconds: float = 0.0
+    finished_stages: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    @property
+    def stage(self) -> int:
+        return len(self.finished_stages)
+
+
+class Checkpoints:
+    """Keeps the newest checkpoint. An older one goes only once the new one is whole."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._manager = ocp.CheckpointManager(self._folder, options=options)
+
+    def save(self, progress: Progress, arrays: Any) -> None:
+        record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
+        # As NumPy arrays they name no device, and restore on any.
+        items = ocp.args.Composite(
+            progress=ocp.args.JsonSave(record), arrays=ocp.args.StandardSave(jax.device_get(arrays))
+        )
+        self._manager.save(progress.step, args=items, force=True)
+
+    def latest_progress(self) -> Progress | None:
+        if self._manager.latest_step() is None:
+            return None
+        with self._reading():
+            record = self._restore(progress=ocp.args.JsonRestore())["progress"]
+            check_version(record.pop("format_version"), FORMAT_VERSION, self._folder)
+            return Progress(**record)
+
+    def latest_arrays(self, like: Any) -> Any:
+        template = jax.tree.map(lambda array: np.empty(array.shape, array.dtype), like)
+        with self._reading():
+            return self._restore(arrays=ocp.args.StandardRestore(template))["arrays"]
+
+    def close(self) -> None:
+        self._manager.close()
+
+    def _restore(self, **items: Any) -> Any:
+        return self._manager.restore(self._manager.latest_step(), args=ocp.args.Composite(**items))
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # Orbax and TensorStore raise bare Exceptions too.
+            raise UserError(
+                f"the checkpoint in {self._folder} is damaged ({str(error)[:200]}); "
+                "delete that folder to train this part again"
+            ) from error
