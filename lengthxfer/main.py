@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from lengthxfer import flags
+from lengthxfer import allocator, flags
 from lengthxfer.config import default_config, flatten, validate
 from lengthxfer.errors import UserError
 
@@ -68,4 +68,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    allocator.keep_freed_memory()
     sys.exit(main())

@@ -1,0 +1,55 @@
+"""Runs of the main command, kept as small JSON files from which tables are rebuilt."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from lengthxfer.flags import load_config
+from lengthxfer.tasks import workdir
+
+RESULTS = Path(__file__).parent / "results"
+POLARITY_TASKS = [
+    (name, direction)
+    for name in ("mov_en", "res_en", "mov_ko")
+    for direction in ("long_to_short", "short_to_long")
+]
+
+
+def run(config_name: str, overrides: dict[str, Any]) -> tuple[dict[str, Any], Path]:
+    """The results and workdir of a run, which is trained unless `runs/` has it already."""
+    config = load_config(config_name)
+    config.update_from_flattened_dict(overrides)
+    folder = workdir.default_folder(config)
+    if not (folder / workdir.RESULTS).exists():
+        flags = [f"--config.{key}={value}" for key, value in overrides.items()]
+        command = [sys.executable, "-m", "lengthxfer.main", f"--config={config_name}", *flags]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return json.loads((folder / workdir.RESULTS).read_text()), folder
+
+
+class Table:
+    """Cells by name in `results/NAME.json`. Delete a cell, or the file, to compute it again."""
+
+    def __init__(self, name: str) -> None:
+        self._path = RESULTS / f"{name}.json"
+        self._cells = json.loads(self._path.read_text()) if self._path.exists() else {}
+
+    def cell(self, compute: Any, *arguments: Any) -> dict[str, float]:
+        """`compute(*arguments)`, unless it is stored."""
+        key = " ".join(map(str, arguments))
+        if key not in self._cells:
+            self._cells[key] = {name: round(x, 4) for name, x in compute(*arguments).items()}
+            lines = (f" {json.dumps(key)}: {json.dumps(x)}" for key, x in self._cells.items())
+            self._path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        return self._cells[key]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """As Markdown, with floats to three places."""
+    for row in [header, ["---"] * len(header), *rows]:
+        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |")
+    print()
