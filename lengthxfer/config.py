@@ -26,7 +26,7 @@ def default_config() -> ConfigDict:
     }
     model = {
         "name": "letranets",
-        "vectors": "intfloat/e5-small-v2",
+        "vectors": "sentence-transformers/all-MiniLM-L6-v2",
         "embedding_size": 300,
         "filter_widths": (3, 4, 5),
         "filters": 100,

@@ -35,13 +35,13 @@ class Folds:
         labels: np.ndarray,
         num_classes: int,
         table: np.ndarray,
+        devices: Devices,
     ) -> None:
         self._config, self._documents, self._labels, self._table = config, documents, labels, table
         self._splits = stratified_folds(labels, NUM_FOLDS, config.seed)
         self._method = METHODS[config.model.name](config, Embedding(*table.shape), num_classes)
         self._initialise = jax.jit(self._method.model.init)
 
-        devices = Devices(tuple(jax.devices()), config.train.parallel)
         fast_path = config.train.fast_path and devices.is_one_cpu
         optimizer = optimizers.adadelta(config.train.learning_rate, config.train.max_norm)
         model, stages = self._method.model, self._method.stages

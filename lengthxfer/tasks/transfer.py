@@ -5,6 +5,7 @@ import logging
 import platform
 import statistics
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from lengthxfer.storage import read_record, write_record
 from lengthxfer.tasks import workdir
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.methods import METHODS
-from lengthxfer.training.devices import keep_compiled_programs
+from lengthxfer.training.devices import Devices, keep_compiled_programs
 
 _PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy")
 _log = logging.getLogger(__name__)
@@ -48,8 +49,11 @@ def check(config: ConfigDict) -> None:
         )
 
 
-def run(config: ConfigDict, folder: Path) -> dict[str, Any]:
-    """Runs or resumes the task in `folder`, and returns what its results.json holds."""
+def run(config: ConfigDict, folder: Path, on: Sequence[Any] = ()) -> dict[str, Any]:
+    """Runs or resumes the task in `folder`, and returns what its results.json holds.
+
+    It runs `on` some devices, or else on all.
+    """
     started = time.monotonic()
     check(config)
     folder = folder.expanduser()
@@ -63,7 +67,8 @@ def run(config: ConfigDict, folder: Path) -> dict[str, Any]:
     )
     keep_compiled_programs()
     texts = encode_texts(data.source.texts, data.scored.texts, vectors, config.seed)
-    folds = Folds(config, texts.source, data.source.labels, data.num_classes, texts.source_table)
+    devices = Devices(tuple(on or jax.devices()), config.train.parallel)
+    folds = Folds(config, texts.source, data.source.labels, data.num_classes, texts.source_table, devices)
     setup_seconds = time.monotonic() - started
 
     with workdir.claim(folder, config, checksums):
@@ -83,7 +88,7 @@ def run(config: ConfigDict, folder: Path) -> dict[str, Any]:
             "config": config.to_dict(),
             "checksums": checksums,
             "versions": _versions(),
-            "devices": [device.device_kind for device in jax.devices()],
+            "devices": [device.device_kind for device in devices.members],
             "fast_path": folds.trainer.fast_path,
             "wall_seconds": setup_seconds + sum(each["seconds"] for each in fold_results),
         }
