@@ -1,0 +1,66 @@
+import http.server
+import os
+import threading
+from pathlib import Path
+
+import hypothesis
+import jax
+import pytest
+
+from tests import toys
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None)
+hypothesis.settings.load_profile("quick")
+
+REAL_DATA = os.environ.get("LENGTHXFER_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["LENGTHXFER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_upstream(monkeypatch, tmp_path):
+    """A test that lacks a file must fail here, not fetch it."""
+    monkeypatch.setattr("lengthxfer.data.benchmark.UPSTREAM", (tmp_path / "nowhere").as_uri())
+    monkeypatch.delenv("LENGTHXFER_DATA", raising=False)
+
+
+@pytest.fixture
+def toy_data(monkeypatch, tmp_path):
+    """Stands in for `LENGTHXFER_DATA`, with made-up reviews as MOV_KO."""
+    toys.write_reviews(tmp_path / "data" / "clt" / "naver")
+    monkeypatch.setenv("LENGTHXFER_DATA", str(tmp_path / "data"))
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def real_data(monkeypatch):
+    if not REAL_DATA or not (Path(REAL_DATA) / "clt").is_dir():
+        pytest.skip("LENGTHXFER_DATA does not name a folder with the real data")
+    monkeypatch.setenv("LENGTHXFER_DATA", REAL_DATA)
+    return Path(REAL_DATA)
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves `server.folder` on loopback at `server.url`, and lists `server.requests`."""
+    folder, requests = tmp_path / "served", []
+    folder.mkdir()
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *args):
+            super().__init__(*args, directory=folder)
+
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
+        httpd.folder, httpd.requests = folder, requests
+        httpd.url = f"http://127.0.0.1:{httpd.server_port}"
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        yield httpd
+        httpd.shutdown()

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from lengthxfer.data.splits import load_transfer_data
+from lengthxfer.evaluation import metrics
+from lengthxfer.evaluation.published import published_scores
+
+
+def test_two_classes_get_accuracy_and_auc():
+    positive = np.array([0.1, 0.6, 0.4, 0.9])
+    scores = metrics.score(np.stack([1 - positive, positive], axis=1), np.array([0, 0, 1, 1]))
+    assert scores == {"accuracy": 0.5, "auc": 0.75}
+
+
+def test_auc_tells_apart_probabilities_that_round_to_one():
+    probabilities = np.array([[1e-10, 1], [1e-20, 1]], np.float32)
+    assert metrics.score(probabilities, np.array([0, 1]))["auc"] == 1
+
+
+def test_ratings_get_the_rmse_of_the_likeliest_class():
+    scores = metrics.score(np.eye(5)[[0, 4, 2, 2]], np.array([0, 0, 2, 2]))
+    assert scores == {"accuracy": 0.75, "rmse": 2.0}
+
+
+def test_the_best_constant_may_differ_by_metric():
+    constant = metrics.best_constant(np.array([0, 0, 3, 4]), 5)
+    assert constant == pytest.approx({"accuracy": 0.5, "rmse": np.sqrt(13 / 4)})
+
+
+def test_published_baggedcnn_on_korean_ratings_is_a_constant_answer(real_data):
+    data = load_transfer_data("mov_ko", "", "short_to_long", "fine", "test")
+    published = published_scores("bagged_cnn", "mov_ko", "short_to_long", "fine")
+    assert metrics.best_constant(data.scored.labels, 5) == pytest.approx(published, abs=5e-4)

@@ -1,0 +1,140 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+from tensorboardX.proto import event_pb2
+
+from lengthxfer.errors import UserError
+from lengthxfer.tasks import transfer, workdir
+from tests import toys
+
+pytestmark = pytest.mark.usefixtures("toy_data")
+ONE_STAGE = {"model.stepwise_pretraining": False}
+
+
+def run(folder, overrides=(), devices=1):
+    return transfer.run(toys.config(overrides), folder, jax.devices()[:devices])
+
+
+def rewrite(path, change):
+    rows = [line.split("\t\t") for line in path.read_text("utf-8").splitlines()]
+    path.write_text("".join("\t\t".join(change(*row)) + "\n" for row in rows), "utf-8")
+
+
+def invert(text, rating, polarity):
+    return text, str(6 - int(rating)), str(1 - int(polarity))
+
+
+@pytest.mark.parametrize(
+    ("direction", "score_on"),
+    [("short_to_long", "test"), ("long_to_short", "test"), ("short_to_long", "dev")],
+)
+def test_inverting_every_hidden_label_changes_no_prediction(
+    toy_data, tmp_path, direction, score_on
+):
+    overrides = {"data.direction": direction, "data.score_on": score_on}
+    source = toy_data / "clt/naver" / f"{direction.split('_')[0]}_train.dat"
+    before = run(tmp_path / "before", overrides)
+    for path in set(source.parent.iterdir()) - {source}:
+        rewrite(path, invert)
+    after = run(tmp_path / "after", overrides)
+    toys.assert_trees_close(
+        toys.predictions(tmp_path / "after"), toys.predictions(tmp_path / "before"), tolerance=0
+    )
+    assert after["folds"][0]["true_shares"] == before["folds"][0]["true_shares"][::-1]
+    assert after["auc"] == pytest.approx(1 - before["auc"])
+
+
+def test_training_depends_on_source_labels_and_seed_but_not_on_test_texts(toy_data, tmp_path):
+    def log(name, **overrides):
+        run(tmp_path / name, {"model.name": "cnn", **overrides})
+        return toys.logged(tmp_path / name)
+
+    first = log("first")
+    rewrite(toy_data / "clt/naver/long_test.dat", lambda text, *rest: (f"new {text} " * 9, *rest))
+    assert log("other test texts") == first
+    assert log("other seed", seed=1) != first
+    rewrite(toy_data / "clt/naver/short_train.dat", lambda t, r, p: (t, r, str(int(r == "1"))))
+    assert log("other source labels") != first
+
+
+@pytest.mark.parametrize(
+    ("model", "direction"),
+    [
+        ("letranets", "short_to_long"),
+        ("letranets", "long_to_short"),
+        ("bagged_cnn", "short_to_long"),
+        ("cnnx2", "long_to_short"),
+    ],
+)
+def test_learns_a_planted_word_across_lengths(tmp_path, model, direction):
+    patient = {"train.epochs": 40, "train.patience": 40, "train.learning_rate": 10.0}
+    results = run(tmp_path, {"model.name": model, "data.direction": direction} | patient)
+    assert results["auc"] > 0.9
+
+
+@pytest.mark.parametrize("parallel", ["jit", "pmap"])
+def test_four_devices_predict_as_the_fast_path_does(tmp_path, parallel):
+    assert run(tmp_path / "one", ONE_STAGE)["fast_path"]
+    assert not run(tmp_path / "four", ONE_STAGE | {"train.parallel": parallel}, 4)["fast_path"]
+    toys.assert_trees_close(toys.predictions(tmp_path / "four"), toys.predictions(tmp_path / "one"))
+
+
+def test_results_and_logs_describe_the_run(tmp_path):
+    results = run(tmp_path, {"train.folds": 2, "train.steps": 21, "data.labels": "fine"})
+    assert results["steps"] == 21
+    assert [stage["steps"] for stage in results["folds"][1]["stages"]] == [2, 3, 3, 3]
+    rmse = [fold["rmse"] for fold in results["folds"]]
+    assert results["rmse"] == pytest.approx(np.mean(rmse))
+    assert results["spread"]["rmse"] == pytest.approx(np.std(rmse, ddof=1))
+    assert results["published"] == {"accuracy": 0.493, "rmse": 0.802}
+    assert results["folds"][0]["true_shares"] == [0.2] * 5
+    assert (results["resumed_from_step"], results["initialised_from"]) == (0, None)
+    assert json.loads((tmp_path / "results.json").read_text()) == {"format_version": 1} | results
+
+    lines = toys.logged(tmp_path)
+    assert [line["step"] for line in lines] == list(range(1, 11))
+    (events,) = (tmp_path / "fold_0").glob("events.out.tfevents.*")
+    records, scalars = events.read_bytes(), {}
+    while records:  # Each is a length, a checksum, an event and a checksum.
+        length = int.from_bytes(records[:8], "little")
+        event = event_pb2.Event.FromString(records[12 : 12 + length])
+        scalars |= {(each.tag, event.step): each.simple_value for each in event.summary.value}
+        records = records[16 + length :]
+    assert scalars["all/loss", 10] == lines[-1]["loss"]
+
+
+def test_a_used_workdir_is_refused_for_another_config_or_other_data(toy_data, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+    folder, cnn = tmp_path / "run", {"model.name": "cnn"}
+    results = run(folder, cnn)
+    stored = contents()
+    assert run(folder, cnn) == results
+    with pytest.raises(UserError, match="seed is 0 there and 1 here"):
+        run(folder, cnn | {"seed": 1})
+    with (
+        workdir.claim(folder, toys.config(cnn), results["checksums"]),
+        pytest.raises(UserError, match="another process"),
+    ):
+        run(folder, cnn)
+    rewrite(toy_data / "clt/naver/long_test.dat", invert)
+    with pytest.raises(UserError, match=r"long_test\.dat changed"):
+        run(folder, cnn)
+    assert contents() == stored
+
+
+def test_a_folder_with_somebody_elses_files_is_refused(tmp_path):
+    (tmp_path / "results.json").write_text("{}")
+    with pytest.raises(UserError, match="holds results but no"):
+        run(tmp_path)
+    (tmp_path / "config.json").write_text("{}")
+    with pytest.raises(UserError, match="not written by lengthxfer"):
+        run(tmp_path)
+
+
+def test_default_workdirs_differ_when_configs_do():
+    changes = [{}, {}, {"seed": 1}, {"model.filter_widths": (2, 4)}, {"train.steps": 9}]
+    assert len({workdir.default_folder(toys.config(change)) for change in changes}) == 4

@@ -1,0 +1,142 @@
+import json
+import os
+import subprocess
+import sys
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from lengthxfer import flags
+from lengthxfer.config import default_config, flatten
+from lengthxfer.main import main
+from lengthxfer.tasks import transfer
+from tests import toys
+
+ROOT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "lengthxfer.main"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--config.train.epoch=3", "did you mean train.epochs?"),
+        ("--config.epochs=3", "did you mean train.epochs?"),
+        ("--config.model.name=gpt", "model.name must be one of letranets"),
+        ("--config.data.target=amazon", "data.target must be one of mov_en"),
+        ("--config.data.direction=up", "data.direction must be one of"),
+        ("--config.train.folds=6", "train.folds must be from 1 to 5"),
+        ("--config.train.epochs=0.5", "takes a whole number"),
+        ("--config.train.learning_rate=nan", "must be above 0"),
+        ("--config.model.dropout=1", "below 1"),
+        ("--config.model.prediction_regularization=-1", "0 or more"),
+        ("--config.model.filter_widths=3,3", "different whole numbers"),
+        ("--config.model.joint_training=maybe", "true or false"),
+        ("--config.train.steps=2", "without a step"),
+        ("--config.seed", "needs a value"),
+        ("config.seed=1", "stray argument 'config.seed=1'"),
+        ("--work=x", "stray argument"),
+        ("--config.data.labels=fine", "mov_en has no five-class labels"),
+        ("--config=res_en --config.data.target=mov_en --config.data.labels=fine", "mov_en has no"),
+        ("--config=mov_fr", "no config 'mov_fr'"),
+        ("--config=mine/mov_ko.py", "no config"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_work(arguments, message, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["--config=mov_en", *arguments.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("config.train.epoch = 1", "epoch"),
+        ("config.unlock().train.epoch = 1", "unknown config key 'train.epoch'"),
+        ("config.train.epochs = None", "no value for train.epochs"),
+        ("config = {}", "returning a ConfigDict"),
+    ],
+)
+def test_a_bad_config_file_gets_one_line(body, message, capsys, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from lengthxfer.config import default_config\n"
+        f"def get_config():\n    config = default_config()\n    {body}\n    return config\n"
+    )
+    assert main([f"--config={tmp_path}/mine.py"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_overrides_take_the_type_of_their_default():
+    arguments = "--config.seed 3 --config.model.filter_widths=(2,3) --config.train.steps=None "
+    arguments += "--config.train.max_norm=2 --config.model.joint_training=False"
+    assert list(flags.parse_overrides(arguments.split()).values()) == [3, (2, 3), None, 2.0, False]
+
+
+@pytest.mark.parametrize("name", ["mov_ko", "mov_en", "res_en"])
+def test_benchmark_configs_follow_the_protocol(name):
+    config = flags.load_config(name)
+    transfer.check(config)
+    assert (config.data.name, config.data.direction) == (name, "short_to_long")
+    assert (config.model.name, config.data.labels) == ("letranets", "polarity")
+    assert (config.train.folds, config.train.epochs, config.train.patience) == (5, 10, 3)
+
+
+def test_every_key_is_documented():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    assert [key for key in flatten(default_config().to_dict()) if f"`{key}`" not in page] == []
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "train.folds" in done.stdout
+    assert "ml_collections" in imported
+    assert not imported & {"jax", "tensorflow_datasets"}
+
+
+def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)  # The working folder comes first among Python's paths.
+    done = subprocess.run(
+        [*COMMAND, "--config=configs/demo.py", "--config.train.folds=1"],
+        cwd=tmp_path,
+        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    (path,) = tmp_path.glob("runs/*/results.json")
+    accuracy = json.loads(path.read_text())["accuracy"]
+    assert accuracy > 0.6
+    assert f"{accuracy:.3f}" in done.stdout
+    assert "model-written" in done.stdout
+    assert any((Path(os.environ["LENGTHXFER_CACHE"]) / "compiled").iterdir())
+
+
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(toy_data, tmp_path):
+    arguments = toys.flags({"train.folds": 2, "train.epochs": 1, "train.checkpoint_seconds": 0})
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    subprocess.run([*COMMAND, *arguments, f"--workdir={whole}"], check=True, capture_output=True)
+    command = [*COMMAND, *arguments, f"--workdir={broken}"]
+    # While a checkpoint is half written, then just as one of the next fold is complete.
+    for sign in "fold_0/checkpoints/[6-9].*tmp*", "fold_1/checkpoints/[4-9]":
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and not any(broken.glob(sign)):
+                time.sleep(0.002)
+            process.kill()
+        assert not (broken / "results.json").exists()
+    subprocess.run(command, check=True, capture_output=True)
+
+    for fold in 0, 1:
+        assert toys.logged(broken, fold) == toys.logged(whole, fold)
+        toys.assert_trees_close(toys.predictions(broken, fold), toys.predictions(whole, fold), 0)
+    results = json.loads((broken / "results.json").read_text())
+    assert 20 <= results["resumed_from_step"] < results["steps"] == 32

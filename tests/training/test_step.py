@@ -1,0 +1,79 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from lengthxfer.data.batching import Batcher, Examples
+from lengthxfer.training import optimizers, row_updates
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.loop import Trainer
+from tests import toys
+
+
+@functools.cache
+def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit"):
+    """The first and last state of six steps with dropout, and their losses."""
+    method = toys.method({"data.direction": direction})
+    random, short = np.random.default_rng(0), direction == "short_to_long"
+    all_examples = []
+    # Few tokens in some steps leave rows idle; three documents leave a device without any.
+    for count, tokens in (5, 40), (6, 4), (3, 4), (5, 30), (7, 9), (5, 20):
+        documents = toys.random_documents(random, count, tokens)
+        labels = random.integers(toys.CLASSES, size=sum(map(len, documents)) if short else count)
+        all_examples.append(Examples(documents, labels, labels_on_segments=short))
+    batcher = Batcher(toys.LAYOUTS["packed" if fast_path else "bucketed"], devices)
+    batcher = batcher.sized_for([examples.documents for examples in all_examples], 2)
+    trainer = Trainer(
+        method.model,
+        method.stages,
+        optimizers.adadelta(1.0, max_norm=1.0),
+        Devices(tuple(jax.devices()[:devices]), parallel),
+        fast_path=fast_path,
+    )
+    params = toys.random_params(method.model)
+    state, all_losses = trainer.start_stage(stage, params, jax.random.key(0)), []
+    for examples in all_examples:
+        state, losses = trainer.steps[stage](state, batcher.batch(examples))
+        all_losses.append(losses)
+    return params, state, all_losses
+
+
+def assert_same_training(actual, expected):
+    toys.assert_trees_close(actual[1:], expected[1:])
+    # Accumulators are tiny, so only a relative tolerance can tell a missed decay.
+    leaves = [jax.tree.leaves(state.optimizer) for state in (actual[1], expected[1])]
+    for ours, wanted in zip(*leaves, strict=True):
+        np.testing.assert_allclose(ours, wanted, rtol=2e-3, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("direction", "stage"), [("long_to_short", 3), ("short_to_long", 3), ("long_to_short", 0)]
+)
+def test_the_fast_path_equals_the_definition(direction, stage):
+    params, state, losses = take_steps(direction, stage=stage, fast_path=True)
+    assert state.idle_steps.max() >= 5
+    caught_up = params, row_updates.catch_up(state), losses
+    assert_same_training(caught_up, take_steps(direction, stage=stage))
+
+
+@pytest.mark.parametrize("parallel", ["jit", "pmap"])
+@pytest.mark.parametrize("direction", ["long_to_short", "short_to_long"])
+def test_four_devices_equal_one(direction, parallel):
+    several = take_steps(direction, devices=4, parallel=parallel)
+    assert len(several[1].step.sharding.device_set) == 4
+    assert_same_training(several, take_steps(direction, stage=3))
+
+
+@pytest.mark.parametrize(
+    ("stage", "moved"),
+    [
+        (0, {"embedding", "bag_encoder", "attention", "bag_head"}),
+        (1, {"lone_encoder", "lone_head"}),
+        (2, {"joint_head"}),
+    ],
+)
+def test_a_stage_moves_only_its_own_parameters(stage, moved):
+    before, state, _ = take_steps("long_to_short", stage=stage, fast_path=True)
+    same = jax.tree.map(np.array_equal, before, state.params)
+    assert {name for name in same if not all(jax.tree.leaves(same[name]))} == moved
