@@ -1,6 +1,6 @@
 """Which subword table to start from: a CNN's source validation accuracy, and download size.
 
-    python experiments/choose_vectors.py
+python experiments/choose_vectors.py
 """
 
 from cells import Table, print_table, run
@@ -32,7 +32,9 @@ def main() -> None:
         rows = []
         for vectors in ["random", *candidates]:
             cells = [table.cell(measure, data, vectors) for data in sets]
-            rows.append([vectors, cells[0]["megabytes"], *(x["validation_accuracy"] for x in cells)])
+            rows.append(
+                [vectors, cells[0]["megabytes"], *(x["validation_accuracy"] for x in cells)]
+            )
         print_table(["Vectors", "MB", *map(str.upper, sets)], rows)
 
 

@@ -5,18 +5,38 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from ml_collections import ConfigDict, config_dict
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from lengthxfer.errors import UserError
 
 __all__ = ["default_config"]
 
 NUM_FOLDS = 5
-DIRECTIONS = ("short_to_long", "long_to_short", "long_to_long", "short_to_short")
+TASKS = ("transfer", "classify", "pretrain")
+_ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def default_config() -> ConfigDict:
-    """A locked config with every key at its default. docs/configuration.md explains them."""
+def default_config(task: str = "transfer") -> ConfigDict:
+    """A locked config with the keys of one task. docs/configuration.md explains them."""
+    check_choice("task", task, TASKS)
+    sections = {"transfer": _transfer, "classify": _classify, "pretrain": _pretrain}[task]()
+    sections["train"] = _TRAIN | {"steps": placeholder(int)} | sections["train"]
+    return ConfigDict({"task": task, "seed": 0, **sections}).lock()
+
+
+_Sections = dict[str, dict[str, Any]]
+_TRAIN = {
+    "folds": 1,
+    "batch_size": 32,
+    "parallel": "jit",
+    "accumulation": 1,
+    "checkpoint_seconds": 30.0,
+}
+_BERT_TRAIN = {"warmup_share": 0.1, "weight_decay": 0.01, "dtype": "float32", "remat": False}
+
+
+def _transfer() -> _Sections:
     data = {
         "name": "mov_en",
         "target": "",  # Another set to score on; empty means `name`.
@@ -26,7 +46,7 @@ def default_config() -> ConfigDict:
     }
     model = {
         "name": "letranets",
-        "vectors": "sentence-transformers/all-MiniLM-L6-v2",
+        "vectors": _ENGLISH_VECTORS,
         "embedding_size": 300,
         "filter_widths": (3, 4, 5),
         "filters": 100,
@@ -39,31 +59,94 @@ def default_config() -> ConfigDict:
         "folds": NUM_FOLDS,
         "epochs": 10,
         "patience": 3,
-        "steps": config_dict.placeholder(int),
-        "batch_size": 32,
         "learning_rate": 1.0,
         "max_norm": 3.0,
-        "parallel": "jit",
         "fast_path": True,
-        "checkpoint_seconds": 30.0,
     }
-    return ConfigDict({"seed": 0, "data": data, "model": model, "train": train}).lock()
+    return {"data": data, "model": model, "train": train}
+
+
+def _conv_pool_and_bert() -> dict[str, Any]:
+    return {
+        "conv_pool_layers": placeholder(int),  # Unset: the paper's, or the checkpoint's.
+        "conv_pool_width": 5,
+        "conv_pool_size": 2,
+        "pretrained": "",
+        "tokenizer": "",  # Empty trains a WordPiece vocabulary of `vocabulary_size`.
+        "vocabulary_size": 16384,
+        "layers": 6,
+        "hidden_size": 200,
+        "heads": 10,
+        "feed_forward_size": 800,
+        "dropout": 0.1,
+    }
+
+
+def _classify() -> _Sections:
+    data = {
+        "name": "imdb",
+        "variant": "",  # Empty takes the first that is at hand.
+        "score_on": "test",
+        "max_length": 950,
+        "min_words": placeholder(int),  # Unset: the paper's filter for this set.
+        "train_texts": placeholder(int),
+        "test_texts": placeholder(int),
+    }
+    model = {
+        "name": "encoder_lstm",
+        "vectors": _ENGLISH_VECTORS,
+        "embedding_size": 100,
+        "train_embeddings": True,
+        "lstm_size": 128,
+    }
+    train = {
+        "epochs": 20,
+        "patience": 3,
+        "learning_rate": 1e-3,
+        "learning_rate_decay": 1e-3,
+        "l2": 0.01,
+    }
+    return {"data": data, "model": model | _conv_pool_and_bert(), "train": train | _BERT_TRAIN}
+
+
+def _pretrain() -> _Sections:
+    data = {
+        "name": "books",  # Or a folder of text files.
+        "length": 128,
+        "max_length": placeholder(int),  # Unset: as many tokens as fill the 512 positions.
+        "held_out_rows": 256,
+    }
+    train = {
+        "epochs": 2000,
+        "batch_size": 16,
+        "learning_rate": 1e-3,
+        "long_share": 0.1,
+        "validate_every": 250,
+    }
+    model = {"name": "bert"} | _conv_pool_and_bert()
+    return {"data": data, "model": model, "train": train | _BERT_TRAIN}
 
 
 _CHOICES = {
-    "data.direction": DIRECTIONS,
+    "data.direction": ("short_to_long", "long_to_short", "long_to_long", "short_to_short"),
     "data.labels": ("polarity", "fine"),
     "data.score_on": ("test", "dev"),
     "train.parallel": ("jit", "pmap"),
+    "train.dtype": ("float32", "bfloat16"),
 }
 
 _Range = tuple[str, Callable[[Any], bool]]
 _POSITIVE: _Range = ("above 0", lambda value: 0 < value < math.inf)
 _NOT_NEGATIVE: _Range = ("0 or more", lambda value: 0 <= value < math.inf)
+_SHARE: _Range = ("at least 0 and below 1", lambda share: 0 <= share < 1)
+_LENGTH: _Range = ("8 or more", lambda length: length >= 8)
+# A number that is not listed must be above 0.
 _RANGES: dict[str, _Range] = {
     "seed": ("from 0 to 2147483647", lambda seed: 0 <= seed < 2**31),
+    "data.length": _LENGTH,
+    "data.max_length": _LENGTH,
+    "data.min_words": _NOT_NEGATIVE,
     "model.vectors": ("a hub model, a folder, a vector file or 'random'", bool),
-    "model.embedding_size": _POSITIVE,
     "model.filter_widths": (
         "one or more different whole numbers above 0",
         lambda widths: (
@@ -71,42 +154,49 @@ _RANGES: dict[str, _Range] = {
             and all(isinstance(width, int) and width > 0 for width in widths)
         ),
     ),
-    "model.filters": _POSITIVE,
-    "model.dropout": ("at least 0 and below 1", lambda rate: 0 <= rate < 1),
+    "model.dropout": _SHARE,
     "model.prediction_regularization": _NOT_NEGATIVE,
+    "model.conv_pool_layers": ("from 0 to 8", lambda layers: 0 <= layers <= 8),
     "train.folds": (f"from 1 to {NUM_FOLDS}", lambda folds: 1 <= folds <= NUM_FOLDS),
-    "train.epochs": _POSITIVE,
-    "train.patience": _POSITIVE,
-    "train.steps": _POSITIVE,
-    "train.batch_size": _POSITIVE,
-    "train.learning_rate": _POSITIVE,
-    "train.max_norm": _POSITIVE,
     "train.checkpoint_seconds": _NOT_NEGATIVE,
+    "train.learning_rate_decay": _NOT_NEGATIVE,
+    "train.l2": _NOT_NEGATIVE,
+    "train.weight_decay": _NOT_NEGATIVE,
+    "train.warmup_share": _SHARE,
+    "train.long_share": _SHARE,
 }
 
 
 def validate(config: ConfigDict) -> None:
     """Checks each key alone. A task checks the names it looks up, and combinations."""
-    values, defaults = flatten(config.to_dict()), flatten(default_config().to_dict())
+    values, task = flatten(config.to_dict()), config.get("task", "transfer")
     for key in values:
-        check_key(key)
-    for key, default in defaults.items():
-        if values.get(key) is None and (default is not None or key not in values):
-            raise UserError(f"the config has no value for {key}; start from default_config()")
-    for key, choices in _CHOICES.items():
-        check_choice(key, values[key], choices)
-    for key, (wanted, holds) in _RANGES.items():
-        if values[key] is not None and not holds(values[key]):
-            raise UserError(f"{key} must be {wanted}, not {values[key]!r}")
+        check_key(key, task)
+    for key, default in flat_defaults(task).items():
+        value = values.get(key)
+        if value is None:
+            if default is not None or key not in values:
+                raise UserError(f"the config has no value for {key}; start from default_config()")
+        elif key in _CHOICES:
+            check_choice(key, value, _CHOICES[key])
+        elif key in _RANGES or type(value) in (int, float):
+            wanted, holds = _RANGES.get(key, _POSITIVE)
+            if not holds(value):
+                raise UserError(f"{key} must be {wanted}, not {value!r}")
+    if task != "transfer" and config.train.folds != 1:
+        raise UserError(f"the {task} task does one run, so train.folds must be 1")
 
 
-def check_key(key: str) -> None:
-    keys = flatten(default_config().to_dict())
-    if key not in keys:
-        same_leaf = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
-        near = same_leaf or difflib.get_close_matches(key, keys, n=1)
-        hint = f"did you mean {' or '.join(near)}?" if near else "--help lists the keys"
-        raise UserError(f"unknown config key {key!r}; {hint}")
+def check_key(key: str, task: str) -> None:
+    keys = flat_defaults(task)
+    if key in keys:
+        return
+    if others := [other for other in TASKS if key in flat_defaults(other)]:
+        raise UserError(f"{key} belongs to the {others[0]} task, but this config's is {task}")
+    same_leaf = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
+    near = same_leaf or difflib.get_close_matches(key, keys, n=1)
+    hint = f"did you mean {' or '.join(near)}?" if near else "--help lists the keys"
+    raise UserError(f"unknown config key {key!r}; {hint}")
 
 
 def check_choice(key: str, value: str, choices: Collection[str]) -> None:
@@ -114,9 +204,13 @@ def check_choice(key: str, value: str, choices: Collection[str]) -> None:
         raise UserError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
 
 
+def flat_defaults(task: str) -> dict[str, Any]:
+    return flatten(default_config(task).to_dict())
+
+
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Values by dotted key, with tuples as lists, which is how JSON gives them back."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in nested.items():
         if isinstance(value, Mapping):
             flat |= flatten(value, f"{prefix}{name}.")

@@ -1,5 +1,9 @@
-"""The one exception that commands report as a single line."""
+"""The exceptions that commands report as a single line."""
 
 
 class UserError(Exception):
     """A problem that the user can fix. The message names the cause and the remedy."""
+
+
+class Terminated(Exception):
+    """Training got SIGTERM, and has saved a checkpoint."""

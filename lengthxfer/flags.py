@@ -52,7 +52,7 @@ def load_config(name: str) -> ConfigDict:
     return config
 
 
-def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
+def parse_overrides(arguments: Sequence[str], task: str) -> dict[str, Any]:
     """Typed values by dotted key, from `--config.KEY=VALUE` or `--config.KEY VALUE`."""
     overrides = {}
     remaining = list(arguments)
@@ -61,18 +61,20 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
         if not argument.startswith(_PREFIX):
             raise UserError(f"stray argument {argument!r}; overrides look like --config.KEY=VALUE")
         key, equals, text = argument.removeprefix(_PREFIX).partition("=")
-        check_key(key)
+        check_key(key, task)
+        if key == "task":
+            raise UserError("the task decides which keys exist; start from one of its configs")
         if not equals:
             if not remaining or remaining[0].startswith("--"):
                 raise UserError(f"{argument} needs a value, as in {argument}=VALUE")
             text = remaining.pop(0)
-        overrides[key] = _parse_value(key, text)
+        overrides[key] = _parse_value(key, text, default_config(task))
     return overrides
 
 
-def _parse_value(key: str, text: str) -> Any:
+def _parse_value(key: str, text: str, defaults: ConfigDict) -> Any:
     section_name, _, leaf = key.rpartition(".")
-    section = default_config()[section_name] if section_name else default_config()
+    section = defaults[section_name] if section_name else defaults
     if section[leaf] is None and text.lower() == "none":
         return None
     wanted, parse = _PARSERS[section.get_type(leaf)]

@@ -1,17 +1,17 @@
-"""Train a classifier on texts of one length and score it on texts of another."""
+"""Run one experiment: length transfer, classification of long texts, or pretraining."""
 
 import argparse
 import logging
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from lengthxfer import allocator, flags
-from lengthxfer.config import default_config, flatten, validate
-from lengthxfer.errors import UserError
+from lengthxfer.config import TASKS, flat_defaults, validate
+from lengthxfer.errors import Terminated, UserError
 
 __all__: list[str] = []
+_log = logging.getLogger("lengthxfer")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,47 +20,63 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> _Parser:
-    defaults = flatten(default_config().to_dict())
     parser = _Parser(
         usage="python -m lengthxfer.main --config=NAME [--workdir=DIR] [--config.KEY=VALUE ...]",
         description=__doc__,
-        epilog="keys and their defaults:\n"
-        + "\n".join(f"  {key} = {value!r}" for key, value in defaults.items()),
+        epilog="\n\n".join(
+            f"keys of the {task} task, with their defaults:"
+            + "".join(f"\n  {key} = {value!r}" for key, value in flat_defaults(task).items())
+            for task in TASKS
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     shipped = ", ".join(flags.shipped_configs())
     parser.add_argument("--config", required=True, help=f"a Python file, or one of {shipped}")
     parser.add_argument(
-        "--workdir", type=Path, help="where to keep the run (default: one per config, in runs/)"
+        "--workdir", help="a folder or gs:// path (default: one a config, in runs/)"
     )
+    group = parser.add_argument_group("several hosts")
+    group.add_argument("--distributed", action="store_true", help="ask the TPU pod or Slurm")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0 yourself")
+    group.add_argument("--processes", type=int, metavar="N", help="with --coordinator")
+    group.add_argument("--process-id", type=int, metavar="I", help="with --coordinator")
     return parser
 
 
 def _run(arguments: Sequence[str] | None) -> None:
     options, others = _parser().parse_known_args(arguments)
-    overrides = flags.parse_overrides(others)
     config = flags.load_config(options.config)
     validate(config)  # Overrides can only land on a config that has every key.
-    config.update_from_flattened_dict(overrides)
+    config.update_from_flattened_dict(flags.parse_overrides(others, config.task))
+    validate(config)
 
-    from lengthxfer.tasks import report, transfer, workdir  # Late, so that --help is quick.
+    # Late, so that --help and most errors come at once.
+    from lengthxfer.tasks import classify, pretrain, report, transfer, workdir
+    from lengthxfer.training import devices, hosts
 
+    task = {"transfer": transfer, "classify": classify, "pretrain": pretrain}[config.task]
+    task.check(config)
+    hosts.join(options.distributed, options.coordinator, options.processes, options.process_id)
+    _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)
+    devices.keep_compiled_programs()
     folder = options.workdir or workdir.default_folder(config)
-    print(report.summarise(transfer.run(config, folder)))
-    print(f"\nResults: {folder / workdir.RESULTS}")
+    results = task.run(config, folder)
+    if hosts.is_leader():
+        print(report.summarise(results))
+        print(f"\nResults: {str(folder).rstrip('/')}/{workdir.RESULTS}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status."""
-    logger, handler = logging.getLogger("lengthxfer"), logging.StreamHandler()
-    logger.handlers, logger.propagate = [handler], False
-    logger.setLevel(logging.INFO)
     try:
         _run(arguments)
     except (UserError, OSError) as error:
         print("error:", " ".join(str(error).split("\n")), file=sys.stderr)
         return 1
+    except Terminated as stop:
+        print(f"{stop} Repeat the command to continue.", file=sys.stderr)
+        return 143
     except KeyboardInterrupt:
         print("\nInterrupted. Repeat the command to continue.", file=sys.stderr)
         return 130
@@ -69,4 +85,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 if __name__ == "__main__":
     allocator.keep_freed_memory()
+    _log.addHandler(logging.StreamHandler())
+    _log.propagate = False
     sys.exit(main())

@@ -2,15 +2,20 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
+
+from etils import epath
 
 from lengthxfer.errors import UserError
+
+AnyPath: TypeAlias = Path | epath.Path  # The second may lie in a bucket.
 
 
 def cache_folder() -> Path:
@@ -21,9 +26,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or usual).expanduser() / "lengthxfer"
 
 
-def file_sha256(path: Path) -> str:
+def file_sha256(path: AnyPath) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def fingerprint(value: Any) -> str:
@@ -31,9 +39,18 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
+def is_remote(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).startswith("gs://")
+
+
 @contextlib.contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
-    """Opens a file that appears at `path` only if the block ends without an error."""
+def atomic_file(destination: AnyPath) -> Iterator[IO[bytes]]:
+    """Opens a file that appears at `destination` only if the block ends without an error."""
+    if is_remote(destination):  # An upload is atomic by itself.
+        yield (buffer := io.BytesIO())
+        destination.write_bytes(buffer.getvalue())
+        return
+    path = Path(destination)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -46,14 +63,14 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
-def write_record(path: Path, version: int, record: Mapping[str, Any]) -> None:
+def write_record(path: AnyPath, version: int, record: Mapping[str, Any]) -> None:
     """Writes a JSON object that states the version of its format."""
     text = json.dumps({"format_version": version, **record}, indent=1, allow_nan=False)
     with atomic_file(path) as file:
         file.write(text.encode() + b"\n")
 
 
-def read_record(path: Path, version: int) -> dict[str, Any]:
+def read_record(path: AnyPath, version: int) -> dict[str, Any]:
     """Reads what `write_record` wrote, refusing formats newer than `version`."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
@@ -63,7 +80,7 @@ def read_record(path: Path, version: int) -> dict[str, Any]:
     return record
 
 
-def check_version(found: int, newest: int, path: Path) -> None:
+def check_version(found: int, newest: int, path: AnyPath) -> None:
     if found > newest:
         raise UserError(
             f"{path} has format version {found}, but this release reads up to {newest}; "

@@ -7,10 +7,14 @@ import hypothesis
 import jax
 import pytest
 
+from lengthxfer.training.devices import keep_compiled_programs
 from tests import toys
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update(
+    "jax_disable_most_optimizations", True
+)  # The toys take longer to compile than to run.
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None)
 hypothesis.settings.load_profile("quick")
 
@@ -20,6 +24,7 @@ REAL_DATA = os.environ.get("LENGTHXFER_DATA")
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["LENGTHXFER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    keep_compiled_programs()
 
 
 @pytest.fixture(autouse=True)

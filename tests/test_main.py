@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from lengthxfer import flags
-from lengthxfer.config import default_config, flatten
+from lengthxfer.config import TASKS, flat_defaults
 from lengthxfer.main import main
 from lengthxfer.tasks import transfer
 from tests import toys
@@ -73,7 +73,13 @@ def test_a_bad_config_file_gets_one_line(body, message, capsys, tmp_path):
 def test_overrides_take_the_type_of_their_default():
     arguments = "--config.seed 3 --config.model.filter_widths=(2,3) --config.train.steps=None "
     arguments += "--config.train.max_norm=2 --config.model.joint_training=False"
-    assert list(flags.parse_overrides(arguments.split()).values()) == [3, (2, 3), None, 2.0, False]
+    assert list(flags.parse_overrides(arguments.split(), "transfer").values()) == [
+        3,
+        (2, 3),
+        None,
+        2.0,
+        False,
+    ]
 
 
 @pytest.mark.parametrize("name", ["mov_ko", "mov_en", "res_en"])
@@ -87,7 +93,7 @@ def test_benchmark_configs_follow_the_protocol(name):
 
 def test_every_key_is_documented():
     page = (ROOT / "docs" / "configuration.md").read_text()
-    assert [key for key in flatten(default_config().to_dict()) if f"`{key}`" not in page] == []
+    assert [key for task in TASKS for key in flat_defaults(task) if f"`{key}`" not in page] == []
 
 
 def test_help_loads_nothing_heavy():
@@ -101,7 +107,14 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
-    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"]
+    build = [
+        sys.executable,
+        "-m",
+        "hatchling",
+        "build",
+        "--target=wheel",
+        f"--directory={tmp_path}",
+    ]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)  # The working folder comes first among Python's paths.
@@ -122,21 +135,24 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
 
 
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(toy_data, tmp_path):
-    arguments = toys.flags({"train.folds": 2, "train.epochs": 1, "train.checkpoint_seconds": 0})
+    arguments = toys.flags({"train.folds": 2, "train.steps": 12, "model.joint_training": False})
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    subprocess.run([*COMMAND, *arguments, f"--workdir={whole}"], check=True, capture_output=True)
-    command = [*COMMAND, *arguments, f"--workdir={broken}"]
+    unbroken = [*COMMAND, *arguments, f"--workdir={whole}"]
+    subprocess.run(unbroken, env=toys.environment(), check=True, capture_output=True)
+    command = [*COMMAND, *arguments, f"--workdir={broken}", "--config.train.checkpoint_seconds=0"]
     # While a checkpoint is half written, then just as one of the next fold is complete.
-    for sign in "fold_0/checkpoints/[6-9].*tmp*", "fold_1/checkpoints/[4-9]":
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    for sign in "fold_0/checkpoints/[2-4].*tmp*", "fold_1/checkpoints/[3-4]":
+        with subprocess.Popen(
+            command, env=toys.environment(), stderr=subprocess.DEVNULL
+        ) as process:
             while process.poll() is None and not any(broken.glob(sign)):
                 time.sleep(0.002)
             process.kill()
         assert not (broken / "results.json").exists()
-    subprocess.run(command, check=True, capture_output=True)
+    subprocess.run(command, env=toys.environment(), check=True, capture_output=True)
 
-    for fold in 0, 1:
+    for fold in "fold_0", "fold_1":
         assert toys.logged(broken, fold) == toys.logged(whole, fold)
         toys.assert_trees_close(toys.predictions(broken, fold), toys.predictions(whole, fold), 0)
     results = json.loads((broken / "results.json").read_text())
-    assert 20 <= results["resumed_from_step"] < results["steps"] == 32
+    assert 9 <= results["resumed_from_step"] < results["steps"] == 12

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 
 import jax
 import numpy as np
@@ -40,6 +41,12 @@ def config(overrides=()):
 def flags(overrides=()):
     settings = SETTINGS | dict(overrides)
     return ["--config=demo", *(f"--config.{key}={value}" for key, value in settings.items())]
+
+
+def environment(devices=1):
+    """For a subprocess that trains a toy."""
+    quick = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1", "JAX_PLATFORMS": "cpu"}
+    return os.environ | quick | {"JAX_NUM_CPU_DEVICES": str(devices)}
 
 
 def method(overrides=()):
@@ -100,11 +107,12 @@ def write_reviews(folder):
         (folder / f"{split}.dat").write_text("".join(lines), encoding="utf-8")
 
 
-def predictions(workdir, fold=0):
-    record = json.loads((workdir / f"fold_{fold}" / "predictions.json").read_text())
+def predictions(workdir, part="fold_0"):
+    record = json.loads((workdir / part / "predictions.json").read_text())
     return {head: np.array(rows) for head, rows in record.items() if head != "format_version"}
 
 
-def logged(workdir, fold=0):
-    lines = (workdir / f"fold_{fold}" / "metrics.jsonl").read_text().splitlines()
-    return [json.loads(line) for line in lines]
+def logged(workdir, part="fold_0"):
+    """The metrics log, without its timings."""
+    lines = (workdir / part / "metrics.jsonl").read_text().splitlines()
+    return [{k: v for k, v in json.loads(line).items() if "second" not in k} for line in lines]

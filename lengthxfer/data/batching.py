@@ -3,14 +3,16 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import jax
 import numpy as np
 from flax import struct
 
-from lengthxfer.data.documents import SPARE, Document, Documents, Shard, Sizes
+from lengthxfer.data.documents import SPARE, Document, Documents, Shard, Sizes, token_counts
 from lengthxfer.data.layouts import Array, Layout
+
+_TOKENS_PER_SHARD = 30_000  # In prediction.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,12 +24,31 @@ class Examples:
     labels_on_segments: bool = False
 
 
-@struct.dataclass
-class Batch:
-    """On the host, every array has one more leading axis, for the devices."""
+class Batch(struct.PyTreeNode):
+    """On the host, every array has one more leading axis, for the shards."""
 
-    documents: Documents
-    labels: Array  # [D] or [S], whichever is labelled; SPARE in spare rows.
+    inputs: Any  # What the model takes.
+    labels: Array  # Of documents or of segments, whichever has them; SPARE in spare rows.
+
+
+@dataclasses.dataclass(frozen=True)
+class PredictionBatches:
+    """Texts laid out once, to be predicted many times."""
+
+    inputs: Sequence[Any]
+    rows: np.ndarray  # For each text, its row among the rows of all batches.
+
+    @classmethod
+    def of(
+        cls, inputs: Sequence[Any], hands: Sequence[np.ndarray], positions: Sequence[Array]
+    ) -> Self:
+        """Each batch holds the texts of one hand; a row's position is its place in the hand."""
+        count = sum(map(len, hands))
+        text_of_row = [
+            np.where(each == SPARE, count, hand[each]).ravel()
+            for hand, each in zip(hands, positions, strict=True)
+        ]
+        return cls(inputs, np.argsort(np.concatenate(text_of_row))[:count])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +85,17 @@ class Batcher:
         positions = documents.segment_positions if on_segments else documents.document_positions
         labels = np.where(positions == SPARE, SPARE, examples.labels[positions])
         return Batch(documents, labels.astype(np.int32))
+
+    def for_prediction(self, documents: Sequence[Document]) -> PredictionBatches:
+        lengths = token_counts(documents)
+        count = int(
+            np.clip(-(-lengths.sum() // (_TOKENS_PER_SHARD * self.shards)), 1, len(lengths))
+        )
+        # Dealt out in order of length, the batches come out alike and share one shape.
+        hands = [np.argsort(lengths, kind="stable")[start::count] for start in range(count)]
+        groups = [[documents[i] for i in hand] for hand in hands]
+        inputs = list(map(self.sized_for(groups, steps_per_doubling=4).documents, groups))
+        return PredictionBatches.of(inputs, hands, [each.document_positions for each in inputs])
 
     def _split(self, documents: Sequence[Document]) -> list[Shard]:
         return [Shard.of(documents, index, self.shards) for index in range(self.shards)]

@@ -105,6 +105,10 @@ def batch_documents(documents: Sequence[Document]) -> Documents:
     return shard.arrange(Bucketed(), shard.measure(Bucketed()))
 
 
+def token_counts(documents: Sequence[Document]) -> np.ndarray:
+    return np.array([sum(map(len, document)) for document in documents])
+
+
 def _fill(values: np.ndarray, size: int, filler: int) -> np.ndarray:
     filled = np.full(size, filler, np.int32)
     filled[: len(values)] = values

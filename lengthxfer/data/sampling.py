@@ -7,13 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lengthxfer.data.batching import Examples
-from lengthxfer.data.documents import Document
+from lengthxfer.data.documents import Document, token_counts
 
 _FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
-
-
-def token_counts(documents: Sequence[Document]) -> np.ndarray:
-    return np.array([sum(map(len, document)) for document in documents])
 
 
 @dataclasses.dataclass(frozen=True)

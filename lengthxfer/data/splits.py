@@ -16,6 +16,9 @@ class LabelledTexts:
     texts: list[str]
     labels: np.ndarray
 
+    def take(self, indices: Sequence[int] | np.ndarray) -> "LabelledTexts":
+        return LabelledTexts([self.texts[i] for i in indices], self.labels[np.array(indices, int)])
+
 
 @dataclasses.dataclass(frozen=True)
 class TransferData:

@@ -1,14 +1,12 @@
 """A pretrained transformer's tokeniser and input embeddings, used as word vectors."""
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
+from typing import Any
 
-import ml_dtypes  # noqa: F401  Teaches NumPy the bfloat16 of some checkpoints.
 import numpy as np
-import safetensors
-import tokenizers
 
-from lengthxfer.data.hub import model_file
+from lengthxfer.data.hub import model_file, read_tensors
+from lengthxfer.data.wordpiece import parse_tokenizer, token_ids
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
 
@@ -26,26 +24,34 @@ class SubwordVectors:
                 f"{error}; set --config.model.vectors to a folder with a model's tokenizer.json "
                 "and model.safetensors, to a GloVe or fastText text file, or to 'random'"
             ) from error
-        try:
-            self._tokenizer = tokenizers.Tokenizer.from_file(str(self._tokenizer_path))
-        except Exception as error:  # tokenizers raises bare Exceptions.
-            raise UserError(f"{self._tokenizer_path} is not a tokeniser: {error}") from error
-        # Some models ship a tokeniser that cuts or pads every text to 128 tokens.
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        content = self._tokenizer_path.read_bytes()
+        self._tokenizer: Any = parse_tokenizer(content, self._tokenizer_path)
         self._size = size
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
-        encodings = self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
-        return [list(map(self._tokenizer.id_to_token, each.ids)) for each in encodings]
+        spell = self._tokenizer.id_to_token
+        return [list(map(spell, ids.tolist())) for ids in token_ids(self._tokenizer, texts)]
 
     def lookup(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
-        table = _read_table(self._weights_path)
+        table = self._table()
+        rows = table[[self._tokenizer.token_to_id(token) for token in tokens]]
+        return dict(zip(tokens, rows, strict=True)), table.shape[1]
+
+    def lookup_words(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
+        """A word's vector is the mean of its subwords'."""
+        table = self._table()
+        # Byte-level tokenisers spell a word inside a text with the space before it.
+        pieces = zip(
+            tokens, token_ids(self._tokenizer, [f" {word}" for word in tokens]), strict=True
+        )
+        return {word: table[ids].mean(axis=0) for word, ids in pieces if len(ids)}, table.shape[1]
+
+    def _table(self) -> np.ndarray:
+        tables = read_tensors(self._weights_path, lambda name: name.endswith(_TABLE_NAMES))
+        table = next(iter(tables.values()), np.empty(0))
         if len(table) < self._tokenizer.get_vocab_size():
-            raise UserError(f"{self._weights_path} has fewer vectors than its tokeniser has tokens")
-        reduced = reduce_table(table, self._size)
-        rows = reduced[[self._tokenizer.token_to_id(token) for token in tokens]]
-        return dict(zip(tokens, rows, strict=True)), reduced.shape[1]
+            raise UserError(f"{self._weights_path} has no table with a vector for every token")
+        return reduce_table(table, self._size)
 
     def checksums(self) -> dict[str, str]:
         return {
@@ -64,14 +70,3 @@ def reduce_table(table: np.ndarray, size: int) -> np.ndarray:
     projection = axes * signs * _DEVIATION / np.sqrt(variances.mean())
     reduced: np.ndarray = table @ projection.astype(table.dtype)
     return reduced
-
-
-def _read_table(path: Path) -> np.ndarray:
-    try:
-        with safetensors.safe_open(path, "numpy") as weights:
-            names = [name for name in weights.keys() if name.endswith(_TABLE_NAMES)]  # noqa: SIM118
-            if not names:
-                raise UserError(f"{path} has no table of token embeddings")
-            return np.asarray(weights.get_tensor(names[0]), np.float32)
-    except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is damaged: {error}") from error

@@ -1,13 +1,13 @@
 """Where token vectors come from: a model's subword table, a vector file, or nowhere."""
 
 import dataclasses
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
+from lengthxfer.data.hub import is_hub_name
 from lengthxfer.data.subword_vectors import SubwordVectors
 from lengthxfer.data.vector_files import read_vectors
 from lengthxfer.errors import UserError
@@ -23,6 +23,9 @@ class Vectors(Protocol):
 
     def lookup(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
         """The vectors of those tokens that have one, and the size of every vector."""
+
+    def lookup_words(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
+        """The same for whole words, which need not be tokens."""
 
     def checksums(self) -> dict[str, str]: ...
 
@@ -46,6 +49,8 @@ class WordVectors:
             raise UserError(f"{self.path} has a vector for none of the words in the data")
         return {token: found[word] for token, word in spellings.items() if word in found}, size
 
+    lookup_words = lookup
+
     def checksums(self) -> dict[str, str]:
         return {"vectors": file_sha256(self.path)} if self.path else {}
 
@@ -57,9 +62,6 @@ def open_vectors(name: str, size: int) -> Vectors:
     path = Path(name).expanduser()
     if path.is_file():
         return WordVectors(path, size)
-    is_hub_name = (
-        re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name) and path.suffix not in _FILE_SUFFIXES
-    )
-    if not path.is_dir() and not is_hub_name:
+    if not path.is_dir() and (not is_hub_name(name) or path.suffix in _FILE_SUFFIXES):
         raise UserError(f"model.vectors: there is no file or folder {name}")
     return SubwordVectors(name, size)

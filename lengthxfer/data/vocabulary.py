@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -33,21 +33,25 @@ def encode_texts(
     source_rows = 1 + len(ids)
     scored_documents = _encode(scored, vectors, ids)
 
-    pretrained, size = vectors.lookup(ids)
+    table = initial_table(ids, source_rows, *vectors.lookup(ids), seed)
+    return EncodedTexts(source_documents, scored_documents, *np.split(table, [source_rows]))
+
+
+def initial_table(
+    ids: Mapping[str, int], trained_rows: int, found: Mapping[str, np.ndarray], size: int, seed: int
+) -> np.ndarray:
+    """A token without a pretrained vector starts at random if it trains, and else at zero."""
     table = np.zeros((1 + len(ids), size), np.float32)
     random = np.random.default_rng(seed)
-    table[:source_rows] = random.uniform(-_RANDOM_RANGE, _RANDOM_RANGE, (source_rows, size))
+    table[:trained_rows] = random.uniform(-_RANDOM_RANGE, _RANDOM_RANGE, (trained_rows, size))
     table[PAD] = 0
-    for token, vector in pretrained.items():
+    for token, vector in found.items():
         table[ids[token]] = vector
-    covered = sum(ids[token] < source_rows for token in pretrained)
     _log.info(
         "Vocabulary: %d tokens, %d of them with pretrained vectors, in %d dimensions",
-        *(source_rows - 1, covered, size),
+        *(trained_rows - 1, sum(ids[token] < trained_rows for token in found), size),
     )
-    return EncodedTexts(
-        source_documents, scored_documents, table[:source_rows], table[source_rows:]
-    )
+    return table
 
 
 def _encode(texts: Sequence[str], vectors: Vectors, ids: dict[str, int]) -> list[Document]:

@@ -1,26 +1,41 @@
 """The Flax Linen modules, usable alone. docs/models.md has an example.
 
-A classifier maps `Documents`, made by `batch_documents`, to `Outputs`.
+The length-transfer models map `Documents`, made by `batch_documents`, to `Outputs`.
+Their shapes: D documents, S segments, N texts of either kind, U distinct tokens in a
+batch, E embedding size, H encoding size, C classes.
 
-Shapes: D documents, S segments, N texts of either kind, U distinct tokens in a batch,
-E embedding size, H encoding size, C classes.
+The sequence models take `Sequences`, made by `batch_sequences`.
 """
 
 from lengthxfer.data.documents import Documents, batch_documents
+from lengthxfer.data.sequences import Sequences, batch_sequences
 from lengthxfer.models.bagged_cnn import BaggedCNN
+from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.models.bert_heads import BertClassifier, BertForPretraining
 from lengthxfer.models.cnn import CNN, CNNx2
+from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import Embedding, TextCNN
 from lengthxfer.models.letranets import LeTraNets
 from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.sequence_classifiers import ConvPoolCNN, LSTMClassifier
 
 __all__ = [
     "CNN",
     "BaggedCNN",
+    "Bert",
+    "BertClassifier",
+    "BertConfig",
+    "BertForPretraining",
     "CNNx2",
+    "ConvPool",
+    "ConvPoolCNN",
     "Documents",
     "Embedding",
+    "LSTMClassifier",
     "LeTraNets",
     "Outputs",
+    "Sequences",
     "TextCNN",
     "batch_documents",
+    "batch_sequences",
 ]

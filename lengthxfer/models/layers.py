@@ -22,13 +22,13 @@ class Embedding(nn.Module):
     size: int = 300
 
     @nn.compact
-    def __call__(self, ids_U: jax.Array) -> jax.Array:
+    def __call__(self, ids: jax.Array) -> jax.Array:
         def new_table() -> jax.Array:
             shape = (self.num_tokens, self.size)
             return jax.random.uniform(self.make_rng("params"), shape, minval=-0.25, maxval=0.25)
 
         table = self.variable("params", "table", new_table).value
-        return jnp.where((ids_U != PAD)[:, None], jnp.take(table, ids_U, axis=0), 0)
+        return jnp.where((ids != PAD)[..., None], jnp.take(table, ids, axis=0), 0)
 
 
 class TextCNN(nn.Module):
@@ -76,6 +76,16 @@ class SegmentAttention(nn.Module):
         return jax.ops.segment_sum(weights_S[:, None] * segments_SxH, owner_S, count), weights_S
 
 
+def mean_over_segments(values_SxC: jax.Array, documents: Documents) -> jax.Array:
+    """[D, C], and zero for a document without segments."""
+    is_real_Sx1 = (documents.segment_positions != SPARE)[:, None].astype(values_SxC.dtype)
+    totals_DxC, counts_Dx1 = (
+        jax.ops.segment_sum(each, documents.document_of_segment, len(documents.document_positions))
+        for each in (values_SxC * is_real_Sx1, is_real_Sx1)
+    )
+    return totals_DxC / jnp.maximum(counts_Dx1, 1)
+
+
 class RowDropout(nn.Module):
     """Dropout whose mask for a row depends on that row's position in the whole batch.
 
@@ -85,16 +95,16 @@ class RowDropout(nn.Module):
     rate: float
 
     @nn.compact
-    def __call__(self, rows_NxH: jax.Array, positions_N: jax.Array, *, train: bool) -> jax.Array:
+    def __call__(self, rows: jax.Array, positions_N: jax.Array, *, train: bool) -> jax.Array:
         if not train or self.rate == 0:
-            return rows_NxH
+            return rows
         key = self.make_rng("dropout")
 
         def keep(position: jax.Array) -> jax.Array:
             row_key = jax.random.fold_in(key, position)
-            return jax.random.bernoulli(row_key, 1 - self.rate, rows_NxH.shape[1:])
+            return jax.random.bernoulli(row_key, 1 - self.rate, rows.shape[1:])
 
-        return jnp.where(jax.vmap(keep)(positions_N), rows_NxH / (1 - self.rate), 0)
+        return jnp.where(jax.vmap(keep)(positions_N), rows / (1 - self.rate), 0)
 
 
 def head(num_classes: int, name: str) -> nn.Dense:

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from lengthxfer.data.documents import Documents
-from lengthxfer.models.layers import RowDropout, SegmentAttention, head
+from lengthxfer.models.layers import RowDropout, SegmentAttention, head, mean_over_segments
 from lengthxfer.models.outputs import Outputs
 
 
@@ -13,6 +13,11 @@ class LeTraNets(nn.Module):
 
     Each head classifies whole documents and single segments. The answer is the joint
     head's or, without `joint_training`, the mean of the other two.
+
+    Attributes:
+        answer_by_segments: Answer with the mean of a head's logits over the segments, and
+            not with its logits for the document. For heads that trained on short texts:
+            a maximum over many more windows than they ever saw shifts their threshold.
     """
 
     embedding: nn.Module
@@ -21,6 +26,7 @@ class LeTraNets(nn.Module):
     num_classes: int
     dropout: float = 0.5
     joint_training: bool = True
+    answer_by_segments: bool = False
 
     @nn.compact
     def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
@@ -46,5 +52,14 @@ class LeTraNets(nn.Module):
             )
 
         answering = ["joint"] if self.joint_training else ["lone", "bag"]
-        answers = jnp.stack([nn.softmax(document_logits[name]) for name in answering])
+        answers = jnp.stack(
+            [
+                nn.softmax(
+                    mean_over_segments(segment_logits[name], documents)
+                    if self.answer_by_segments
+                    else document_logits[name]
+                )
+                for name in answering
+            ]
+        )
         return Outputs(answers.mean(axis=0), document_logits, segment_logits, attention_S)

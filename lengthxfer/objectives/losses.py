@@ -18,9 +18,7 @@ def cross_entropy(head: str, level: Level = "document") -> Term:
     """The mean of -log p(label) under one head, at the level that has the labels."""
 
     def term(outputs: Outputs, batch: Batch) -> Mean:
-        logits_NxC = _logits(outputs, level)[head]
-        losses_N = optax.softmax_cross_entropy_with_integer_labels(logits_NxC, batch.labels)
-        return _mean(losses_N, batch.labels != SPARE)
+        return mean_cross_entropy(_logits(outputs, level)[head], batch.labels)
 
     return term
 
@@ -33,9 +31,9 @@ def prediction_regularization(stronger: str, weaker: str, level: Level, weight: 
         target_NxC = jax.nn.log_softmax(jax.lax.stop_gradient(logits[stronger]))
         log_ratio_NxC = target_NxC - jax.nn.log_softmax(logits[weaker])
         divergences_N = (jnp.exp(target_NxC) * log_ratio_NxC).sum(axis=1)
-        documents = batch.documents
+        documents = batch.inputs
         rows_N = documents.segment_positions if level == "segment" else documents.document_positions
-        return _mean(weight * divergences_N, rows_N != SPARE)
+        return masked_mean(weight * divergences_N, rows_N != SPARE)
 
     return term
 
@@ -44,5 +42,10 @@ def _logits(outputs: Outputs, level: Level) -> dict[str, jax.Array]:
     return outputs.segment_logits if level == "segment" else outputs.document_logits
 
 
-def _mean(values_N: jax.Array, counts_N: jax.Array) -> Mean:
-    return Mean(jnp.where(counts_N, values_N, 0).sum(), counts_N.sum())
+def masked_mean(values: jax.Array, counts: jax.Array) -> Mean:
+    return Mean(jnp.where(counts, values, 0).sum(), counts.sum())
+
+
+def mean_cross_entropy(logits: jax.Array, labels: jax.Array) -> Mean:
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+    return masked_mean(losses, labels != SPARE)

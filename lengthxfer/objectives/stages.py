@@ -2,12 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 
 from lengthxfer.data.batching import Batch
-from lengthxfer.models.outputs import Outputs
 
 ANSWER = "answer"  # Stands among the heads' names for the model's own answer.
 
@@ -19,12 +18,13 @@ class Mean(NamedTuple):
     rows: jax.Array
 
 
-Term = Callable[[Outputs, Batch], Mean]
+Term = Callable[[Any, Batch], Mean]  # From a model's outputs and its batch.
 
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """
+    """One part of a method's training.
+
     Attributes:
         terms: The loss is the sum of these means.
         trains: Top-level names of the parameters that move; None for all.

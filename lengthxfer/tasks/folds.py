@@ -1,10 +1,10 @@
 """Training one fold of a transfer task. Nothing here can see a target label."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax
 import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.config import NUM_FOLDS
@@ -18,9 +18,10 @@ from lengthxfer.models import Embedding
 from lengthxfer.tasks.methods import METHODS, has_short_source
 from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Run, Trained, Trainer, train
-from lengthxfer.training.prediction import Predictor, prediction_batches
+from lengthxfer.training.loop import SCORE, Run, Trained, train
+from lengthxfer.training.prediction import Predictor
 from lengthxfer.training.step import Params
+from lengthxfer.training.trainer import Trainer
 
 _BATCHES_TO_MEASURE = 200
 
@@ -42,7 +43,7 @@ class Folds:
         self._method = METHODS[config.model.name](config, Embedding(*table.shape), num_classes)
         self._initialise = jax.jit(self._method.model.init)
 
-        fast_path = config.train.fast_path and devices.is_one_cpu
+        fast_path = config.train.fast_path and devices.is_one_cpu and devices.shards == 1
         optimizer = optimizers.adadelta(config.train.learning_rate, config.train.max_norm)
         model, stages = self._method.model, self._method.stages
         self.trainer = Trainer(model, stages, optimizer, devices, fast_path=fast_path)
@@ -55,7 +56,7 @@ class Folds:
             for sampler in samplers
             for step in range(_BATCHES_TO_MEASURE // NUM_FOLDS)
         )
-        self.batcher = Batcher(layout, len(devices.members)).sized_for(samples, 16)
+        self.batcher = Batcher(layout, devices.shards).sized_for(samples, 16)
 
     def sampler(self, fold: int, stage: int) -> Sampler:
         training = self._splits[fold][0]
@@ -72,17 +73,18 @@ class Folds:
         params: Params = self._initialise(key, batch_documents([[[1]]]))["params"]
         return params | {"embedding": {"table": self._table}}
 
-    def train(self, fold: int, folder: Path) -> Trained:
+    def train(self, fold: int, folder: epath.Path) -> Trained:
         settings = self._config.train
         samplers = [self.sampler(fold, stage) for stage in range(len(self.trainer.stages))]
         held_out = self._splits[fold][1]
-        validation = prediction_batches([self._documents[i] for i in held_out], self.batcher)
+        validation = self.batcher.for_prediction([self._documents[i] for i in held_out])
 
         def batch(stage: int, step: int) -> Batch:
             return self.batcher.batch(samplers[stage].examples(step))
 
-        def validate(params: Params, head: str) -> float:
-            return accuracy(self._predict(params, validation)[head], self._labels[held_out])
+        def validate(params: Params, head: str) -> dict[str, float]:
+            probabilities = self._predict(params, validation)[head]
+            return {SCORE: accuracy(probabilities, self._labels[held_out])}
 
         steps_per_epoch = samplers[0].steps_per_epoch
         most_steps = [settings.epochs * steps_per_epoch] * len(samplers)
@@ -99,7 +101,7 @@ class Folds:
             key=key,
             batch=batch,
             validate=validate,
-            steps_per_epoch=steps_per_epoch,
+            validate_every=steps_per_epoch,
             most_steps=most_steps,
             patience=settings.patience,
             checkpoint_seconds=settings.checkpoint_seconds,
@@ -112,7 +114,7 @@ class Folds:
         """Probabilities by head, for documents whose ids may run on into `unseen_table`."""
         table = np.concatenate([params["embedding"]["table"], unseen_table])
         params = self.trainer.devices.replicate(params | {"embedding": {"table": table}})
-        return self._predict(params, prediction_batches(documents, self.batcher))
+        return self._predict(params, self.batcher.for_prediction(documents))
 
 
 def _share(total: int, parts: int) -> list[int]:

@@ -52,6 +52,7 @@ def _letranets(config: ConfigDict, embedding: Embedding, classes: int) -> Method
         num_classes=classes,
         dropout=config.model.dropout,
         joint_training=config.model.joint_training,
+        answer_by_segments=has_short_source(config),
     )
     stages = letranets_stages(
         short_source=has_short_source(config),

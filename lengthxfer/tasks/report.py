@@ -1,18 +1,71 @@
 """A run's results as the short table that the command prints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 _METRICS = {"accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE"}
+Results = Mapping[str, Any]
 
 
-def summarise(results: Mapping[str, Any]) -> str:
-    data, model, folds = results["config"]["data"], results["config"]["model"], results["folds"]
+def summarise(results: Results) -> str:
+    lines = {"transfer": _transfer, "classify": _classify, "pretrain": _pretrain}
+    return "\n".join(lines[results["config"]["task"]](results))
+
+
+def _transfer(results: Results) -> list[str]:
+    data, count = results["config"]["data"], len(results["folds"])
+    sets = " to ".join(dict.fromkeys([data["name"], data["target"] or data["name"]]))
+    lines = [
+        f"{sets}, {data['direction'].replace('_', ' ')}, {data['labels']} labels, scored on "
+        f"{data['score_on']}, {count} fold{'s' * (count > 1)}",
+        *_scores(results),
+        f"Accuracy on held-out source texts: {results['validation_accuracy']:.3f}",
+    ]
+    if data["name"] == "demo":
+        lines.append("The demo reviews are model-written: this shows the code at work, no more.")
+    return lines
+
+
+def _classify(results: Results) -> list[str]:
+    data = results["config"]["data"]
+    lines = [
+        f"{results['data']['description']}, scored on {data['score_on']}",
+        *_scores(results),
+        f"Accuracy on the validation texts: {results['validation_accuracy']:.3f}",
+    ]
+    if results["config"]["model"]["name"] == "bert":
+        lines.append(f"Initialised from: {results['initialised_from'] or 'random weights'}")
+    for split, cut in results["truncation"].items():
+        lines.append(
+            f"Cut to {data['max_length']} tokens: {cut['texts_cut']} of {cut['texts']} {split} "
+            f"texts, losing {cut['tokens_cut']} of {cut['tokens']} tokens "
+            f"(at most {cut['longest_cut']} from one)"
+        )
+    return lines
+
+
+def _pretrain(results: Results) -> list[str]:
+    return [
+        f"BERT with {results['architecture']['conv_pool_layers']} conv-pool layers and "
+        f"{results['parameters']:,} parameters: {results['steps']} steps, {results['tokens']:,} "
+        f"tokens, {results['tokens_per_second']:.0f} tokens/s",
+        "",
+        _line("Held-out loss", ["guessed tokens", "[MASK] alone"]),
+        *(
+            _line(title, [f"{results[f'{name}_loss{part}']:.3f}" for part in ("", "_at_mask")])
+            for title, name in [("masked LM", "mlm"), ("unigram baseline", "unigram")]
+        ),
+        "",
+        f"Next-sentence accuracy: {results['next_sentence_accuracy']:.3f}",
+    ]
+
+
+def _scores(results: Results) -> list[str]:
     metrics = [name for name in _METRICS if name in results]
 
-    def row(title: str, scores: Mapping[str, Any], spread: Mapping[str, float]) -> str:
+    def row(title: str, scores: Results, spread: Results) -> str:
         cells = [
             (f"{scores[name]:.3f}" if name in scores else "-")
             + (f" +/- {spread[name]:.3f}" if name in spread else "")
@@ -21,26 +74,23 @@ def summarise(results: Mapping[str, Any]) -> str:
         return _line(title, cells)
 
     def shares(kind: str) -> str:
-        mean = np.mean([fold[f"{kind}_shares"] for fold in folds], axis=0)
+        mean = np.mean([fold[f"{kind}_shares"] for fold in results["folds"]], axis=0)
         return " / ".join(f"{share:.2f}" for share in mean)
 
-    sets = " to ".join(dict.fromkeys([data["name"], data["target"] or data["name"]]))
-    lines = [
-        f"{sets}, {data['direction'].replace('_', ' ')}, {data['labels']} labels, scored on "
-        f"{data['score_on']}, {len(folds)} fold{'s' * (len(folds) > 1)}",
+    return [
         "",
         _line("", [_METRICS[name] for name in metrics]),
-        row(model["name"], results, results["spread"]),
+        row(results["config"]["model"]["name"], results, results["spread"]),
         row("best constant answer", results["constant"], {}),
-        row("published (full model, test)", results["published"], {}),
+        *(
+            [row("published (full model, test)", results["published"], {})]
+            if results.get("published")
+            else []
+        ),
         "",
         f"Class shares: predicted {shares('predicted')}, true {shares('true')}",
-        f"Accuracy on held-out source texts: {results['validation_accuracy']:.3f}",
     ]
-    if data["name"] == "demo":
-        lines.append("The demo reviews are model-written: this shows the code at work, no more.")
-    return "\n".join(lines)
 
 
-def _line(title: str, cells: list[str]) -> str:
+def _line(title: str, cells: Sequence[str]) -> str:
     return (f"{title:30}" + "".join(f"{cell:18}" for cell in cells)).rstrip()

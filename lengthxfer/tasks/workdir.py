@@ -1,76 +1,128 @@
 """A run's folder. It belongs to one config and one set of input files, for good."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import importlib.metadata
+import os
+import platform
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
+from etils import epath
 from ml_collections import ConfigDict
 
-from lengthxfer.config import default_config, flatten
+import lengthxfer
+from lengthxfer.config import flat_defaults, flatten
 from lengthxfer.errors import UserError
-from lengthxfer.storage import fingerprint, read_record, write_record
+from lengthxfer.storage import fingerprint, is_remote, read_record, write_record
+from lengthxfer.training import hosts
+from lengthxfer.training.devices import Devices
 
 FORMAT_VERSION = 1
 CONFIG, RESULTS = "config.json", "results.json"
+_OURS = {RESULTS, "fold_0", "checkpoints", "metrics.jsonl", "predictions.json", "tokenizer.json"}
+_PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy")
+
+Folder = str | os.PathLike[str]
 
 
 def default_folder(config: ConfigDict) -> Path:
     """Named after what differs from the defaults, so that new keys don't move old runs."""
-    changes = _changes(config.to_dict())
-    name = f"{config.data.name}-{config.model.name}-{config.data.direction}-{fingerprint(changes)}"
-    return Path("runs") / name
+    defaults = flat_defaults(config.task)
+    changes = {k: value for k, value in flatten(config.to_dict()).items() if value != defaults[k]}
+    parts = (
+        Path(config.data.name).name,
+        config.model.name,
+        config.data.get("direction", config.task),
+    )
+    return Path("runs") / "-".join([*parts, fingerprint(changes)])
 
 
-def check_free(folder: Path, config: ConfigDict) -> None:
-    """Refuses a folder that holds another run. Writes nothing."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"--workdir {folder} is a file, not a folder")
-    if not (folder / CONFIG).exists():
-        if (folder / RESULTS).exists() or any(folder.glob("fold_*")):
-            raise UserError(f"{folder} holds results but no {CONFIG}; choose another --workdir")
-        return
-    stored = _with_defaults(read_record(folder / CONFIG, FORMAT_VERSION)["config"])
-    wanted = flatten(config.to_dict())
-    if differences := [
-        f"{key} is {value!r} there and {wanted.get(key)!r} here"
-        for key, value in stored.items()
-        if value != wanted.get(key)
-    ]:
-        raise UserError(
-            f"{folder} holds a run with a different config ({'; '.join(differences)}); "
-            "choose another --workdir"
+class Workdir:
+    """Only the leading process writes through this class; the others wait for it."""
+
+    def __init__(self, folder: Folder, config: ConfigDict, on: Sequence[Any] = ()) -> None:
+        """Refuses a folder that holds another run, and writes nothing yet.
+
+        The run is to use the devices it is `on`, or else all.
+        """
+        self._config, self._started = config, time.monotonic()
+        self.path = epath.Path(folder if is_remote(folder) else Path(folder).expanduser())
+        self.devices = Devices(
+            tuple(on or jax.devices()), config.train.parallel, config.train.accumulation
         )
+        self._check_config()
 
+    @contextlib.contextmanager
+    def claim(self, checksums: Mapping[str, str]) -> Iterator[None]:
+        """Holds the folder for this run, and records or checks the files that it reads."""
+        with contextlib.ExitStack() as held:
+            hosts.on_leader(lambda: self._take(checksums, held))
+            stored = self._read(CONFIG)["checksums"]
+            if changed := [name for name in stored if stored[name] != checksums.get(name)]:
+                raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
+            yield
 
-@contextlib.contextmanager
-def claim(folder: Path, config: ConfigDict, checksums: Mapping[str, str]) -> Iterator[None]:
-    """Holds the folder for this process, and records or checks whose it is."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise UserError(f"another process is running in {folder}") from None
-    with lock:
-        check_free(folder, config)
-        if not (folder / CONFIG).exists():
-            record = {"config": config.to_dict(), "checksums": checksums}
-            write_record(folder / CONFIG, FORMAT_VERSION, record)
-        stored = read_record(folder / CONFIG, FORMAT_VERSION)["checksums"]
-        if changed := [name for name in stored if stored[name] != checksums.get(name)]:
-            raise UserError(
-                f"{folder} holds a run on different files ({', '.join(changed)} changed); "
-                "choose another --workdir"
-            )
-        yield
+    def results(self) -> dict[str, Any] | None:
+        """Those of a run that has finished."""
+        return self._read(RESULTS) if (self.path / RESULTS).exists() else None
 
+    def write(self, name: str, record: Mapping[str, Any]) -> None:
+        hosts.on_leader(lambda: write_record(self.path / name, FORMAT_VERSION, record))
 
-def _with_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored config, with the keys that were added since at their defaults."""
-    return flatten(default_config().to_dict()) | flatten(config)
+    def finish(self, results: Mapping[str, Any], earlier_seconds: float) -> dict[str, Any]:
+        """Stores a task's results with what it takes to repeat them, and returns it all.
 
+        `earlier_seconds` were spent on training before this process resumed it.
+        """
+        versions = {"lengthxfer": lengthxfer.__version__, "python": platform.python_version()}
+        provenance = {
+            "config": self._config.to_dict(),
+            "checksums": self._read(CONFIG)["checksums"],
+            "versions": versions | {name: importlib.metadata.version(name) for name in _PACKAGES},
+            "devices": [device.device_kind for device in self.devices.members],
+            "wall_seconds": earlier_seconds + time.monotonic() - self._started,
+        }
+        self.write(RESULTS, {**results, **provenance})
+        return self._read(RESULTS)
 
-def _changes(config: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = _with_defaults({})
-    return {key: value for key, value in flatten(config).items() if value != defaults.get(key)}
+    def _take(self, checksums: Mapping[str, str], held: contextlib.ExitStack) -> None:
+        if not is_remote(self.path):  # A bucket has no locks, and no folders to make.
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                held.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
+            except filelock.Timeout:
+                raise UserError(f"another process is running in {self.path}") from None
+        self._check_config()  # Again: another run may have come since.
+        if not (self.path / CONFIG).exists():
+            record = {"config": self._config.to_dict(), "checksums": checksums}
+            write_record(self.path / CONFIG, FORMAT_VERSION, record)
+
+    def _check_config(self) -> None:
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise UserError(f"--workdir {self.path} is a file, not a folder")
+        if not (self.path / CONFIG).exists():
+            if found := _OURS.intersection(path.name for path in self.path.iterdir()):
+                raise self._taken(f"{min(found)} but no {CONFIG}")
+            return
+        stored, wanted = self._read(CONFIG)["config"], flatten(self._config.to_dict())
+        if stored["task"] != wanted["task"]:
+            raise self._taken(f"a run with a different config, of the {stored['task']} task")
+        # Keys that were added after a run was stored had their defaults in it.
+        if differences := [
+            f"{key} is {value!r} there and {wanted.get(key)!r} here"
+            for key, value in (flat_defaults(stored["task"]) | flatten(stored)).items()
+            if value != wanted.get(key)
+        ]:
+            raise self._taken(f"a run with a different config ({'; '.join(differences)})")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        return read_record(self.path / name, FORMAT_VERSION)
+
+    def _taken(self, by: str) -> UserError:
+        return UserError(f"{self.path} holds {by}; choose another --workdir")

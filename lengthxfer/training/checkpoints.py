@@ -3,15 +3,15 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
 from lengthxfer.errors import UserError
-from lengthxfer.storage import check_version
+from lengthxfer.storage import check_version, is_remote
 
 FORMAT_VERSION = 1
 
@@ -22,10 +22,11 @@ class Progress:
 
     step: int = 0  # Over all stages.
     stage_step: int = 0
-    best_score: float | None = None  # In this stage.
-    best_step: int = 0  # The `stage_step` of that score.
+    best_metrics: dict[str, float] = dataclasses.field(default_factory=dict)  # In this stage.
+    best_step: int = 0  # The `stage_step` of those metrics.
     seconds: float = 0.0
     finished_stages: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    checksums: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def stage(self) -> int:
@@ -35,8 +36,8 @@ class Progress:
 class Checkpoints:
     """Keeps the newest checkpoint. An older one goes only once the new one is whole."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
+    def __init__(self, folder: epath.Path) -> None:
+        self._folder = folder if is_remote(folder) else folder.resolve()
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
@@ -44,9 +45,8 @@ class Checkpoints:
 
     def save(self, progress: Progress, arrays: Any) -> None:
         record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
-        # As NumPy arrays they name no device, and restore on any.
         items = ocp.args.Composite(
-            progress=ocp.args.JsonSave(record), arrays=ocp.args.StandardSave(jax.device_get(arrays))
+            progress=ocp.args.JsonSave(record), arrays=ocp.args.StandardSave(arrays)
         )
         self._manager.save(progress.step, args=items, force=True)
 
@@ -59,6 +59,7 @@ class Checkpoints:
             return Progress(**record)
 
     def latest_arrays(self, like: Any) -> Any:
+        """As NumPy arrays, whatever devices and processes saved them."""
         template = jax.tree.map(lambda array: np.empty(array.shape, array.dtype), like)
         with self._reading():
             return self._restore(arrays=ocp.args.StandardRestore(template))["arrays"]

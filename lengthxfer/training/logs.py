@@ -1,54 +1,107 @@
 """What a run shows while it trains: a progress bar, JSON Lines and TensorBoard events."""
 
+import contextlib
 import json
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import tensorboardX
 import tqdm
+from etils import epath
 
-from lengthxfer.storage import atomic_file
+from lengthxfer.storage import atomic_file, is_remote
+from lengthxfer.training import hosts
+
+METRICS = "metrics.jsonl"
 
 
 class TrainingLog:
-    def __init__(self, folder: Path, title: str, step: int, most_steps: int) -> None:
-        """Continues after `step`, forgetting what an interrupted run logged beyond it."""
-        path = folder / "metrics.jsonl"
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        with atomic_file(path) as file:
-            file.writelines(line + b"\n" for line in lines if json.loads(line)["step"] <= step)
-        self._lines = path.open("a", encoding="utf-8", buffering=1)
-        self._events = tensorboardX.SummaryWriter(str(folder), purge_step=step + 1)
+    """Silent on every process but the leader."""
+
+    def __init__(self, folder: epath.Path, title: str, step: int, most_steps: int) -> None:
         self._title = title
-        on_terminal = sys.stderr.isatty()
+        self._files = _LogFiles(folder, step) if hosts.is_leader() else None
         self._bar = tqdm.tqdm(
             desc=title,
             initial=step,
             total=most_steps,
             leave=False,
-            mininterval=0.2 if on_terminal else 30,  # A log file gets few redraws.
+            disable=not self._files,
+            mininterval=0.2 if sys.stderr.isatty() else 30,  # A log file gets few redraws.
             maxinterval=60,
             bar_format="{desc} {bar} {n}/{total} steps, at most {remaining} left{postfix}",
+        )
+
+    def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
+        if not self._files:
+            return
+        self._files.write(step, stage, metrics)
+        rate = metrics.get("tokens_per_second")
+        status = f"loss {metrics['loss']:.3f}" + (f", {rate:.0f} tokens/s" if rate else "")
+        self._bar.set_description_str(f"{self._title}, {stage}", refresh=False)
+        self._bar.set_postfix_str(status, refresh=False)
+        self._bar.update(step - self._bar.n)
+
+    def end_stage(
+        self, stage: Mapping[str, Any], metrics: Mapping[str, float], most_steps: int
+    ) -> None:
+        if self._files and metrics:
+            self._bar.total -= most_steps - stage["steps"]
+            name, value = next(iter(metrics.items()))
+            self._bar.write(
+                f"{self._title}, {stage['name']}: {name.replace('_', ' ')} {value:.3f} "
+                f"at step {stage['best_step']} of {stage['steps']}",
+                file=sys.stderr,
+            )
+
+    def flush(self) -> None:
+        if self._files:
+            self._files.flush()
+
+    def close(self) -> None:
+        self._bar.close()
+        if self._files:
+            self._files.close()
+
+
+class _LogFiles:
+    """Continues after `step`, forgetting what an interrupted run logged beyond it.
+
+    A bucket can't be appended to, so its logs grow locally and are uploaded at each flush.
+    """
+
+    def __init__(self, folder: epath.Path, step: int) -> None:
+        self._stack = contextlib.ExitStack()
+        self._bucket = folder if is_remote(folder) else None
+        self._folder = Path(
+            self._stack.enter_context(tempfile.TemporaryDirectory()) if self._bucket else folder
+        )
+        self._stack.callback(self._upload)
+        old = folder / METRICS
+        lines = old.read_bytes().split(b"\n")[:-1] if old.exists() else []
+        with atomic_file(self._folder / METRICS) as file:
+            file.writelines(line + b"\n" for line in lines if json.loads(line)["step"] <= step)
+        self._lines = self._stack.enter_context((self._folder / METRICS).open("a", buffering=1))
+        self._events = self._stack.enter_context(
+            tensorboardX.SummaryWriter(str(self._folder), purge_step=step + 1)
         )
 
     def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
         self._lines.write(json.dumps({"step": step, "stage": stage, **metrics}) + "\n")
         for name, value in metrics.items():
             self._events.add_scalar(f"{stage}/{name}", value, step)
-        self._bar.set_description_str(f"{self._title}, {stage}", refresh=False)
-        if "loss" in metrics:
-            self._bar.set_postfix_str(f"loss {metrics['loss']:.3f}", refresh=False)
-        self._bar.update(step - self._bar.n)
-
-    def end_stage(self, summary: str, steps_saved: int) -> None:
-        self._bar.total -= steps_saved
-        self._bar.write(f"{self._title}, {summary}", file=sys.stderr)
 
     def flush(self) -> None:
         self._events.flush()
+        self._upload()
 
     def close(self) -> None:
-        self._bar.close()
-        self._events.close()
-        self._lines.close()
+        self._stack.close()
+
+    def _upload(self) -> None:
+        if self._bucket:
+            for path in self._folder.iterdir():
+                (self._bucket / path.name).write_bytes(path.read_bytes())

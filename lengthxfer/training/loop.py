@@ -3,54 +3,26 @@
 import contextlib
 import dataclasses
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
+from etils import epath
 
 from lengthxfer.data.batching import Batch
-from lengthxfer.errors import UserError
+from lengthxfer.errors import Terminated, UserError
 from lengthxfer.objectives.stages import Stage
-from lengthxfer.training import row_updates
+from lengthxfer.training import hosts
 from lengthxfer.training.checkpoints import Checkpoints, Progress
-from lengthxfer.training.devices import Devices
 from lengthxfer.training.logs import TrainingLog
-from lengthxfer.training.step import Params, TrainState, initial_state, make_step
+from lengthxfer.training.step import Params, TrainState
+from lengthxfer.training.trainer import Trainer
 
-
-class Trainer:
-    """A method's compiled steps, one per stage, shared by all the runs that use it."""
-
-    def __init__(
-        self,
-        model: nn.Module,
-        stages: Sequence[Stage],
-        optimizer: optax.GradientTransformation,
-        devices: Devices,
-        *,
-        fast_path: bool,
-    ) -> None:
-        self.stages, self.devices, self.fast_path = stages, devices, fast_path
-        self._optimizer = optimizer
-        self.steps = []
-        for stage in stages:
-            step = make_step(model, stage, optimizer)
-            if fast_path and stage.moves("embedding"):
-                step = row_updates.on_batch_rows(step)
-            self.steps.append(devices.compile(step, donate=True))
-
-    def start_stage(self, index: int, params: Params, key: jax.Array) -> TrainState:
-        """Each stage has a fresh optimiser and its own random stream."""
-        key = jax.random.fold_in(key, index)
-        state: TrainState = self.devices.replicate(
-            initial_state(params, self.stages[index], self._optimizer, key)
-        )
-        return state
+SCORE = "validation_accuracy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,21 +31,26 @@ class Run:
 
     Attributes:
         batch: The batch of a stage and a step within it. It must depend on nothing else.
-        validate: The validation accuracy of some parameters under the named head.
+        validate: Held-out metrics of some parameters, under the named head.
         most_steps: For each stage.
-        patience: Epochs without a better score after which a stage ends.
+        patience: Validations without a better `SCORE` after which a stage ends and hands
+            on its best parameters. None trains to the end and hands on the last.
+        checksums: Of files that a checkpoint must never be continued without.
+        count_tokens: The tokens in the batch of a step, if the log is to give a rate.
     """
 
     title: str
-    folder: Path
+    folder: epath.Path
     params: Params
     key: jax.Array
     batch: Callable[[int, int], Batch]
-    validate: Callable[[Params, str], float]
-    steps_per_epoch: int
+    validate: Callable[[Params, str], dict[str, float]]
+    validate_every: int
     most_steps: Sequence[int]
-    patience: int
+    patience: int | None
     checkpoint_seconds: float
+    checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    count_tokens: Callable[[int], int] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,54 +58,59 @@ class Trained:
     params: Params
     progress: Progress
     resumed_from_step: int
+    earlier_seconds: float  # Spent before that step.
 
 
 def train(trainer: Trainer, run: Run) -> Trained:
-    """Trains, or continues from the run's checkpoint, and returns the last stage's best."""
+    """Trains, or continues from the run's checkpoint, and returns what the last stage hands on."""
     with contextlib.closing(Checkpoints(run.folder / "checkpoints")) as checkpoints:
         loop = _Loop(trainer, run, checkpoints)
-        resumed_from_step = loop.progress.step
-        with contextlib.closing(loop.log):
+        resumed_from_step, earlier_seconds = loop.progress.step, loop.progress.seconds
+        with contextlib.closing(loop.log), _noting_sigterm() as terminated:
             while loop.progress.stage < len(trainer.stages):
-                loop.train_stage()
-    return Trained(loop.best, loop.progress, resumed_from_step)
+                loop.train_stage(terminated)
+    return Trained(loop.best, loop.progress, resumed_from_step, earlier_seconds)
 
 
 class _Loop:
     def __init__(self, trainer: Trainer, run: Run, checkpoints: Checkpoints) -> None:
         self.trainer, self.run, self.checkpoints = trainer, run, checkpoints
         saved = checkpoints.latest_progress()
-        self.progress = saved or Progress()
-        self.best: Params = run.params
+        self.progress = saved or Progress(checksums=dict(run.checksums))
+        if self.progress.checksums != run.checksums:
+            names = ", ".join(self.progress.checksums)
+            raise UserError(f"the checkpoint in {run.folder} was trained with another {names}")
+        self.best: Params = trainer.devices.replicate(run.params)
         self.state = self._new_state()
         if saved:
             arrays = trainer.devices.replicate(checkpoints.latest_arrays(like=self._arrays()))
-            self.best, self.state = arrays["best"], arrays.get("state")
-            if self.state and not trainer.fast_path:  # The checkpoint may be the fast path's.
-                self.state = row_updates.catch_up(self.state)
+            self.best, self.state = arrays["best"], self.state and trainer.adopt(arrays["state"])
         done = self.progress.step - self.progress.stage_step
         most_steps = done + sum(run.most_steps[self.progress.stage :])
         self.log = TrainingLog(run.folder, run.title, self.progress.step, most_steps)
-        self._saved_step = self.progress.step
-        self._saved_at = time.monotonic()
+        self._saved_step, self._saved_at = self.progress.step, time.monotonic()
+        self._started_at = self._saved_at - self.progress.seconds
 
-    def train_stage(self) -> None:
-        progress, index = self.progress, self.progress.stage
+    def train_stage(self, terminated: threading.Event) -> None:
+        progress, run, index = self.progress, self.run, self.progress.stage
         stage, step = self.trainer.stages[index], self.trainer.steps[index]
-        batch = self.run.batch(index, progress.stage_step)
+        batch = run.batch(index, progress.stage_step)
         while not self._stage_is_over():
-            if time.monotonic() - self._saved_at >= self.run.checkpoint_seconds:
-                self._save()
+            self._save_if_due(terminated.is_set())
+            started = time.monotonic()
             self.state, losses = step(self.state, batch)
             progress.step += 1
             progress.stage_step += 1
-            batch = self.run.batch(index, progress.stage_step)  # While the device works.
-            metrics = {name: float(loss) for name, loss in losses.items()}
+            batch = run.batch(index, progress.stage_step)  # While the device works.
+            metrics = {name: float(loss) for name, loss in jax.device_get(losses).items()}
             if not math.isfinite(metrics["loss"]):
                 raise self._diverged(f"the loss is {metrics['loss']}")
-            at_limit = progress.stage_step == self.run.most_steps[index]
-            if progress.stage_step % self.run.steps_per_epoch == 0 or at_limit:
-                metrics["validation_accuracy"] = self._validate(stage)
+            if run.count_tokens:
+                seconds = time.monotonic() - started
+                metrics["tokens_per_second"] = run.count_tokens(progress.stage_step - 1) / seconds
+            at_limit = progress.stage_step == run.most_steps[index]
+            if progress.stage_step % run.validate_every == 0 or at_limit:
+                metrics |= self._validate(stage)
             self.log.write(progress.step, stage.name, metrics)
         self._end_stage(stage)
 
@@ -136,34 +118,26 @@ class _Loop:
         progress, run = self.progress, self.run
         if progress.stage_step == run.most_steps[progress.stage]:
             return True
-        epochs_since_best = (progress.stage_step - progress.best_step) // run.steps_per_epoch
-        return epochs_since_best >= run.patience
+        since_best = (progress.stage_step - progress.best_step) // run.validate_every
+        return run.patience is not None and since_best >= run.patience
 
-    def _validate(self, stage: Stage) -> float:
+    def _validate(self, stage: Stage) -> dict[str, float]:
         assert self.state is not None
-        score = self.run.validate(self.state.params, stage.judged_by)
-        if self.progress.best_score is None or score > self.progress.best_score:
-            self.progress.best_score, self.progress.best_step = score, self.progress.stage_step
+        progress, metrics = self.progress, self.run.validate(self.state.params, stage.judged_by)
+        if not _is_finite((self.state.params, metrics)):
+            raise self._diverged("the weights or held-out scores are not finite")
+        best = progress.best_metrics
+        if self.run.patience is None or not best or metrics[SCORE] > best[SCORE]:
+            progress.best_metrics, progress.best_step = metrics, progress.stage_step
             self.best = self.trainer.devices.replicate(self.state.params)
-        return score
+        return metrics
 
     def _end_stage(self, stage: Stage) -> None:
         progress = self.progress
-        if progress.stage_step:
-            self.log.end_stage(
-                f"{stage.name}: validation accuracy {progress.best_score:.3f} "
-                f"at step {progress.best_step} of {progress.stage_step}",
-                steps_saved=self.run.most_steps[progress.stage] - progress.stage_step,
-            )
-        progress.finished_stages.append(
-            {
-                "name": stage.name,
-                "steps": progress.stage_step,
-                "best_step": progress.best_step,
-                "validation_accuracy": progress.best_score,
-            }
-        )
-        progress.stage_step, progress.best_step, progress.best_score = 0, 0, None
+        record = {"name": stage.name, "steps": progress.stage_step, "best_step": progress.best_step}
+        self.log.end_stage(record, progress.best_metrics, self.run.most_steps[progress.stage])
+        progress.finished_stages.append(record | progress.best_metrics)
+        progress.stage_step, progress.best_step, progress.best_metrics = 0, 0, {}
         self.state = self._new_state()
         if self.state is None:
             self._save()
@@ -177,6 +151,14 @@ class _Loop:
     def _arrays(self) -> dict[str, Any]:
         return {"best": self.best} | ({"state": self.state} if self.state else {})
 
+    def _save_if_due(self, terminated: bool) -> None:
+        is_due = time.monotonic() - self._saved_at >= self.run.checkpoint_seconds
+        is_due, terminated = hosts.anywhere(is_due, terminated)  # All must save the same step.
+        if is_due or terminated:
+            self._save()
+        if terminated:
+            raise Terminated(f"Got SIGTERM, and stopped after step {self.progress.step}.")
+
     def _save(self) -> None:
         if self.progress.step == self._saved_step:
             return
@@ -184,7 +166,7 @@ class _Loop:
         if not _is_finite(self._arrays()):
             raise self._diverged("the weights are not finite")
         self.log.flush()
-        self.progress.seconds += time.monotonic() - self._saved_at
+        self.progress.seconds = time.monotonic() - self._started_at
         self.checkpoints.save(self.progress, self._arrays())
         self._saved_step, self._saved_at = self.progress.step, time.monotonic()
 
@@ -199,3 +181,15 @@ class _Loop:
 @jax.jit
 def _is_finite(arrays: Any) -> jax.Array:
     return jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(arrays)]).all()
+
+
+@contextlib.contextmanager
+def _noting_sigterm() -> Iterator[threading.Event]:
+    received = threading.Event()
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, lambda *_: received.set())
+            stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
+        yield received
+    if hosts.anywhere(received.is_set())[0]:  # It came during the very last step.
+        raise Terminated("Got SIGTERM, and stopped after saving.")

@@ -16,14 +16,14 @@ from lengthxfer.training.step import Losses, Step, TrainState
 
 
 def on_batch_rows(step: Step) -> Step:
-    """Runs `step` on a state whose table is cut down to the batch's rows. One device only."""
+    """Runs `step` on a state whose table is cut down to the batch's rows. One shard only."""
 
     def row_step(state: TrainState, batch: Batch) -> tuple[TrainState, Losses]:
-        rows = batch.documents.token_ids
+        rows = batch.inputs.token_ids[0]
         small = _map_tables(lambda table: table[rows], state)
         small = catch_up(small.replace(idle_steps=state.idle_steps[rows]))
-        renumbered = batch.documents.replace(token_ids=jnp.arange(len(rows)))
-        small, losses = step(small, batch.replace(documents=renumbered))
+        renumbered = batch.inputs.replace(token_ids=jnp.arange(len(rows))[None])
+        small, losses = step(small, batch.replace(inputs=renumbered))
         # Spare entries of `rows` all write the padding row, which no gradient reaches.
         new = _map_tables(lambda updated, table: table.at[rows].set(updated), small, state)
         return new.replace(idle_steps=(state.idle_steps + 1).at[rows].set(0)), losses

@@ -3,7 +3,8 @@ import numpy as np
 from hypothesis import given, strategies
 
 from lengthxfer.data.batching import Batcher
-from lengthxfer.data.sampling import Sampler, token_counts
+from lengthxfer.data.documents import token_counts
+from lengthxfer.data.sampling import Sampler
 from lengthxfer.data.segmentation import segment_spans
 from tests import toys
 

@@ -18,7 +18,9 @@ from lengthxfer.data.vocabulary import encode_texts
 from lengthxfer.errors import UserError
 from tests import toys
 
-GLOVE = "the 1 2 3\n.\xa0.\xa0. 4 5 6\n\x85 7 8 9\nat x@y.z 0 0 0\nat -1 2e-1 3\n좋다 4 4 4\n2 5 5 5\n"
+GLOVE = (
+    "the 1 2 3\n.\xa0.\xa0. 4 5 6\n\x85 7 8 9\nat x@y.z 0 0 0\nat -1 2e-1 3\n좋다 4 4 4\n2 5 5 5\n"
+)
 WANTED = {"the": [1, 2, 3], "at": [-1, 0.2, 3], "좋다": [4, 4, 4], "2": [5, 5, 5], "The": [1, 2, 3]}
 
 

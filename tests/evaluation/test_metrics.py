@@ -18,16 +18,19 @@ def test_auc_tells_apart_probabilities_that_round_to_one():
 
 
 def test_ratings_get_the_rmse_of_the_likeliest_class():
-    scores = metrics.score(np.eye(5)[[0, 4, 2, 2]], np.array([0, 0, 2, 2]))
+    scores = metrics.score(np.eye(5)[[0, 4, 2, 2]], np.array([0, 0, 2, 2]), ratings=True)
     assert scores == {"accuracy": 0.75, "rmse": 2.0}
 
 
 def test_the_best_constant_may_differ_by_metric():
-    constant = metrics.best_constant(np.array([0, 0, 3, 4]), 5)
+    constant = metrics.best_constant(np.array([0, 0, 3, 4]), 5, ratings=True)
     assert constant == pytest.approx({"accuracy": 0.5, "rmse": np.sqrt(13 / 4)})
 
 
 def test_published_baggedcnn_on_korean_ratings_is_a_constant_answer(real_data):
     data = load_transfer_data("mov_ko", "", "short_to_long", "fine", "test")
     published = published_scores("bagged_cnn", "mov_ko", "short_to_long", "fine")
-    assert metrics.best_constant(data.scored.labels, 5) == pytest.approx(published, abs=5e-4)
+    always_four = np.tile(np.eye(5)[3], (400, 1))
+    assert metrics.score(always_four, data.scored.labels, ratings=True) == pytest.approx(
+        published, abs=5e-4
+    )

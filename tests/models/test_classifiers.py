@@ -14,8 +14,9 @@ from tests import reference, toys
 
 
 @functools.cache
-def classifier(name, joint_training=True):
-    model = toys.method({"model.name": name, "model.joint_training": joint_training}).model
+def classifier(name, joint_training=True, direction="long_to_short"):
+    overrides = {"model.joint_training": joint_training, "data.direction": direction}
+    model = toys.method({"model.name": name} | overrides).model
     params = toys.random_params(model)
     return params, jax.jit(functools.partial(model.apply, {"params": params}))
 
@@ -49,6 +50,15 @@ def test_without_joint_training_the_answer_is_the_mean_of_two_heads():
     assert "joint_head" not in params
     answer = apply(models.batch_documents([document])).probabilities[0]
     np.testing.assert_allclose(answer, (heads["lone"] + heads["bag"]) / 2, atol=1e-6)
+
+
+def test_after_short_texts_the_answer_averages_the_segments_logits():
+    params, apply = classifier("letranets", direction="short_to_long")
+    document = [[1, 2, 3], [4, 5]]
+    logits = [np.log(heads["joint"]) for heads in reference.letranets(params, document)[1]]
+    answer = apply(toys.first_shard(toys.roomy_batcher("packed").documents([document])))
+    wanted = reference.softmax(np.mean(logits, axis=0))
+    np.testing.assert_allclose(answer.probabilities[0], wanted, atol=1e-6)
 
 
 @pytest.mark.parametrize("layout", toys.LAYOUTS)

@@ -17,7 +17,7 @@ def setting(direction):
     batch = toys.first_shard(toys.roomy_batcher("packed").batch(examples))
 
     def losses(params):
-        outputs = method.model.apply({"params": params}, batch.documents)
+        outputs = method.model.apply({"params": params}, batch.inputs)
         means = {name: term(outputs, batch) for name, term in method.stages[-1].terms.items()}
         return {name: mean.total / mean.rows for name, mean in means.items()}
 

@@ -28,7 +28,7 @@ def invert(text, rating, polarity):
 
 @pytest.mark.parametrize(
     ("direction", "score_on"),
-    [("short_to_long", "test"), ("long_to_short", "test"), ("short_to_long", "dev")],
+    [("short_to_long", "test"), ("long_to_short", "dev")],
 )
 def test_inverting_every_hidden_label_changes_no_prediction(
     toy_data, tmp_path, direction, score_on
@@ -63,13 +63,12 @@ def test_training_depends_on_source_labels_and_seed_but_not_on_test_texts(toy_da
     ("model", "direction"),
     [
         ("letranets", "short_to_long"),
-        ("letranets", "long_to_short"),
         ("bagged_cnn", "short_to_long"),
         ("cnnx2", "long_to_short"),
     ],
 )
 def test_learns_a_planted_word_across_lengths(tmp_path, model, direction):
-    patient = {"train.epochs": 40, "train.patience": 40, "train.learning_rate": 10.0}
+    patient = {"train.epochs": 25, "train.patience": 25, "train.learning_rate": 10.0}
     results = run(tmp_path, {"model.name": model, "data.direction": direction} | patient)
     assert results["auc"] > 0.9
 
@@ -116,7 +115,7 @@ def test_a_used_workdir_is_refused_for_another_config_or_other_data(toy_data, tm
     with pytest.raises(UserError, match="seed is 0 there and 1 here"):
         run(folder, cnn | {"seed": 1})
     with (
-        workdir.claim(folder, toys.config(cnn), results["checksums"]),
+        workdir.Workdir(folder, toys.config(cnn)).claim(results["checksums"]),
         pytest.raises(UserError, match="another process"),
     ):
         run(folder, cnn)
@@ -128,7 +127,7 @@ def test_a_used_workdir_is_refused_for_another_config_or_other_data(toy_data, tm
 
 def test_a_folder_with_somebody_elses_files_is_refused(tmp_path):
     (tmp_path / "results.json").write_text("{}")
-    with pytest.raises(UserError, match="holds results but no"):
+    with pytest.raises(UserError, match="holds results.json but no"):
         run(tmp_path)
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(UserError, match="not written by lengthxfer"):

@@ -11,7 +11,8 @@ from lengthxfer.errors import UserError
 from lengthxfer.training import optimizers
 from lengthxfer.training.checkpoints import Checkpoints
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Run, Trainer, train
+from lengthxfer.training.loop import SCORE, Run, train
+from lengthxfer.training.trainer import Trainer
 from tests import toys
 
 METHOD = toys.method({"data.direction": "long_to_short", "model.joint_training": False})
@@ -34,8 +35,8 @@ def make_run(folder, fast_path=True, **changes):
         params=toys.random_params(METHOD.model),
         key=jax.random.key(0),
         batch=lambda stage, step: batcher.batch(SAMPLER.examples(step)),
-        validate=lambda params, head: float(np.sin(1e3 * params["lone_head"]["bias"][0])),
-        steps_per_epoch=3,
+        validate=lambda params, head: {SCORE: float(np.sin(1e3 * params["lone_head"]["bias"][0]))},
+        validate_every=3,
         most_steps=[4, 6, 9],
         patience=1,
         checkpoint_seconds=1000,
@@ -58,7 +59,7 @@ def test_stages_stop_on_patience_and_hand_on_their_best(tmp_path):
 
     def validate(params, head):
         seen.append((head, jax.tree.map(np.array, params)))
-        return next(scores)
+        return {SCORE: next(scores)}
 
     run = make_run(tmp_path, validate=validate, most_steps=[30, 2, 4], patience=2)
     trained = train(trainer(), run)
@@ -82,7 +83,7 @@ def test_resuming_is_exact(tmp_path, stage, step):
 
 
 def test_a_checkpoint_of_the_fast_path_continues_on_the_plain_one(tmp_path):
-    steps = {"most_steps": [9, 0, 0], "steps_per_epoch": 9}
+    steps = {"most_steps": [9, 0, 0], "validate_every": 9}
     whole = train(trainer(), make_run(tmp_path / "whole", **steps))
     interrupt(make_run(tmp_path, **steps), 0, 5)
     resumed = train(trainer(fast_path=False), make_run(tmp_path, fast_path=False, **steps))

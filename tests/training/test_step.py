@@ -7,12 +7,12 @@ import pytest
 from lengthxfer.data.batching import Batcher, Examples
 from lengthxfer.training import optimizers, row_updates
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Trainer
+from lengthxfer.training.trainer import Trainer
 from tests import toys
 
 
 @functools.cache
-def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit"):
+def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit", accumulation=1):
     """The first and last state of six steps with dropout, and their losses."""
     method = toys.method({"data.direction": direction})
     random, short = np.random.default_rng(0), direction == "short_to_long"
@@ -22,13 +22,13 @@ def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit"
         documents = toys.random_documents(random, count, tokens)
         labels = random.integers(toys.CLASSES, size=sum(map(len, documents)) if short else count)
         all_examples.append(Examples(documents, labels, labels_on_segments=short))
-    batcher = Batcher(toys.LAYOUTS["packed" if fast_path else "bucketed"], devices)
+    batcher = Batcher(toys.LAYOUTS["packed" if fast_path else "bucketed"], devices * accumulation)
     batcher = batcher.sized_for([examples.documents for examples in all_examples], 2)
     trainer = Trainer(
         method.model,
         method.stages,
         optimizers.adadelta(1.0, max_norm=1.0),
-        Devices(tuple(jax.devices()[:devices]), parallel),
+        Devices(tuple(jax.devices()[:devices]), parallel, accumulation),
         fast_path=fast_path,
     )
     params = toys.random_params(method.model)
@@ -63,6 +63,11 @@ def test_four_devices_equal_one(direction, parallel):
     several = take_steps(direction, devices=4, parallel=parallel)
     assert len(several[1].step.sharding.device_set) == 4
     assert_same_training(several, take_steps(direction, stage=3))
+
+
+def test_accumulating_gradients_equals_one_large_batch():
+    accumulated = take_steps("long_to_short", devices=2, accumulation=2)
+    assert_same_training(accumulated, take_steps("long_to_short", stage=3))
 
 
 @pytest.mark.parametrize(

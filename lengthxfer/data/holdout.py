@@ -1,0 +1,90 @@
+"""The second paper's splits: a tenth of the training texts stops training, then test is scored."""
+
+import dataclasses
+import logging
+
+import numpy as np
+
+from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.errors import UserError
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class HoldoutData:
+    training: LabelledTexts
+    validation: LabelledTexts
+    scored: LabelledTexts  # The test split, or the validation texts again for `dev`.
+    classes: list[str]
+    variant: str
+    checksums: dict[str, str]
+
+
+def load_holdout_data(
+    *,
+    name: str,
+    variant: str,
+    score_on: str,
+    min_words: int | None,
+    train_texts: int | None,
+    test_texts: int | None,
+) -> HoldoutData:
+    """The splits and samples are the same for every seed."""
+    from lengthxfer.data.text_set_builder import LabelledTextSet  # TFDS is slow to import.
+
+    text_set = TEXT_SETS[name]
+    variant = text_set.choose(variant)
+    builder = LabelledTextSet(text_set.variants[variant])
+    fewest_words = max(1, text_set.min_words if min_words is None else min_words)
+    rows = {split: builder.rows(split) for split in text_set.variants[variant].splits}
+    classes = sorted({label for each in rows.values() for _, label in each})
+    if text_set.ratings:
+        if unknown := set(classes).difference("12345"):
+            raise UserError(f"{name} has ratings other than 1 to 5, such as {min(unknown)!r}")
+        classes = list("12345")
+
+    def long_enough(split: str) -> LabelledTexts:
+        kept = [row for row in rows[split] if len(row[0].split(None, fewest_words)) >= fewest_words]
+        _log.info(
+            "%s: %d of %d texts have %d or more words",
+            split,
+            len(kept),
+            len(rows[split]),
+            fewest_words,
+        )
+        labels = np.array([classes.index(label) for _, label in kept], np.int32)
+        return LabelledTexts([text for text, _ in kept], labels)
+
+    training = long_enough("train")
+    training, test = (training, long_enough("test")) if "test" in rows else _split(training, 0.2)
+    in_test = set(test.texts)
+    training = training.take([i for i, text in enumerate(training.texts) if text not in in_test])
+    training, validation = _split(_sample(training, train_texts), 0.1)
+    scored = _sample(test, test_texts) if score_on == "test" else validation
+    if not (len(set(training.labels)) > 1 and validation.texts and scored.texts):
+        raise UserError(
+            f"too few texts are left ({len(training.texts)} to train on, {len(scored.texts)} to "
+            "score); see data.min_words and data.train_texts"
+        )
+    return HoldoutData(training, validation, scored, classes, variant, builder.checksums)
+
+
+def _stratified_order(labels: np.ndarray) -> np.ndarray:
+    """A fixed shuffle in which every run of texts has about the class shares of all."""
+    random = np.random.default_rng(0)
+    ranks = np.zeros(len(labels))
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        ranks[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return np.argsort(ranks, kind="stable")
+
+
+def _split(data: LabelledTexts, share: float) -> tuple[LabelledTexts, LabelledTexts]:
+    held_out, rest = np.split(_stratified_order(data.labels), [round(share * len(data.texts))])
+    return data.take(np.sort(rest)), data.take(np.sort(held_out))
+
+
+def _sample(data: LabelledTexts, count: int | None) -> LabelledTexts:
+    return data.take(np.sort(_stratified_order(data.labels)[:count]))

@@ -1,0 +1,159 @@
+"""The classification sets of Marzban and Crick: where they are, and how their files read."""
+
+import csv
+import dataclasses
+import functools
+import json
+import re
+import tarfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from lengthxfer.data.raw_files import RawFile
+from lengthxfer.data.text_files import decoded_lines, reporting_damage
+from lengthxfer.errors import UserError
+
+Rows = Iterator[tuple[str, str]]  # Texts with the names of their classes.
+
+
+def _read_archive(members: str, decode: Callable[[bytes], str], path: Path, split: str) -> Rows:
+    """`members` matches the files of a split, and captures their class."""
+    pattern = re.compile(rf"(?:^|/){members.format(split=split)}$")
+    with reporting_damage(path), tarfile.open(path) as archive:
+        found = {
+            member.name: (decode(file.read()), match[1])
+            for member in archive
+            if (match := pattern.search(member.name)) and (file := archive.extractfile(member))
+        }
+    return (found[name] for name in sorted(found))  # However the archive was packed.
+
+
+def _imdb_review(content: bytes) -> str:
+    return content.decode().replace("<br />", "\n")
+
+
+def _subject_and_body(content: bytes) -> str:
+    """The other headers would give the newsgroup away through senders and hosts."""
+    headers, _, body = content.decode("latin-1").replace("\r\n", "\n").partition("\n\n")
+    subject = re.search(r"^Subject:(.*(?:\n[ \t].*)*)", headers, re.MULTILINE)
+    return f"{subject[1].strip() if subject else ''}\n\n{body}"
+
+
+def _read_table(text_column: str, label_column: str, path: Path, split: str) -> Rows:
+    """Reads CSV or JSON Lines. These sets have no splits of their own."""
+    csv.field_size_limit(2**31 - 1)
+    with path.open("rb") as file:
+        lines, is_json = decoded_lines(file, path), ".json" in path.suffixes
+        rows = (
+            map(json.loads, filter(str.strip, lines))
+            if is_json
+            else csv.DictReader(lines, strict=True)
+        )
+        done = 0
+        try:
+            for row in rows:
+                if not is_json and (None in row or None in row.values()):
+                    raise ValueError("it has more or fewer fields than the header")
+                # Amazon's files leave the field out of reviews without a text.
+                text = row.get(text_column, "") if is_json else row[text_column]
+                label = str(row[label_column]).strip().removesuffix(".0")
+                if not label:
+                    raise ValueError(f"its {label_column} is empty")
+                done += 1
+                yield text, label
+        except KeyError as error:
+            raise UserError(f"{path}, record {done + 1}: there is no field {error}") from error
+        except (ValueError, csv.Error, AttributeError) as error:
+            raise UserError(f"{path}, record {done + 1}: {error}") from error
+
+
+@dataclasses.dataclass(frozen=True)
+class Variant:
+    description: str
+    file: RawFile
+    read: Callable[[Path, str], Rows]
+    splits: tuple[str, ...] = ("train", "test")
+
+
+@dataclasses.dataclass(frozen=True)
+class TextSet:
+    variants: dict[str, Variant]
+    min_words: int = 0  # The paper's filter.
+    ratings: bool = False
+
+    def choose(self, name: str) -> str:
+        """The named variant, else the first whose file is at hand, else the first to download."""
+        files = {key: variant.file for key, variant in self.variants.items()}
+        at_hand = [key for key, file in files.items() if file.own_copy()]
+        return name or (at_hand or [key for key, file in files.items() if file.url])[0]
+
+
+_read_kindle = functools.partial(_read_table, "reviewText", "overall")
+_GOOGLE = "https://storage.googleapis.com"
+
+_IMDB = Variant(
+    "IMDb (Maas et al., 2011)",
+    RawFile(
+        "imdb/aclImdb_v1.tar.gz",
+        "https://ai.stanford.edu/~amaas/data/sentiment/aclImdb_v1.tar.gz",
+        "c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe",
+    ),
+    functools.partial(_read_archive, r"{split}/(pos|neg)/\d+_\d+\.txt", _imdb_review),
+)
+_NEWSGROUPS = Variant(
+    "20 Newsgroups by date, subject and body",
+    RawFile(
+        "newsgroups/20news-bydate.tar.gz",
+        "https://ndownloader.figshare.com/files/5975967",
+        "8f1b2514ca22a5ade8fbb9cfa5727df95fa587f4c87b786e15c759fa66d95610",
+    ),
+    functools.partial(_read_archive, r"20news-bydate-{split}/([^/]+)/\d+", _subject_and_body),
+)
+_FOUR_TAGS = Variant(
+    "Stack Overflow, TensorFlow's 4-tag set (the paper's has 20 tags)",
+    RawFile(
+        "stackoverflow/stack_overflow_16k.tar.gz",
+        f"{_GOOGLE}/download.tensorflow.org/data/stack_overflow_16k.tar.gz",
+    ),
+    functools.partial(_read_archive, r"{split}/([^/]+)/\d+\.txt", bytes.decode),
+)
+_TWENTY_TAGS = Variant(
+    "Stack Overflow, 20 tags",
+    RawFile(
+        "stackoverflow/stack-overflow-data.csv",
+        f"{_GOOGLE}/tensorflow-workshop-examples/stack-overflow-data.csv",
+    ),
+    functools.partial(_read_table, "post", "tags"),
+    splits=("train",),
+)
+_KINDLE = {
+    "2014_sample": Variant(
+        "Kindle reviews, a 0.5% sample of the 2014 5-core set",
+        RawFile("kindle/kindle_5core_2014_sample.csv.gz"),
+        _read_kindle,
+        splits=("train",),
+    ),
+    "2014_full": Variant(
+        "Kindle reviews, the whole 2014 5-core set",
+        RawFile(
+            "kindle/reviews_Kindle_Store_5.json.gz",
+            "https://snap.stanford.edu/data/amazon/productGraph/categoryFiles/"
+            "reviews_Kindle_Store_5.json.gz",
+        ),
+        _read_kindle,
+        splits=("train",),
+    ),
+    "2018_sample": Variant(
+        "Kindle reviews, 1,000 for each star from the 2018 set",
+        RawFile("kindle/kindle_2018_balanced_sample.csv.gz"),
+        _read_kindle,
+        splits=("train",),
+    ),
+}
+
+TEXT_SETS = {
+    "imdb": TextSet({"full": _IMDB}),
+    "newsgroups": TextSet({"bydate": _NEWSGROUPS}, min_words=128),
+    "stackoverflow": TextSet({"20_tags": _TWENTY_TAGS, "4_tags": _FOUR_TAGS}, min_words=128),
+    "kindle": TextSet(_KINDLE, ratings=True),
+}

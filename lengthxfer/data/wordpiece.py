@@ -1,0 +1,81 @@
+"""BERT's tokeniser: training a WordPiece vocabulary, and finding the special tokens."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
+
+from lengthxfer.errors import UserError
+
+_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+_TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
+
+
+def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
+    """Not deterministic: store the result, and never train it again for the same run."""
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    # Stripping accents would take Hangul apart.
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=size, special_tokens=_SPECIALS, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer
+
+
+def parse_tokenizer(content: bytes, name: object) -> Tokenizer:
+    try:
+        tokenizer = Tokenizer.from_buffer(content)
+    except Exception as error:  # tokenizers raises bare Exceptions.
+        raise UserError(f"{name} is not a tokeniser: {error}") from error
+    # Some models ship a tokeniser that cuts or pads every text to 128 tokens.
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def token_ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
+    """Each text's ids, uncut. A literal "[SEP]" in a text stays text."""
+    tokenizer.encode_special_tokens = True
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        some = list(texts[start : start + _TEXTS_AT_ONCE])
+        for encoding in tokenizer.encode_batch_fast(some, add_special_tokens=False):
+            yield np.array(encoding.ids, np.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class SpecialTokens:
+    cls: int
+    sep: int
+    mask: int
+    stops: np.ndarray  # Tokens that end a sentence.
+    ordinary: np.ndarray  # Every id that is not special.
+
+
+def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
+    def find(*spellings: str) -> list[int]:
+        ids = [index for index in map(tokenizer.token_to_id, spellings) if index is not None]
+        if not ids and spellings[0] in _SPECIALS:
+            raise UserError(f"the tokeniser has no {' or '.join(spellings)}, which BERT needs")
+        return ids
+
+    special = [i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special]
+    return SpecialTokens(
+        cls=find("[CLS]", "<s>")[0],
+        sep=find("[SEP]", "</s>")[0],
+        mask=find("[MASK]", "<mask>")[0],
+        stops=np.array(find(".", "!", "?", "\N{IDEOGRAPHIC FULL STOP}"), int),
+        ordinary=np.setdiff1d(np.arange(tokenizer.get_vocab_size()), special),
+    )

@@ -1,0 +1,162 @@
+"""BERT (Devlin et al., 2019), with optional conv-pool layers after its token lookup.
+
+Shapes: B texts, L tokens, K positions after pooling (L without), H hidden size,
+N attention heads of size Q.
+"""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from einops import rearrange
+
+from lengthxfer.data.sequences import Sequences
+from lengthxfer.models.conv_pool import ConvPool
+from lengthxfer.models.layers import RowDropout
+
+INITIALIZER = nn.initializers.truncated_normal(0.02)
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    """The defaults are the small BERT of Marzban and Crick.
+
+    Attributes:
+        dtype: Of the computation. Weights, normalisation and softmax stay in float32.
+        remat: Compute each layer again in the backward pass, to save memory.
+    """
+
+    vocabulary_size: int
+    hidden_size: int = 200
+    layers: int = 6
+    heads: int = 10
+    feed_forward_size: int = 800
+    max_positions: int = 512
+    token_types: int = 2
+    layer_norm_epsilon: float = 1e-12
+    conv_pool_layers: int = 0
+    conv_pool_width: int = 5
+    conv_pool_size: int = 2
+    dropout: float = 0.1
+    dtype: Any = "float32"
+    remat: bool = False
+
+    def conv_pool(self, **kwargs: Any) -> ConvPool:
+        sizes = self.conv_pool_layers, self.conv_pool_width, self.conv_pool_size
+        return ConvPool(*sizes, dtype=self.dtype, **kwargs)
+
+    @property
+    def max_length(self) -> int:
+        """The most tokens that fit the positions, [CLS] and [SEP] included."""
+        return 1 + self.conv_pool(parent=None).longest_input(self.max_positions - 1)
+
+    def dense(self, size: int, name: str) -> nn.Dense:
+        return nn.Dense(size, dtype=self.dtype, kernel_init=INITIALIZER, name=name)
+
+    def layer_norm(self, name: str) -> nn.LayerNorm:
+        return nn.LayerNorm(self.layer_norm_epsilon, self.dtype, use_fast_variance=False, name=name)
+
+
+class Bert(nn.Module):
+    """Maps `Sequences` to hidden states [B, K, H] and their mask [B, K]. [CLS] comes first."""
+
+    config: BertConfig
+
+    def setup(self) -> None:
+        c = self.config
+        self.tokens = nn.Embed(c.vocabulary_size, c.hidden_size, embedding_init=INITIALIZER)
+        self.positions = nn.Embed(c.max_positions, c.hidden_size, embedding_init=INITIALIZER)
+        self.types = nn.Embed(c.token_types, c.hidden_size, embedding_init=INITIALIZER)
+        self.conv_pool = c.conv_pool()
+        self.norm = c.layer_norm("norm")
+        self.dropout = RowDropout(c.dropout)
+        layer = nn.remat(_Layer, static_argnums=(4,)) if c.remat else _Layer
+        self.layer = [layer(c) for _ in range(c.layers)]
+
+    def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
+        if texts.ids.shape[1] > self.config.max_length:
+            raise ValueError(
+                f"{texts.ids.shape[1]} tokens exceed the {self.config.max_length} that fit"
+            )
+        vectors, mask, types = self.tokens(texts.ids), texts.mask.astype(bool), _type_ids(texts)
+        if self.config.conv_pool_layers:
+            vectors, mask, types = self._shorten(vectors, mask, types)
+        hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
+        hidden_BxKxH = self.dropout(hidden_BxKxH, texts.positions, train=train)
+        for layer in self.layer:
+            hidden_BxKxH = layer(hidden_BxKxH, mask, texts.positions, train)
+        return hidden_BxKxH, mask
+
+    def states_at(
+        self, places_BxM: jax.Array, texts: Sequences, hidden_BxKxH: jax.Array, mask_BxK: jax.Array
+    ) -> jax.Array:
+        """A state [B, M, H] for the tokens at some places after [CLS].
+
+        Under conv-pool, it is the state of the position centred on the token, plus the
+        token's own input embedding: Funnel's way (Dai et al., 2020), without a decoder.
+        """
+        rows_Bx1 = jnp.arange(len(places_BxM))[:, None]
+        if not self.config.conv_pool_layers:
+            return hidden_BxKxH[rows_Bx1, places_BxM]
+        first, stride = self.conv_pool.alignment()
+        nearest_BxM, offset_BxM = jnp.divmod(places_BxM - 1 - first, stride)
+        last_Bx1 = jnp.maximum(mask_BxK.sum(axis=1, keepdims=True) - 1, 0)
+        pooled_BxMxH = hidden_BxKxH[rows_Bx1, jnp.clip(1 + nearest_BxM, 1, last_Bx1)]
+        # The offset tells apart the tokens that share a position.
+        vectors = self.tokens(jnp.asarray(texts.ids)[rows_Bx1, places_BxM])
+        return pooled_BxMxH + self._embed(
+            vectors, offset_BxM, _type_ids(texts)[rows_Bx1, places_BxM]
+        )
+
+    def _shorten(
+        self, vectors_BxLxH: jax.Array, mask_BxL: jax.Array, types_BxL: jax.Array
+    ) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Pools everything but [CLS]. A position has the type of the token at its centre."""
+        pooled, mask = self.conv_pool(vectors_BxLxH[:, 1:], mask_BxL[:, 1:])
+        first, stride = self.conv_pool.alignment()
+        last_Bx1 = jnp.maximum(mask_BxL.sum(axis=1, keepdims=True) - 1, 0)
+        centres = jnp.minimum(1 + first + stride * jnp.arange(mask.shape[1]), last_Bx1)
+        return (
+            jnp.concatenate([vectors_BxLxH[:, :1], pooled], axis=1),
+            jnp.concatenate([mask_BxL[:, :1], mask], axis=1),
+            jnp.concatenate([types_BxL[:, :1], jnp.take_along_axis(types_BxL, centres, 1)], axis=1),
+        )
+
+    def _embed(self, vectors: jax.Array, positions: jax.Array, types: jax.Array) -> jax.Array:
+        types = jnp.minimum(types, self.config.token_types - 1)  # RoBERTa has only one.
+        return self.norm(vectors + self.positions(positions) + self.types(types))
+
+
+class _Layer(nn.Module):
+    config: BertConfig
+
+    @nn.compact
+    def __call__(
+        self, hidden_BxKxH: jax.Array, mask_BxK: jax.Array, rows_B: jax.Array, train: bool
+    ) -> jax.Array:
+        c = self.config
+
+        def dropout(values: jax.Array) -> jax.Array:
+            return RowDropout(c.dropout)(values, rows_B, train=train)
+
+        query, key, value = (
+            rearrange(c.dense(c.hidden_size, name)(hidden_BxKxH), "b k (n q) -> b n k q", n=c.heads)
+            for name in ("query", "key", "value")
+        )
+        scores = jnp.einsum("bniq,bnjq->bnij", query * query.shape[-1] ** -0.5, key)
+        scores = jnp.where(mask_BxK[:, None, None], scores.astype(jnp.float32), -1e9)
+        context = dropout(nn.softmax(scores).astype(c.dtype)) @ value
+        attended = c.dense(c.hidden_size, "attention_output")(
+            rearrange(context, "b n k q -> b k (n q)")
+        )
+        hidden_BxKxH = c.layer_norm("attention_norm")(hidden_BxKxH + dropout(attended))
+
+        expanded = nn.gelu(c.dense(c.feed_forward_size, "expand")(hidden_BxKxH), approximate=False)
+        contracted = c.dense(c.hidden_size, "contract")(expanded)
+        return c.layer_norm("output_norm")(hidden_BxKxH + dropout(contracted))
+
+
+def _type_ids(texts: Sequences) -> jax.Array:
+    return jnp.zeros_like(texts.ids) if texts.type_ids is None else jnp.asarray(texts.type_ids)

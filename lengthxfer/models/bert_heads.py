@@ -1,0 +1,57 @@
+"""BERT with its heads, for pretraining and for classification.
+
+Shapes as in `bert.py`, with M guessed tokens a text and V tokens in the vocabulary.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from lengthxfer.data.sequences import Sequences
+from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.models.layers import RowDropout
+from lengthxfer.models.outputs import Outputs
+
+
+@struct.dataclass
+class PretrainingOutputs:
+    token_logits: jax.Array  # [B, M, V], at `predict_at` alone.
+    is_random_logits: jax.Array  # [B, 2]: whether the second text does not follow the first.
+
+
+class BertForPretraining(nn.Module):
+    """The masked-token head, tied to the token embeddings, and the next-sentence head."""
+
+    config: BertConfig
+
+    @nn.compact
+    def __call__(self, texts: Sequences, *, train: bool = False) -> PretrainingOutputs:
+        c, bert = self.config, Bert(self.config, name="bert")
+        hidden_BxKxH, mask_BxK = bert(texts, train=train)
+        states_BxMxH = bert.states_at(texts.predict_at, texts, hidden_BxKxH, mask_BxK)
+        states_BxMxH = c.dense(c.hidden_size, "token_transform")(states_BxMxH)
+        states_BxMxH = c.layer_norm("token_norm")(nn.gelu(states_BxMxH, approximate=False))
+        bias_V = self.param("token_bias", nn.initializers.zeros, (c.vocabulary_size,))
+        token_logits = states_BxMxH @ bert.tokens.embedding.astype(c.dtype).T + bias_V
+        is_random_logits = c.dense(2, "next_sentence_head")(_pool(c, hidden_BxKxH))
+        return PretrainingOutputs(token_logits, is_random_logits.astype(jnp.float32))
+
+
+class BertClassifier(nn.Module):
+    """A softmax over the pooled [CLS] state."""
+
+    config: BertConfig
+    num_classes: int
+
+    @nn.compact
+    def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
+        c = self.config
+        hidden_BxKxH, _ = Bert(c, name="bert")(texts, train=train)
+        pooled_BxH = RowDropout(c.dropout)(_pool(c, hidden_BxKxH), texts.positions, train=train)
+        logits_BxC = c.dense(self.num_classes, "lone_head")(pooled_BxH).astype(jnp.float32)
+        return Outputs(nn.softmax(logits_BxC), {"lone": logits_BxC})
+
+
+def _pool(config: BertConfig, hidden_BxKxH: jax.Array) -> jax.Array:
+    return jnp.tanh(config.dense(config.hidden_size, "pooler")(hidden_BxKxH[:, 0]))

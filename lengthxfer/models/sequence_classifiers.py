@@ -1,0 +1,87 @@
+"""The three small models of Marzban and Crick (section 3.3). Shapes as in `conv_pool.py`."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from lengthxfer.data.sequences import Sequences
+from lengthxfer.models.conv_pool import ConvPool
+from lengthxfer.models.outputs import Outputs
+
+
+class ConvPoolCNN(nn.Module):
+    """Conv-pool layers, then one dense layer over all the positions of `max_length` tokens."""
+
+    embedding: nn.Module
+    conv_pool: ConvPool
+    num_classes: int
+    max_length: int = 950
+
+    @nn.compact
+    def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
+        if texts.ids.shape[1] > self.max_length:
+            raise ValueError(f"rows of {texts.ids.shape[1]} tokens exceed {self.max_length}")
+        pooled_BxKxE, _ = self.conv_pool(self.embedding(texts.ids), texts.mask)
+        missing = self.conv_pool.output_length(self.max_length) - pooled_BxKxE.shape[1]
+        pooled_BxKxE = jnp.pad(pooled_BxKxE, ((0, 0), (0, missing), (0, 0)))
+        return _classify(pooled_BxKxE.reshape(len(pooled_BxKxE), -1), self.num_classes)
+
+
+class LSTMClassifier(nn.Module):
+    """A backward LSTM. With a `conv_pool` in front, it is the paper's encoder-LSTM."""
+
+    embedding: nn.Module
+    num_classes: int
+    conv_pool: ConvPool | None = None
+    size: int = 128
+
+    @nn.compact
+    def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
+        inputs_BxLxE, mask_BxL = self.embedding(texts.ids), texts.mask
+        if self.conv_pool:
+            inputs_BxLxE, mask_BxL = self.conv_pool(inputs_BxLxE, mask_BxL)
+        state_BxH = BackwardLSTM(self.size, name="lstm")(inputs_BxLxE, mask_BxL)
+        return _classify(state_BxH, self.num_classes)
+
+
+class BackwardLSTM(nn.Module):
+    """Reads from the last token to the first. Gates and initialisation are those of Keras.
+
+    Unlike `nn.RNN`, it multiplies all inputs by their weights at once, outside the scan.
+    """
+
+    size: int
+
+    @nn.compact
+    def __call__(self, inputs_BxLxE: jax.Array, mask_BxL: jax.Array) -> jax.Array:
+        """The last hidden state [B, size]."""
+        size = self.size
+        recurrent = self.param("recurrent", nn.initializers.orthogonal(), (size, 4 * size))
+        gates_LxBxG = nn.Dense(
+            4 * size,
+            kernel_init=nn.initializers.glorot_uniform(),
+            bias_init=lambda *_: jnp.repeat(jnp.array([0.0, 1.0, 0.0, 0.0]), size),
+            name="inputs",
+        )(inputs_BxLxE.swapaxes(0, 1))
+
+        State = tuple[jax.Array, jax.Array]
+
+        def read(state: State, position: State) -> tuple[State, None]:
+            (hidden, cell), (gates_BxG, is_token_B) = state, position
+            admit, keep, candidate, emit = jnp.split(gates_BxG + hidden @ recurrent, 4, axis=1)
+            cell = nn.sigmoid(keep) * cell + nn.sigmoid(admit) * jnp.tanh(candidate)
+            # Padding is read first, so holding the cell at zero passes over it.
+            cell = jnp.where(is_token_B[:, None], cell, 0)
+            return (nn.sigmoid(emit) * jnp.tanh(cell), cell), None
+
+        zeros = jnp.zeros((len(mask_BxL), size), gates_LxBxG.dtype)
+        (hidden, _), _ = jax.lax.scan(read, (zeros, zeros), (gates_LxBxG, mask_BxL.T), reverse=True)
+        return hidden
+
+
+def _classify(features_BxH: jax.Array, num_classes: int) -> Outputs:
+    """Two classes share one output, as in the paper: softmax([0, z]) is sigmoid(z)."""
+    logits_BxC = nn.Dense(1 if num_classes == 2 else num_classes, name="lone_head")(features_BxH)
+    if num_classes == 2:
+        logits_BxC = jnp.pad(logits_BxC, ((0, 0), (1, 0)))
+    return Outputs(nn.softmax(logits_BxC), {"lone": logits_BxC})

@@ -1,0 +1,114 @@
+"""From a config to a BERT: its architecture, vocabulary, first weights and optimiser."""
+
+import dataclasses
+import hashlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import optax
+from ml_collections import ConfigDict
+from tokenizers import Tokenizer
+
+from lengthxfer import pretrained
+from lengthxfer.config import default_config
+from lengthxfer.data.hub import model_file
+from lengthxfer.data.sequences import batch_sequences
+from lengthxfer.data.wordpiece import parse_tokenizer, train_wordpiece
+from lengthxfer.errors import UserError
+from lengthxfer.models import BertConfig
+from lengthxfer.pretrained.stored import TOKENIZER
+from lengthxfer.storage import atomic_file
+from lengthxfer.tasks.workdir import Workdir
+from lengthxfer.training import hosts, optimizers
+from lengthxfer.training.step import Params
+
+_SIZES = ("layers", "hidden_size", "heads", "feed_forward_size")
+_CONV_POOL = ("conv_pool_width", "conv_pool_size")
+
+
+class BertSetup:
+    """Reads what `model.pretrained` or `model.tokenizer` names, and refuses what can't work."""
+
+    def __init__(self, config: ConfigDict) -> None:
+        self._config, model = config, config.model
+        self._source = pretrained.load(model.pretrained) if model.pretrained else None
+        self._tokenizer = self._source.tokenizer if self._source else None
+        self.checksums = dict(self._source.checksums) if self._source else {}
+        if model.tokenizer and not self._source:
+            path = model_file(model.tokenizer, TOKENIZER)
+            self._tokenizer = parse_tokenizer(path.read_bytes(), path)
+        self._architecture = self._choose_architecture()
+        limit = self._architecture.max_length
+        self.max_length: int = config.data.max_length or limit
+        if self.max_length > limit:
+            raise UserError(
+                f"data.max_length={self.max_length}, but this BERT reads at most {limit} tokens; "
+                "lower it, or use a model with more model.conv_pool_layers"
+            )
+
+    def vocabulary(
+        self, workdir: Workdir, texts: Callable[[], Iterable[str]]
+    ) -> tuple[BertConfig, Tokenizer, dict[str, str]]:
+        """The architecture, with the run's tokeniser and that file's checksum.
+
+        WordPiece training is not deterministic, so it is done once, by the leader. Other
+        hosts and resumed runs read the result from the workdir.
+        """
+        path = workdir.path / TOKENIZER
+
+        def store() -> None:
+            if not path.exists():
+                size = self._config.model.vocabulary_size
+                with atomic_file(path) as file:
+                    file.write(
+                        (self._tokenizer or train_wordpiece(texts(), size)).to_str().encode()
+                    )
+
+        hosts.on_leader(store)
+        content = path.read_bytes()
+        tokenizer, architecture = parse_tokenizer(content, path), self._architecture
+        if not self._source:
+            architecture = dataclasses.replace(
+                architecture, vocabulary_size=tokenizer.get_vocab_size()
+            )
+        return architecture, tokenizer, {TOKENIZER: hashlib.sha256(content).hexdigest()}
+
+    def initial_params(self, model: nn.Module, key: jax.Array, **defaults: Any) -> Params:
+        """Pretrained where there are such weights, else from `defaults`, else random."""
+        example = batch_sequences([[0]])
+        fresh = jax.jit(model.init)(key, example.replace(predict_at=example.ids))["params"]
+        known = defaults | (self._source.params if self._source else {})
+        params = {name: known.get(name, value) for name, value in fresh.items()}
+        return params | {"bert": fresh["bert"] | params["bert"]}  # Conv-pool layers may be new.
+
+    def optimizer(self, steps: int) -> optax.GradientTransformation:
+        train = self._config.train
+        return optimizers.adamw(train.learning_rate, steps, train.warmup_share, train.weight_decay)
+
+    def _choose_architecture(self) -> BertConfig:
+        model, train = self._config.model, self._config.train
+        if self._source:
+            base = self._source.config
+            self._refuse_contradictions(base)
+        elif model.hidden_size % model.heads:
+            raise UserError("model.hidden_size must be a multiple of model.heads")
+        else:
+            base = BertConfig(model.vocabulary_size, **{key: model[key] for key in _SIZES})
+        if model.conv_pool_layers and not base.conv_pool_layers:
+            conv_pool = {key: model[key] for key in ("conv_pool_layers", *_CONV_POOL)}
+            base = dataclasses.replace(base, **conv_pool)
+        return dataclasses.replace(
+            base, dropout=model.dropout, dtype=train.dtype, remat=train.remat
+        )
+
+    def _refuse_contradictions(self, brought: BertConfig) -> None:
+        model, defaults = self._config.model, default_config(self._config.task).model
+        fixed = ["tokenizer", "vocabulary_size", *_SIZES]
+        fixed += ["conv_pool_layers", *_CONV_POOL] if brought.conv_pool_layers else []
+        for key in fixed:
+            if model[key] not in (defaults[key], getattr(brought, key, None)):
+                raise UserError(
+                    f"model.{key}={model[key]} contradicts {model.pretrained}, which brings its own"
+                )

@@ -1,0 +1,60 @@
+"""Several processes that train one model. With a single process, all of this is a no-op."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from lengthxfer.errors import UserError
+
+
+def join(
+    detect: bool, coordinator: str | None, processes: int | None, process_id: int | None
+) -> None:
+    """Connects to the other processes. Only `detect` makes JAX look for a cluster."""
+    if not detect and (coordinator, processes, process_id) == (None, None, None):
+        return
+    # JAX's own service would swallow SIGTERM, which the training loop handles.
+    jax.config.update("jax_enable_preemption_service", False)
+    try:
+        if detect:
+            jax.distributed.initialize(coordinator, processes, process_id)
+        elif ":" in (coordinator or "") and process_id in range(processes or 0):
+            jax.distributed.initialize(
+                coordinator,
+                processes,
+                process_id,
+                coordinator_bind_address=coordinator,
+                cluster_detection_method="deactivate",
+            )
+        else:
+            raise UserError(
+                "give --coordinator=HOST:PORT, --processes=N and a --process-id from 0 to N - 1"
+            )
+    except (ValueError, RuntimeError) as error:
+        raise UserError(f"could not join the other processes: {error}") from error
+
+
+def is_leader() -> bool:
+    """The one process that logs, prints and writes everything but checkpoints."""
+    return jax.process_index() == 0
+
+
+def anywhere(*flags: bool) -> list[bool]:
+    """For each flag, whether any process has it set. All processes must call this together."""
+    if jax.process_count() == 1:
+        return list(flags)
+    return [bool(flag) for flag in multihost_utils.process_allgather(np.array(flags)).any(axis=0)]
+
+
+def on_leader(action: Callable[[], object]) -> None:
+    """The leader acts while the others wait. If it fails, they stop too."""
+    try:
+        if is_leader():
+            action()
+    except BaseException:
+        anywhere(True)
+        raise
+    if anywhere(False)[0]:
+        raise UserError("process 0 failed; its output says why")
