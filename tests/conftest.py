@@ -1,6 +1,7 @@
 import http.server
 import os
 import threading
+import urllib.request
 from pathlib import Path
 
 import hypothesis
@@ -28,9 +29,15 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _no_upstream(monkeypatch, tmp_path):
+def _no_upstream(monkeypatch):
     """A test that lacks a file must fail here, not fetch it."""
-    monkeypatch.setattr("lengthxfer.data.benchmark.UPSTREAM", (tmp_path / "nowhere").as_uri())
+    open_url = urllib.request.urlopen
+
+    def open_local_url(url, **options):
+        assert url.startswith("http://127.0.0.1:"), f"a test tried to download {url}"
+        return open_url(url, **options)
+
+    monkeypatch.setattr(urllib.request, "urlopen", open_local_url)
     monkeypatch.delenv("LENGTHXFER_DATA", raising=False)
 
 

@@ -11,7 +11,7 @@ import pytest
 from lengthxfer import flags
 from lengthxfer.config import TASKS, flat_defaults
 from lengthxfer.main import main
-from lengthxfer.tasks import transfer
+from lengthxfer.tasks import classify, pretrain, transfer
 from tests import toys
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +39,17 @@ COMMAND = [sys.executable, "-m", "lengthxfer.main"]
         ("--work=x", "stray argument"),
         ("--config.data.labels=fine", "mov_en has no five-class labels"),
         ("--config=res_en --config.data.target=mov_en --config.data.labels=fine", "mov_en has no"),
+        ("--config.task=pretrain", "the task decides"),
+        ("--config=imdb --config.data.direction=long_to_short", "belongs to the transfer task"),
+        ("--config=imdb --config.model.name=letranets", "must be one of encoder_lstm"),
+        ("--config=imdb --config.train.folds=2", "does one run"),
+        ("--config=imdb --config.model.pretrained=x", "does not apply"),
+        ("--config=kindle --config.data.variant=2020", "data.variant must be one of"),
+        ("--config=pretrain_small_bert --config.data.name=nowhere", "a folder of text files"),
+        ("--config=pretrain_small_bert --config.model.heads=7", "multiple of model.heads"),
+        ("--config=pretrain_small_bert --config.data.max_length=600", "at most 512 tokens"),
+        ("--config=pretrain_small_bert --config.model.pretrained=./none", "no folder"),
+        ("--processes=2", "give --coordinator"),
         ("--config=mov_fr", "no config 'mov_fr'"),
         ("--config=mine/mov_ko.py", "no config"),
     ],
@@ -89,6 +100,13 @@ def test_benchmark_configs_follow_the_protocol(name):
     assert (config.data.name, config.data.direction) == (name, "short_to_long")
     assert (config.model.name, config.data.labels) == ("letranets", "polarity")
     assert (config.train.folds, config.train.epochs, config.train.patience) == (5, 10, 3)
+
+
+@pytest.mark.parametrize("name", flags.shipped_configs())
+def test_shipped_configs_are_valid(name):
+    config = flags.load_config(name)
+    {"transfer": transfer, "classify": classify, "pretrain": pretrain}[config.task].check(config)
+    assert f"configs/{name}.py" in flags.shipped_configs()[name].read_text()
 
 
 def test_every_key_is_documented():

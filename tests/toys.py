@@ -1,8 +1,10 @@
 """Small made-up data, models and configs, shared by the tests."""
 
 import hashlib
+import io
 import json
 import os
+import tarfile
 
 import jax
 import numpy as np
@@ -28,19 +30,38 @@ SETTINGS = {
     "train.batch_size": 16,
 }
 
+BERT_SETTINGS = {
+    "model.layers": 1,
+    "model.hidden_size": 16,
+    "model.heads": 2,
+    "model.feed_forward_size": 32,
+    "model.vocabulary_size": 100,
+}
+PRETRAINING_SETTINGS = BERT_SETTINGS | {
+    "data.length": 16,
+    "data.max_length": 32,
+    "data.held_out_rows": 24,
+    "train.batch_size": 6,
+    "train.steps": 10,
+}
+
 token_lists = strategies.lists(strategies.integers(1, NUM_TOKENS - 1), max_size=10)
 document_lists = strategies.lists(strategies.lists(token_lists, max_size=3), min_size=1, max_size=4)
 
 
 def config(overrides=()):
-    toy = default_config()
-    toy.update_from_flattened_dict(SETTINGS | dict(overrides))
+    return task_config("transfer", SETTINGS | dict(overrides))
+
+
+def task_config(task, settings):
+    toy = default_config(task)
+    toy.update_from_flattened_dict(settings)
     return toy
 
 
-def flags(overrides=()):
-    settings = SETTINGS | dict(overrides)
-    return ["--config=demo", *(f"--config.{key}={value}" for key, value in settings.items())]
+def flags(overrides=(), name="demo", base=SETTINGS):
+    settings = base | dict(overrides)
+    return [f"--config={name}", *(f"--config.{key}={value}" for key, value in settings.items())]
 
 
 def environment(devices=1):
@@ -54,11 +75,17 @@ def method(overrides=()):
     return METHODS[toy.model.name](toy, Embedding(NUM_TOKENS, SIZE), CLASSES)
 
 
-def random_params(model, seed=0):
+def random_params(model, inputs=None):
     """Nothing is zero, as some weights are at first, so that every path carries gradient."""
-    shapes = jax.eval_shape(model.init, jax.random.key(0), batch_documents([[[1]]]))["params"]
-    random = np.random.default_rng(seed)
+    inputs = batch_documents([[[1]]]) if inputs is None else inputs
+    shapes = jax.eval_shape(model.init, jax.random.key(0), inputs)["params"]
+    random = np.random.default_rng(0)
     return jax.tree.map(lambda x: random.normal(0, 0.4, x.shape).astype(np.float32), shapes)
+
+
+def count_params(model, inputs):
+    shapes = jax.eval_shape(model.init, jax.random.key(0), inputs)["params"]
+    return {name: sum(x.size for x in jax.tree.leaves(part)) for name, part in shapes.items()}
 
 
 def random_documents(random, count, tokens=NUM_TOKENS):
@@ -105,6 +132,42 @@ def write_reviews(folder):
                 sentences.append(" ".join([*words, "."]))
             lines.append(f"{' '.join(sentences)}\t\t{rating}\t\t{int(rating > 3)}\n")
         (folder / f"{split}.dat").write_text("".join(lines), encoding="utf-8")
+
+
+def write_corpus(folder):
+    """Three files of sentences that count upwards, so that context gives each word away."""
+    folder.mkdir(parents=True)
+    words = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+    random = np.random.default_rng(0)
+    for name in "abc":
+        starts = random.integers(5, size=150)
+        sentences = [" ".join(words[start : start + 6]) + "." for start in starts]
+        (folder / f"{name}.txt").write_text("\n".join(sentences))
+    return folder
+
+
+def write_archive(path, files):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:gz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def write_imdb(data_folder, change_test=lambda label: label):
+    """Reviews of 20 to 30 words, in which the third gives the label away."""
+    random, files = np.random.default_rng(0), {}
+    nouns = ["film", "plot", "actor", "scene", "music", "story", "camera", "ending"]
+    for split, count in ("train", 120), ("test", 20):
+        for index in range(count):
+            words = random.choice(nouns, 20 + index % 11).tolist()
+            words[2] = ["awful", "superb"][index % 2]
+            label = change_test(index % 2) if split == "test" else index % 2
+            files[f"aclImdb/{split}/{['neg', 'pos'][label]}/{index}_5.txt"] = " ".join(
+                words
+            ).encode()
+    write_archive(data_folder / "imdb/aclImdb_v1.tar.gz", files)
 
 
 def predictions(workdir, part="fold_0"):

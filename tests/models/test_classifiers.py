@@ -81,10 +81,7 @@ def test_attention_starts_as_a_mean():
 
 def test_the_papers_letranets_has_the_expected_size():
     model = models.LeTraNets(models.Embedding(10), models.TextCNN(), models.TextCNN(), 2)
-    sizes = {
-        name: sum(array.size for array in jax.tree.leaves(part))
-        for name, part in toys.random_params(model).items()
-    }
+    sizes = toys.count_params(model, models.batch_documents([[[1]]]))
     assert sizes["lone_encoder"] == sizes["bag_encoder"] == (3 + 4 + 5) * 300 * 100 + 300
     assert (sizes["lone_head"], sizes["bag_head"], sizes["joint_head"]) == (602, 602, 1202)
 

@@ -127,7 +127,7 @@ def test_a_used_workdir_is_refused_for_another_config_or_other_data(toy_data, tm
 
 def test_a_folder_with_somebody_elses_files_is_refused(tmp_path):
     (tmp_path / "results.json").write_text("{}")
-    with pytest.raises(UserError, match="holds results.json but no"):
+    with pytest.raises(UserError, match=r"holds results\.json but no"):
         run(tmp_path)
     (tmp_path / "config.json").write_text("{}")
     with pytest.raises(UserError, match="not written by lengthxfer"):

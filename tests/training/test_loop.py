@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import signal
 
 import jax
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from lengthxfer.data.batching import Batcher
 from lengthxfer.data.sampling import Sampler
-from lengthxfer.errors import UserError
+from lengthxfer.errors import Terminated, UserError
 from lengthxfer.training import optimizers
 from lengthxfer.training.checkpoints import Checkpoints
 from lengthxfer.training.devices import Devices
@@ -109,3 +110,17 @@ def test_a_damaged_checkpoint_is_reported(tmp_path):
             path.write_bytes(b"")
     with pytest.raises(UserError, match="is damaged"):
         train(trainer(), make_run(tmp_path))
+
+
+def test_sigterm_saves_before_it_stops(tmp_path):
+    run = make_run(tmp_path)
+
+    def batch(stage, step):
+        if step == 2:
+            signal.raise_signal(signal.SIGTERM)
+        return run.batch(stage, step)
+
+    with pytest.raises(Terminated, match="after step 2"):
+        train(trainer(), dataclasses.replace(run, batch=batch))
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    assert train(trainer(), run).resumed_from_step == 2

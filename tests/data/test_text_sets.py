@@ -1,0 +1,123 @@
+import gzip
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+
+from lengthxfer.data.cleaning import WordVocabulary, clean
+from lengthxfer.data.holdout import load_holdout_data
+from lengthxfer.data.sequences import SequenceBatcher
+from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.errors import UserError
+from tests import toys
+
+
+def load(name, **changes):
+    settings = {"variant": "", "score_on": "test"}
+    unset = dict.fromkeys(["min_words", "train_texts", "test_texts"])
+    return load_holdout_data(name=name, **(settings | unset | changes))
+
+
+def read(name, variant, path, split="train"):
+    return list(TEXT_SETS[name].variants[variant].read(path, split))
+
+
+def test_upstream_imdb_is_read_without_its_extra_files(tmp_path):
+    names = ["train/pos/1_9.txt", "train/unsup/2_0.txt", "train/urls_pos.txt", "test/neg/3_1.txt"]
+    toys.write_archive(tmp_path / "a", {f"aclImdb/{name}": b"so<br />good" for name in names})
+    assert read("imdb", "full", tmp_path / "a") == [("so\ngood", "pos")]
+    (tmp_path / "a").write_bytes((tmp_path / "a").read_bytes()[:60])
+    with pytest.raises(UserError, match="damaged or incomplete"):
+        read("imdb", "full", tmp_path / "a")
+
+
+def test_a_post_keeps_only_its_subject_and_body(tmp_path):
+    post = b"From: a@b\nSubject: Caf\xe9\n  prices\nOrganization: X\n\nToo high.\n\nSubject: no"
+    toys.write_archive(tmp_path / "a", {"20news-bydate-test/rec.food/17": post})
+    wanted = "Café\n  prices\n\nToo high.\n\nSubject: no"
+    assert read("newsgroups", "bydate", tmp_path / "a", "test") == [(wanted, "rec.food")]
+
+
+def test_the_full_upstream_formats_are_read_and_named(toy_data):
+    (toy_data / "kindle").mkdir()
+    reviews = [{"overall": 1.0 + i % 2, "reviewText": f"book {i}"} for i in range(50)]
+    lines = "\n".join(map(json.dumps, [*reviews, {"overall": 5.0}])).encode()
+    (toy_data / "kindle/reviews_Kindle_Store_5.json.gz").write_bytes(gzip.compress(lines))
+    kindle = load("kindle")
+    assert (kindle.variant, kindle.classes) == ("2014_full", list("12345"))
+    assert [len(x.texts) for x in (kindle.training, kindle.validation, kindle.scored)] == [
+        36,
+        4,
+        10,
+    ]
+    assert np.bincount(kindle.scored.labels).tolist() == [5, 5]
+
+    (toy_data / "stackoverflow").mkdir()
+    rows = [f'"{i},\n{"word " * (126 + i % 2)}",{["c#", ".net"][i % 4 // 2]}\n' for i in range(100)]
+    (toy_data / "stackoverflow/stack-overflow-data.csv").write_text("post,tags\n" + "".join(rows))
+    posts = load("stackoverflow")
+    assert (posts.variant, posts.classes) == ("20_tags", [".net", "c#"])
+    texts = posts.training.texts + posts.validation.texts + posts.scored.texts
+    assert [len(text.split()) for text in texts] == [128] * 50
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("text,tags\na,b\n", "no field 'post'"),
+        ('post,tags\na,b\n"open,c\nd,e\n', "record 2"),
+        ("post,tags\na,b,c\n", "more or fewer fields"),
+        ("post,tags\na,\n", "tags is empty"),
+    ],
+)
+def test_a_bad_table_is_refused(tmp_path, content, message):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(UserError, match=message):
+        read("stackoverflow", "20_tags", tmp_path / "a.csv")
+
+
+def test_samples_are_stratified_and_dev_never_scores_test(toy_data):
+    toys.write_imdb(toy_data)
+    data = load("imdb", train_texts=40, test_texts=6)
+    assert np.bincount(data.training.labels).tolist() == [18, 18]
+    assert np.bincount(data.scored.labels).tolist() == [3, 3]
+    assert load("imdb", train_texts=40, score_on="dev").scored.texts == data.validation.texts
+    with pytest.raises(UserError, match="too few texts"):
+        load("imdb", min_words=99)
+
+
+@pytest.mark.parametrize(
+    ("name", "variant", "count"),
+    [("kindle", "2014_sample", 4904), ("stackoverflow", "4_tags", 5855)],
+)
+def test_real_sets_have_the_known_sizes(real_data, name, variant, count):
+    data = load(name)
+    assert data.variant == variant
+    assert sum(len(x.texts) for x in (data.training, data.validation, data.scored)) == count
+
+
+def test_cleaning_keeps_negations_and_words_seen_twice():
+    assert clean("It DIDN'T cost $20, no: the TV-plot's never_good!") == [
+        *("not", "cost", "no", "plot", "never", "good")
+    ]
+    vocabulary = WordVocabulary.of(["plot twist", "plot"])
+    assert vocabulary.encode(["twist plot unseen unseen"])[0].tolist() == [1]
+
+
+@given(strategies.integers(1, 70), strategies.integers(1, 9), strategies.integers(1, 4))
+def test_batches_hold_each_text_once_beside_its_label(count, batch_size, shards):
+    texts = [np.full(1 + i * 7 % 90, i + 1) for i in range(count)]
+    batcher = SequenceBatcher(texts, np.arange(count), batch_size, 100, shards)
+    batches = [
+        batcher.batch(0, batcher.steps_per_epoch + i) for i in range(batcher.steps_per_epoch)
+    ]
+    labels = np.concatenate([batch.labels.ravel() for batch in batches])
+    first_ids = np.concatenate([batch.inputs.ids[..., 0].ravel() for batch in batches])
+    assert sorted(labels[labels >= 0]) == list(range(count))
+    np.testing.assert_array_equal(first_ids - 1, labels)
+    assert {batch.inputs.ids.shape[-1] for batch in batches} <= {64, 100}
+
+    prediction = batcher.for_prediction()
+    lengths = np.concatenate([inputs.mask.sum(axis=-1).ravel() for inputs in prediction.inputs])
+    assert lengths[prediction.rows].tolist() == list(map(len, texts))

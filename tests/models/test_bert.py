@@ -1,0 +1,126 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from lengthxfer import models
+from lengthxfer.data.batching import Batch
+from lengthxfer.data.masking import mask_tokens
+from lengthxfer.data.wordpiece import SpecialTokens
+from lengthxfer.objectives import masked_lm
+from tests import reference, toys
+
+CONFIG = models.BertConfig(30, hidden_size=8, layers=1, heads=2, feed_forward_size=8)
+SPECIAL = SpecialTokens(cls=2, sep=3, mask=4, stops=np.array([5]), ordinary=np.arange(5, 30))
+
+
+def row(ids, predict_at):
+    return models.batch_sequences([ids]).replace(predict_at=np.array([predict_at]))
+
+
+def test_small_bert_has_the_papers_parameter_counts():
+    def count(layers):
+        model = models.BertForPretraining(models.BertConfig(119_547, conv_pool_layers=layers))
+        return sum(toys.count_params(model, row([1], [0])).values())
+
+    assert count(0) == 27_108_949
+    assert count(1) - count(0) == 200_200
+
+
+@pytest.mark.parametrize("layers", [0, 1, 2])
+def test_a_masked_token_cannot_leak_to_its_own_prediction(layers):
+    model = models.BertForPretraining(dataclasses.replace(CONFIG, conv_pool_layers=layers))
+    ids = np.random.default_rng(0).integers(5, 29, 64)
+    params, apply = toys.random_params(model, row(ids, [1])), jax.jit(model.apply)
+
+    def guess(ids):
+        masked, places = mask_tokens(ids, np.arange(1, 63), SPECIAL, np.random.default_rng(1))
+        return apply({"params": params}, row(masked, places)).token_logits, masked, places
+
+    logits, masked, places = guess(ids)
+    is_hidden = masked == SPECIAL.mask
+    assert is_hidden.sum() >= 5
+    np.testing.assert_array_equal(guess(np.where(is_hidden, 29, ids))[0], logits)
+    # The same change to the tokens in view does reach every guess.
+    assert (guess(np.where(is_hidden, ids, 29))[0] != logits).any(axis=-1).all()
+    assert logits.shape == (1, len(places), 30)
+
+
+def test_pooled_positions_align_on_their_middle_tokens():
+    bert = models.Bert(dataclasses.replace(CONFIG, conv_pool_layers=1))
+    texts = models.batch_sequences([np.arange(1, 14)], 20)  # [CLS] and 12 tokens: 4 positions.
+    variables = {"params": toys.random_params(bert, texts)}
+    mask, numbered = np.arange(8)[None] < 5, np.arange(8.0)[None, :, None] * np.ones(8)
+    with_states, without = (
+        bert.apply(variables, np.arange(1, 13)[None], texts, hidden, mask, method="states_at")
+        for hidden in (numbered, 0 * numbered)
+    )
+    sources = np.rint(with_states - without)[0, :, 0]
+    assert sources.tolist() == [1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 4, 4]
+
+    types = np.arange(20)[None] % 7
+    _, new_mask, new_types = bert.apply(
+        variables, np.zeros((1, 20, 8)), texts.mask, types, method="_shorten"
+    )
+    np.testing.assert_array_equal(new_mask, mask)
+    assert new_types[0, :5].tolist() == types[0, [0, 3, 5, 7, 9]].tolist()
+
+
+def test_the_encoder_doubles_what_fits():
+    assert (CONFIG.max_length, dataclasses.replace(CONFIG, conv_pool_layers=1).max_length) == (
+        512,
+        1028,
+    )
+    with pytest.raises(ValueError, match="513 tokens exceed"):
+        toys.count_params(models.Bert(CONFIG), models.batch_sequences([[1] * 513]))
+
+
+def test_remat_keeps_the_gradients_and_bfloat16_stays_near_them():
+    texts = row(np.arange(5, 25), [3, 9])
+    params = toys.random_params(models.BertForPretraining(CONFIG), texts)
+
+    def gradients(**changes):
+        model = models.BertForPretraining(dataclasses.replace(CONFIG, **changes))
+
+        def loss(params):
+            rngs = {"dropout": jax.random.key(0)}
+            return model.apply({"params": params}, texts, train=True, rngs=rngs).token_logits.std()
+
+        traced = jax.jit(jax.grad(loss)).trace(params)
+        return traced.lower().compile()(params), str(traced.jaxpr)
+
+    plain, program = gradients()
+    recomputed, remat_program = gradients(remat=True)
+    rounded, bfloat16_program = gradients(dtype="bfloat16")
+    assert "prevent_cse" in remat_program
+    assert "bf16" in bfloat16_program
+    assert "prevent_cse" not in program
+    assert "bf16" not in program
+    toys.assert_trees_close(recomputed, plain, 1e-6)
+    toys.assert_trees_close(rounded, plain, 0.02)
+    assert {leaf.dtype for leaf in jax.tree.leaves(rounded)} == {np.dtype("float32")}
+
+
+def test_pretraining_losses_equal_plain_numpy():
+    random = np.random.default_rng(0)
+    outputs = models.bert_heads.PretrainingOutputs(random.normal(size=(2, 2, 9)), np.eye(2))
+    inputs = models.batch_sequences([[2, 4, 7], [0]]).replace(predict_at=np.array([[1, 2], [0, 0]]))
+    batch = Batch(inputs, {"tokens": np.array([[8, 7], [-1, -1]]), "is_random": np.array([1, -1])})
+    frequencies = reference.softmax(random.normal(size=9))
+    means = masked_lm.held_out_means(outputs, batch, np.log(frequencies), mask_id=4)
+    means |= {name: term(outputs, batch) for name, term in masked_lm.PRETRAINING.terms.items()}
+    losses = [
+        -np.log(reference.softmax(outputs.token_logits[0, i])[y]) for i, y in enumerate([8, 7])
+    ]
+    assert {name: float(mean.total / mean.rows) for name, mean in means.items()} == pytest.approx(
+        {
+            "mlm_loss": np.mean(losses),
+            "train_mlm": np.mean(losses),
+            "mlm_loss_at_mask": losses[0],
+            "unigram_loss": -np.log(frequencies[[8, 7]]).mean(),
+            "unigram_loss_at_mask": -np.log(frequencies[8]),
+            "train_next_sentence": np.log(1 + np.e),
+            "next_sentence_accuracy": 0,
+        }
+    )

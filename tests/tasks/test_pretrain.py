@@ -1,0 +1,90 @@
+import shutil
+
+import fsspec
+import jax
+import pytest
+from etils.epath import backend
+
+from lengthxfer import pretrained
+from lengthxfer.errors import UserError
+from lengthxfer.tasks import classify, pretrain, report
+from lengthxfer.training import checkpoints, loop
+from tests import toys
+
+
+def run(folder, corpus, settings=()):
+    settings = toys.PRETRAINING_SETTINGS | {"data.name": str(corpus)} | dict(settings)
+    return pretrain.run(toys.task_config("pretrain", settings), folder, jax.devices()[:1])
+
+
+def fine_tune(folder, settings):
+    base = {"model.name": "bert", "data.max_length": 24, "train.steps": 2}
+    return classify.run(toys.task_config("classify", base | settings), folder, jax.devices()[:1])
+
+
+@pytest.mark.parametrize("layers", [0, 1])
+def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data, tmp_path, layers):
+    quick = {"train.steps": 400, "train.batch_size": 16, "train.learning_rate": 0.01}
+    folder, corpus = tmp_path / "pretrained", toys.write_corpus(tmp_path / "corpus")
+    settings = quick | {"model.conv_pool_layers": layers, "model.dropout": 0.0}
+    results = run(folder, corpus, settings | {"data.held_out_rows": 256})
+    assert results["mlm_loss_at_mask"] < results["unigram_loss_at_mask"] - 0.2
+    assert f"{results['unigram_loss']:.3f}" in report.summarise(results)
+    assert results["tokens"] == 400 * 16 * 16
+
+    toys.write_imdb(toy_data)
+    started_from, train = [], classify.train
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(classify, "train", lambda t, r: started_from.append(r.params) or train(t, r))
+        tuned = fine_tune(tmp_path / "tuned", {"model.pretrained": str(folder)})
+    source = pretrained.load(str(folder))
+    for part in "bert", "pooler":
+        toys.assert_trees_close(started_from[0][part], source.params[part], tolerance=0)
+    assert ("conv_pool" in source.params["bert"]) == bool(layers)
+    assert tuned["initialised_from"] == str(folder)
+    assert tuned["truncation"]["scored"]["texts_cut"] > 0
+
+    with pytest.raises(UserError, match=r"model\.layers=3 contradicts"):
+        fine_tune(tmp_path / "other", {"model.pretrained": str(folder), "model.layers": 3})
+    (folder / "pretrained.safetensors").write_bytes(b"cut short")
+    with pytest.raises(UserError, match="damaged"):
+        pretrained.load(str(folder))
+    (folder / "pretrained.json").unlink()
+    with pytest.raises(UserError, match="no finished pretraining"):
+        pretrained.load(str(folder))
+
+    (folder / "results.json").unlink()
+    tokenizer = folder / "tokenizer.json"
+    tokenizer.write_text(tokenizer.read_text().replace("seven", "neves"))
+    with pytest.raises(UserError, match=r"another tokenizer\.json"):
+        run(folder, corpus, settings | {"data.held_out_rows": 256})
+
+
+def test_a_workdir_may_lie_in_a_bucket(tmp_path, monkeypatch):
+    """A file system in memory stands in for the bucket, and a folder for Orbax's part of it."""
+
+    class Bucket(fsspec.get_filesystem_class("memory")):
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(path.removeprefix("gs://"))
+
+    given = []
+
+    def local_checkpoints(folder):
+        given.append(str(folder))
+        return checkpoints.Checkpoints(tmp_path / "checkpoints")
+
+    monkeypatch.setattr(backend._FileSystemSpecBackend, "_get_filesystem", lambda *_: Bucket())
+    monkeypatch.setattr(loop, "Checkpoints", local_checkpoints)
+    monkeypatch.chdir(tmp_path)
+    corpus = toys.write_corpus(tmp_path / "corpus")
+    results = run("gs://bucket/run", corpus, {"train.long_share": 0.0})
+    assert given == ["gs://bucket/run/checkpoints"]
+    assert {path.name for path in tmp_path.iterdir()} == {"corpus", "checkpoints"}
+    assert len(Bucket().cat("gs://bucket/run/metrics.jsonl").splitlines()) == results["steps"] == 10
+    assert Bucket().glob("gs://bucket/run/events.out.tfevents.*")
+    assert pretrained.load("gs://bucket/run").config.hidden_size == 16
+    shutil.rmtree(tmp_path / "checkpoints")
+    assert run("gs://bucket/run", corpus, {"train.long_share": 0.0}) == results
+    with pytest.raises(UserError, match="different config"):
+        run("gs://bucket/run", corpus)

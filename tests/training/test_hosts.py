@@ -1,0 +1,103 @@
+"""Two real processes on loopback, against one."""
+
+import contextlib
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+import numpy as np
+
+from lengthxfer import pretrained
+from lengthxfer.data.wordpiece import train_wordpiece
+from lengthxfer.flags import load_config
+from lengthxfer.tasks import pretrain
+from tests import toys
+
+
+@contextlib.contextmanager
+def two_processes(arguments, folder):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command = [sys.executable, "-m", "lengthxfer.main", *arguments, f"--workdir={folder}"]
+    command += [f"--coordinator={address}", "--processes=2"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for index in range(2):
+            process = subprocess.Popen(
+                [*command, f"--process-id={index}"], env=toys.environment(), **pipes
+            )
+            processes.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        yield processes
+
+
+def latest_step(folder):
+    names = [path.name for path in folder.glob("checkpoints/*")]
+    return max((int(name) for name in names if name.isdigit()), default=0)
+
+
+def wait_for_step(step, folder, processes):
+    while latest_step(folder) < step:
+        for process in processes:
+            assert process.poll() is None, process.stderr.read()
+        time.sleep(0.005)
+
+
+def finish(processes, status=0):
+    outputs = [process.communicate(timeout=300) for process in processes]
+    assert [process.returncode for process in processes] == [status] * 2, outputs
+    return outputs
+
+
+def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
+    corpus = toys.write_corpus(tmp_path / "corpus")
+    # WordPiece training is not deterministic, so runs that must agree share a vocabulary.
+    train_wordpiece([(corpus / "a.txt").read_text()], 60).save(str(tmp_path / "tokenizer.json"))
+    settings = toys.PRETRAINING_SETTINGS | {
+        "data.name": str(corpus),
+        "model.tokenizer": str(tmp_path),
+        "model.conv_pool_layers": 1,
+        "train.checkpoint_seconds": 0.0,
+    }
+    arguments = toys.flags(settings | {"model.dropout": 0.1}, "pretrain_small_bert", base={})
+    config = load_config("pretrain_small_bert")
+    config.update_from_flattened_dict(settings | {"model.dropout": 0.1})
+    one, two, broken, moved = (tmp_path / name for name in ("one", "two", "broken", "moved"))
+
+    def losses(folder):
+        lines = toys.logged(folder, "")
+        return [*(line["loss"] for line in lines), lines[-1]["mlm_loss"]]
+
+    with two_processes(arguments, two) as processes:
+        pretrain.run(config, one, jax.devices()[:1])
+        (printed, _), (other_printed, other_logged) = finish(processes)
+    np.testing.assert_allclose(losses(two), losses(one), rtol=1e-5)
+    assert "unigram" in printed
+    assert "unigram" not in other_printed
+    assert "steps" not in other_logged
+
+    with two_processes(arguments, broken) as processes:
+        wait_for_step(2, broken, processes)
+        processes[1].terminate()
+        assert all("SIGTERM" in log for _, log in finish(processes, status=143))
+    assert latest_step(broken) == len(toys.logged(broken, "")) < 10
+    with two_processes(arguments, broken) as processes:
+        wait_for_step(latest_step(broken) + 2, broken, processes)
+        processes[1].kill()
+    killed_at = latest_step(broken)
+    assert killed_at < 10
+    shutil.copytree(broken, moved)
+
+    with two_processes(arguments, broken) as processes:
+        assert pretrain.run(config, moved, jax.devices()[:1])["resumed_from_step"] == killed_at
+        finish(processes)
+    assert json.loads((broken / "results.json").read_text())["resumed_from_step"] == killed_at
+    assert toys.logged(broken, "") == toys.logged(two, "")
+    weights = [pretrained.load(str(folder)).params for folder in (broken, two)]
+    toys.assert_trees_close(*weights, tolerance=0)
+    np.testing.assert_allclose(losses(moved), losses(two), rtol=1e-5)
