@@ -1,8 +1,10 @@
 """Runs of the main command, kept as small JSON files from which tables are rebuilt."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,8 +28,19 @@ def run(config_name: str, overrides: dict[str, Any]) -> tuple[dict[str, Any], Pa
     if not (folder / workdir.RESULTS).exists():
         flags = [f"--config.{key}={value}" for key, value in overrides.items()]
         command = [sys.executable, "-m", "lengthxfer.main", f"--config={config_name}", *flags]
-        subprocess.run(command, check=True, stdout=sys.stderr)
+        started = time.monotonic()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+        if status:
+            sys.exit(f"failed: {' '.join(command)}")
+        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        cost = {"minutes": (time.monotonic() - started) / 60, "peak_gigabytes": peak_bytes / 1e9}
+        (folder / "cost.json").write_text(json.dumps(cost))
     return json.loads((folder / workdir.RESULTS).read_text()), folder
+
+
+def cost(folder: Path) -> dict[str, float]:
+    """The time and peak memory of the whole command that `run` started."""
+    return json.loads((folder / "cost.json").read_text())
 
 
 class Table:

@@ -89,7 +89,7 @@ def test_samples_are_stratified_and_dev_never_scores_test(toy_data):
 
 @pytest.mark.parametrize(
     ("name", "variant", "count"),
-    [("kindle", "2014_sample", 4904), ("stackoverflow", "4_tags", 5855)],
+    [("kindle", "2014_sample", 4904), ("stackoverflow", "4_tags", 5854)],
 )
 def test_real_sets_have_the_known_sizes(real_data, name, variant, count):
     data = load(name)

@@ -43,7 +43,7 @@ def test_adam_decays_its_rate_and_penalises_only_heads_as_keras_does():
 def test_adamw_warms_up_decays_and_shrinks_only_matrices():
     rates = optimizers.warmup_and_decay(6.0, steps=8, warmup_share=0.375)(np.arange(8))
     np.testing.assert_allclose(rates, [2, 4, 6, 5, 4, 3, 2, 1], rtol=1e-6)
-    params = {"kernel": np.ones((1, 1)), "bias": np.ones(1)}
+    params = {"kernel": np.ones((1, 1), "f4"), "bias": np.ones(1, "f4")}
     optimizer = optimizers.adamw(1.0, steps=1, warmup_share=0, weight_decay=0.25)
     updates, _ = optimizer.update(
         jax.tree.map(np.zeros_like, params), optimizer.init(params), params
