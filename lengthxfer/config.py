@@ -1,6 +1,7 @@
 """Every config key with its default, and the range that each must keep to."""
 
 import difflib
+import logging
 import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -14,7 +15,8 @@ __all__ = ["default_config"]
 
 NUM_FOLDS = 5
 TASKS = ("transfer", "classify", "pretrain")
-_ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
+ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
+_log = logging.getLogger(__name__)
 
 
 def default_config(task: str = "transfer") -> ConfigDict:
@@ -46,7 +48,7 @@ def _transfer() -> _Sections:
     }
     model = {
         "name": "letranets",
-        "vectors": _ENGLISH_VECTORS,
+        "vectors": ENGLISH_VECTORS,
         "embedding_size": 300,
         "filter_widths": (3, 4, 5),
         "filters": 100,
@@ -94,7 +96,7 @@ def _classify() -> _Sections:
     }
     model = {
         "name": "encoder_lstm",
-        "vectors": _ENGLISH_VECTORS,
+        "vectors": ENGLISH_VECTORS,
         "embedding_size": 100,
         "train_embeddings": True,
         "lstm_size": 128,
@@ -202,6 +204,20 @@ def check_key(key: str, task: str) -> None:
 def check_choice(key: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise UserError(f"{key} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def changed_values(config: ConfigDict) -> dict[str, Any]:
+    """Those that differ from the task's defaults, by dotted key."""
+    defaults = flat_defaults(config.task)
+    return {
+        key: value for key, value in flatten(config.to_dict()).items() if value != defaults[key]
+    }
+
+
+def warn_of_unused(config: ConfigDict, unused: Collection[str]) -> None:
+    """Not an error, so that one sweep can cover models with and without a setting."""
+    if keys := [key for key in changed_values(config) if key in unused]:
+        _log.warning("warning: this model does not use %s", ", ".join(keys))
 
 
 def flat_defaults(task: str) -> dict[str, Any]:

@@ -43,6 +43,12 @@ def is_remote(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).startswith("gs://")
 
 
+def folder_path(name: str | os.PathLike[str]) -> epath.Path:
+    if "://" in os.fspath(name) and not is_remote(name):
+        raise UserError(f"{name}: only local folders and gs:// paths are supported")
+    return epath.Path(name if is_remote(name) else Path(name).expanduser())
+
+
 @contextlib.contextmanager
 def atomic_file(destination: AnyPath) -> Iterator[IO[bytes]]:
     """Opens a file that appears at `destination` only if the block ends without an error."""

@@ -45,6 +45,7 @@ _DEMO_FOLDER = Path(__file__).parent / "demo"
 class ReviewSet:
     folder: str | None  # Upstream and under `clt/`; None for the bundled demo.
     has_ratings: bool  # From 1 to 5, on both lengths.
+    is_english: bool = True
 
     def locate_files(self) -> dict[str, Path]:
         """The file of each split, downloaded if need be."""
@@ -60,7 +61,7 @@ class ReviewSet:
 REVIEW_SETS = {
     "mov_en": ReviewSet("movies", has_ratings=False),
     "res_en": ReviewSet("restaurants", has_ratings=True),
-    "mov_ko": ReviewSet("naver", has_ratings=True),
+    "mov_ko": ReviewSet("naver", has_ratings=True, is_english=False),
     "demo": ReviewSet(None, has_ratings=True),
 }
 

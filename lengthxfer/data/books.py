@@ -49,7 +49,8 @@ class Corpus(Builder):
         super().__init__(checksums, ["train", "held_out"])
 
     def passages(self, split: str) -> Iterator[str]:
-        return (record["text"] for record in self.read(split))
+        for record in self.read(split):
+            yield record["text"]
 
     def _features(self) -> dict[str, Any]:
         return {}

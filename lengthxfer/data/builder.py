@@ -36,7 +36,7 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
         """One split, prepared on first use, with its `text` decoded."""
         self.prepare()
         source = self.as_data_source(split)
-        for start in range(0, len(source), 1024):  # Reading one by one reopens the index.
+        for start in range(0, len(source), 1024):  # Much faster than one by one.
             for record in source.__getitems__(range(start, min(start + 1024, len(source)))):
                 yield record | {"text": record["text"].decode()}
 
@@ -57,3 +57,5 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
         with filelock.FileLock(self._folder / ".lock"), contextlib.redirect_stdout(io.StringIO()):
             config = tfds.download.DownloadConfig(try_download_gcs=False)
             self.download_and_prepare(download_config=config)
+        if not self.info.splits:  # Another builder prepared the files after this one was made.
+            self.info.read_from_directory(self.data_dir)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+import filelock
 import numpy as np
 from tokenizers import (
     Tokenizer,
@@ -15,6 +16,7 @@ from tokenizers import (
 )
 
 from lengthxfer.errors import UserError
+from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 _SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
@@ -33,6 +35,17 @@ def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
     tokenizer.train_from_iterator(texts, trainer)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     return tokenizer
+
+
+def cached_wordpiece(texts: Iterable[str], size: int, key: object) -> Tokenizer:
+    """Trains once for each `key`, so that runs on the same texts repeat and compare."""
+    path = cache_folder() / "vocabularies" / f"{fingerprint([key, size])}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with atomic_file(path) as file:
+                file.write(train_wordpiece(texts, size).to_str().encode())
+    return parse_tokenizer(path.read_bytes(), path)
 
 
 def parse_tokenizer(content: bytes, name: object) -> Tokenizer:

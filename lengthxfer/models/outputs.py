@@ -13,7 +13,7 @@ class Outputs:
         document_logits: [D, C] by head: "lone" reads a text whole, "bag" reads its
             segments, and "joint" reads both encodings.
         segment_logits: [S, C] by head, for models that read segments.
-        attention: [S], each segment's weight in its document, for those models.
+        attention: [S], each segment's weight in the bag of its document.
     """
 
     probabilities: jax.Array

@@ -16,7 +16,7 @@ from lengthxfer.data.sequences import batch_sequences
 from lengthxfer.data.wordpiece import parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert, BertConfig
-from lengthxfer.storage import atomic_file, is_remote, read_record, write_record
+from lengthxfer.storage import atomic_file, folder_path, is_remote, read_record, write_record
 
 FORMAT_VERSION = 1
 TOKENIZER, _WEIGHTS, _RECORD = "tokenizer.json", "pretrained.safetensors", "pretrained.json"
@@ -31,14 +31,15 @@ class Pretrained:
     params: dict[str, Any]
     tokenizer: Tokenizer
     checksums: dict[str, str]
+    trained_length: int | None = None  # The longest row in pretraining, if known.
 
 
 def is_workdir(name: str) -> bool:
-    folder = _folder(name)
+    folder = folder_path(name)
     return (folder / _RECORD).exists() or (folder / "checkpoints").exists() or is_remote(name)
 
 
-def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any]) -> None:
+def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any], length: int) -> None:
     """Beside the tokeniser that the run has stored already. The record comes last."""
     flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
     weights = safetensors.numpy.save({key: np.ascontiguousarray(x) for key, x in flat.items()})
@@ -48,31 +49,36 @@ def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any]) -> 
         k: v for k, v in dataclasses.asdict(config).items() if k not in _NOT_ARCHITECTURE
     }
     checksums = _checksums({_WEIGHTS: weights, TOKENIZER: (folder / TOKENIZER).read_bytes()})
-    record = {"architecture": architecture, "checksums": checksums}
+    record = {"architecture": architecture, "trained_length": length, "checksums": checksums}
     write_record(folder / _RECORD, FORMAT_VERSION, record)
 
 
 def read(name: str) -> Pretrained:
-    folder = _folder(name)
+    folder = folder_path(name)
     if not (folder / _RECORD).exists():
-        raise UserError(f"{name} holds no finished pretraining run; repeat its command to end it")
+        raise UserError(
+            f"{name} holds no finished pretraining run; "
+            "give the workdir of a pretrain config, once its command has ended"
+        )
     record = read_record(folder / _RECORD, FORMAT_VERSION)
     files = {file: (folder / file).read_bytes() for file in (_WEIGHTS, TOKENIZER)}
     if changed := [k for k, v in _checksums(files).items() if v != record["checksums"][k]]:
         raise UserError(f"{folder / changed[0]} is damaged, or was changed after pretraining")
     params = traverse_util.unflatten_dict(safetensors.numpy.load(files[_WEIGHTS]), sep="/")
     tokenizer = parse_tokenizer(files[TOKENIZER], folder / TOKENIZER)
-    return Pretrained(BertConfig(**record["architecture"]), params, tokenizer, record["checksums"])
+    return Pretrained(
+        BertConfig(**record["architecture"]),
+        params,
+        tokenizer,
+        record["checksums"],
+        record["trained_length"],
+    )
 
 
 def expected_shapes(config: BertConfig) -> dict[str, tuple[int, ...]]:
     """Of `Bert`'s parameters, by paths such as "layer_0/query/kernel"."""
     variables = jax.eval_shape(Bert(config).init, jax.random.key(0), batch_sequences([[0]]))
     return {k: x.shape for k, x in traverse_util.flatten_dict(variables["params"], sep="/").items()}
-
-
-def _folder(name: str) -> epath.Path:
-    return epath.Path(name) if is_remote(name) else epath.Path(name).expanduser()
 
 
 def _checksums(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Iterable
 from typing import Any
 
 import flax.linen as nn
@@ -12,10 +13,10 @@ from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
 from lengthxfer import pretrained
-from lengthxfer.config import default_config
+from lengthxfer.config import default_config, warn_of_unused
 from lengthxfer.data.hub import model_file
 from lengthxfer.data.sequences import batch_sequences
-from lengthxfer.data.wordpiece import parse_tokenizer, train_wordpiece
+from lengthxfer.data.wordpiece import cached_wordpiece, parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertConfig
 from lengthxfer.pretrained.stored import TOKENIZER
@@ -26,6 +27,7 @@ from lengthxfer.training.step import Params
 
 _SIZES = ("layers", "hidden_size", "heads", "feed_forward_size")
 _CONV_POOL = ("conv_pool_width", "conv_pool_size")
+_log = logging.getLogger(__name__)
 
 
 class BertSetup:
@@ -40,6 +42,8 @@ class BertSetup:
             path = model_file(model.tokenizer, TOKENIZER)
             self._tokenizer = parse_tokenizer(path.read_bytes(), path)
         self._architecture = self._choose_architecture()
+        if not self._architecture.conv_pool_layers:
+            warn_of_unused(config, [f"model.{key}" for key in _CONV_POOL])
         limit = self._architecture.max_length
         self.max_length: int = config.data.max_length or limit
         if self.max_length > limit:
@@ -48,26 +52,33 @@ class BertSetup:
                 "lower it, or use a model with more model.conv_pool_layers"
             )
 
+    def warn_of_untrained_weights(self) -> None:
+        if not self._source:
+            _log.warning("warning: model.pretrained is not set, so BERT starts from random weights")
+        elif self.max_length > (self._source.trained_length or self.max_length):
+            _log.warning(
+                "warning: data.max_length is %d, but pretraining never went beyond %d tokens",
+                *(self.max_length, self._source.trained_length),
+            )
+
     def vocabulary(
-        self, workdir: Workdir, texts: Callable[[], Iterable[str]]
+        self, workdir: Workdir, texts: Iterable[str], key: object
     ) -> tuple[BertConfig, Tokenizer, dict[str, str]]:
         """The architecture, with the run's tokeniser and that file's checksum.
 
-        WordPiece training is not deterministic, so it is done once, by the leader. Other
-        hosts and resumed runs read the result from the workdir.
+        WordPiece training is not deterministic, so only the leader does it, and a resumed
+        run reads the result from the workdir. `key` identifies the texts.
         """
-        path = workdir.path / TOKENIZER
+        path, size = workdir.path / TOKENIZER, self._config.model.vocabulary_size
 
-        def store() -> None:
+        def stored() -> str:
             if not path.exists():
-                size = self._config.model.vocabulary_size
                 with atomic_file(path) as file:
-                    file.write(
-                        (self._tokenizer or train_wordpiece(texts(), size)).to_str().encode()
-                    )
+                    tokenizer = self._tokenizer or cached_wordpiece(texts, size, key)
+                    file.write(tokenizer.to_str().encode())
+            return str(path.read_bytes().decode(errors="replace"))
 
-        hosts.on_leader(store)
-        content = path.read_bytes()
+        content = hosts.on_leader(stored).encode()
         tokenizer, architecture = parse_tokenizer(content, path), self._architecture
         if not self._source:
             architecture = dataclasses.replace(

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer.config import check_choice, flat_defaults, flatten, validate
+from lengthxfer.config import check_choice, validate
 from lengthxfer.data.holdout import HoldoutData, load_holdout_data
 from lengthxfer.data.sequences import SequenceBatcher
 from lengthxfer.data.splits import LabelledTexts
@@ -26,21 +26,19 @@ from lengthxfer.training.prediction import Predictor
 from lengthxfer.training.step import Params
 from lengthxfer.training.trainer import Trainer
 
-_BERT_ONLY = ("model.pretrained", "model.tokenizer", "train.dtype", "train.remat")
 _log = logging.getLogger(__name__)
 
 
 def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
-    name, values, defaults = config.model.name, flatten(config.to_dict()), flat_defaults("classify")
+    name = config.model.name
     check_choice("model.name", name, RECIPES)
     check_choice("data.name", config.data.name, TEXT_SETS)
     if config.data.variant:
         check_choice("data.variant", config.data.variant, TEXT_SETS[config.data.name].variants)
-    for key in ["model.train_embeddings"] if name == "bert" else _BERT_ONLY:
-        if values[key] != defaults[key]:
-            raise UserError(f"{key} does not apply to model.name={name}")
+    if name != "bert" and config.model.pretrained:
+        raise UserError(f"model.pretrained does not apply to model.name={name}; see model.vectors")
     if name == "lstm" and config.model.conv_pool_layers:
         raise UserError("the LSTM with conv-pool layers is model.name=encoder_lstm")
 
@@ -49,11 +47,10 @@ def run(config: ConfigDict, folder: Folder, on: Sequence[Any] = ()) -> dict[str,
     """Runs or resumes the task in `folder`, and returns what its results.json holds."""
     check(config)
     workdir = Workdir(folder, config, on)
+    recipe = RECIPES[config.model.name](config)
     data = load_holdout_data(**{k: v for k, v in config.data.items() if k != "max_length"})
     _log.info("%s; workdir %s", _describe(config, data)["description"], folder)
-    if config.model.name == "bert" and not config.model.pretrained:
-        _log.warning("warning: model.pretrained is not set, so BERT starts from random weights")
-    recipe = RECIPES[config.model.name](config, data)
+    recipe.prepare(data)
     init_key, key = jax.random.split(jax.random.key(config.seed))
     with workdir.claim(data.checksums | recipe.checksums):
         return workdir.results() or _run(

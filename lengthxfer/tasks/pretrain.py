@@ -1,7 +1,6 @@
 """The pretrain task: masked-LM and next-sentence training of BERT on running text."""
 
 import dataclasses
-import json
 import logging
 import statistics
 import sys
@@ -27,7 +26,7 @@ from lengthxfer.tasks.bert_setup import BertSetup
 from lengthxfer.tasks.workdir import Folder, Workdir
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.logs import METRICS
+from lengthxfer.training.logs import read_metrics
 from lengthxfer.training.loop import Run, train
 from lengthxfer.training.step import Params, sum_over_shards
 from lengthxfer.training.trainer import Trainer
@@ -59,7 +58,9 @@ def run(config: ConfigDict, folder: Folder, on: Sequence[Any] = ()) -> dict[str,
 
 
 def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) -> dict[str, Any]:
-    architecture, tokenizer, checksums = setup.vocabulary(workdir, lambda: corpus.passages("train"))
+    architecture, tokenizer, checksums = setup.vocabulary(
+        workdir, corpus.passages("train"), corpus.checksums
+    )
     training, held_out = (
         TokenStream.cached(corpus.passages(split), tokenizer, key=[corpus.checksums, split])
         for split in ("train", "held_out")
@@ -96,22 +97,25 @@ def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) ->
             count_tokens=plan.tokens,
         ),
     )
-    hosts.on_leader(lambda: stored.write(workdir.path, architecture, trained.params))
+    hosts.on_leader(lambda: stored.write(workdir.path, architecture, trained.params, plan.longest))
     (stage,) = trained.progress.finished_stages
-    lines = map(json.loads, (workdir.path / METRICS).read_text().splitlines())
-    summary = {
-        name: value for name, value in stage.items() if name not in ("name", "best_step")
-    } | {
+    scores = {name: value for name, value in stage.items() if name not in ("name", "best_step")}
+    summary = scores | {
         "tokens": sum(map(plan.tokens, range(plan.steps))),
-        "tokens_per_second": statistics.median(line["tokens_per_second"] for line in lines),
+        "tokens_per_second": hosts.on_leader(lambda: _median_rate(workdir)),
         "corpus_tokens": training.length,
-        "max_length": setup.max_length,
+        "max_length": plan.longest,
         "parameters": sum(array.size for array in jax.tree.leaves(trained.params)),
         "architecture": dataclasses.asdict(architecture),
         "resumed_from_step": trained.resumed_from_step,
         "initialised_from": config.model.pretrained or None,
     }
     return workdir.finish(summary, trained.earlier_seconds)
+
+
+def _median_rate(workdir: Workdir) -> float:
+    rates = [line["tokens_per_second"] for line in read_metrics(workdir.path)]
+    return float(statistics.median(rates or [0]))
 
 
 class _Plan:
@@ -137,6 +141,7 @@ class _Plan:
         steps_per_epoch = -(-self._pairs[0].rows_per_pass // train.batch_size)
         self.steps: int = min(train.epochs * steps_per_epoch, train.steps or sys.maxsize)
         self._short_steps = self.steps - round(train.long_share * self.steps)
+        self.longest = max_length if self._short_steps < self.steps else length
 
     def batch(self, step: int) -> Batch:
         phase, devices = step >= self._short_steps, self._devices

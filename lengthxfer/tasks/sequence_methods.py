@@ -10,18 +10,29 @@ import numpy as np
 import optax
 from ml_collections import ConfigDict
 
+from lengthxfer.config import warn_of_unused
 from lengthxfer.data.cleaning import WordVocabulary
 from lengthxfer.data.holdout import HoldoutData
 from lengthxfer.data.sequences import batch_sequences
 from lengthxfer.data.vectors import open_vectors
 from lengthxfer.data.wordpiece import special_tokens, token_ids
 from lengthxfer.models import BertClassifier, ConvPool, ConvPoolCNN, Embedding, LSTMClassifier
+from lengthxfer.storage import fingerprint
 from lengthxfer.tasks.bert_setup import BertSetup
 from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.training import optimizers
 from lengthxfer.training.step import Params
 
 _PAPERS_CONV_POOL_LAYERS = 2
+_WORD_KEYS = (
+    *("model.vectors", "model.embedding_size", "model.train_embeddings", "model.lstm_size"),
+    *("train.l2", "train.learning_rate_decay"),
+)
+_BERT_KEYS = (
+    *("model.tokenizer", "model.vocabulary_size", "model.layers", "model.hidden_size"),
+    *("model.heads", "model.feed_forward_size", "model.dropout"),
+    *("train.warmup_share", "train.weight_decay", "train.dtype", "train.remat"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,9 +56,11 @@ class SequenceMethod:
 
 
 class Recipe(Protocol):
-    """Its constructor reads the outside files, so that a bad one leaves no workdir behind."""
+    """Three steps, so that errors come early: before any data is read, or a workdir made."""
 
-    checksums: dict[str, str]
+    checksums: dict[str, str]  # Of the outside files that it reads.
+
+    def prepare(self, data: HoldoutData) -> None: ...
 
     def build(self, workdir: Workdir, key: jax.Array) -> SequenceMethod: ...
 
@@ -55,12 +68,15 @@ class Recipe(Protocol):
 class _Words:
     """The paper's small models, on cleaned words."""
 
-    def __init__(self, config: ConfigDict, data: HoldoutData) -> None:
-        self._config, self._classes = config, len(data.classes)
-        vectors = open_vectors(config.model.vectors, config.model.embedding_size)
-        self.checksums = vectors.checksums()
-        self._vocabulary = WordVocabulary.of(data.training.texts)
-        self._table = self._vocabulary.table(vectors, config.seed)
+    def __init__(self, config: ConfigDict) -> None:
+        warn_of_unused(config, _BERT_KEYS)
+        self._config = config
+        self._vectors = open_vectors(config.model.vectors, config.model.embedding_size)
+        self.checksums = self._vectors.checksums()
+
+    def prepare(self, data: HoldoutData) -> None:
+        self._classes, self._vocabulary = len(data.classes), WordVocabulary.of(data.training.texts)
+        self._table = self._vocabulary.table(self._vectors, self._config.seed)
 
     def build(self, workdir: Workdir, key: jax.Array) -> SequenceMethod:
         model, train = self._model(), self._config.train
@@ -87,13 +103,20 @@ class _Words:
 
 
 class _Bert:
-    def __init__(self, config: ConfigDict, data: HoldoutData) -> None:
-        self._setup, self._data = BertSetup(config), data
+    def __init__(self, config: ConfigDict) -> None:
+        warn_of_unused(config, _WORD_KEYS)
+        self._setup = BertSetup(config)
+        self._setup.warn_of_untrained_weights()
         self.checksums = self._setup.checksums
+
+    def prepare(self, data: HoldoutData) -> None:
+        self._data = data
 
     def build(self, workdir: Workdir, key: jax.Array) -> SequenceMethod:
         texts = self._data.training.texts
-        architecture, tokenizer, checksums = self._setup.vocabulary(workdir, lambda: texts)
+        architecture, tokenizer, checksums = self._setup.vocabulary(
+            workdir, texts, fingerprint(texts)
+        )
         model, special = (
             BertClassifier(architecture, len(self._data.classes)),
             special_tokens(tokenizer),
@@ -108,7 +131,7 @@ class _Bert:
         )
 
 
-RECIPES: dict[str, Callable[[ConfigDict, HoldoutData], Recipe]] = {
+RECIPES: dict[str, Callable[[ConfigDict], Recipe]] = {
     "encoder_lstm": _Words,
     "lstm": _Words,
     "conv_pool_cnn": _Words,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import check_choice, validate
+from lengthxfer.config import ENGLISH_VECTORS, check_choice, validate, warn_of_unused
 from lengthxfer.data.benchmark import REVIEW_SETS
 from lengthxfer.data.splits import TransferData, load_transfer_data
 from lengthxfer.data.vectors import open_vectors
@@ -18,6 +18,11 @@ from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.methods import METHODS
 from lengthxfer.tasks.workdir import Folder, Workdir
 
+_MECHANISMS = (
+    "model.joint_training",
+    "model.prediction_regularization",
+    "model.stepwise_pretraining",
+)
 _log = logging.getLogger(__name__)
 
 
@@ -30,6 +35,8 @@ def check(config: ConfigDict) -> None:
         check_choice(f"data.{key}", name, REVIEW_SETS)
         if config.data.labels == "fine" and not REVIEW_SETS[name].has_ratings:
             raise UserError(f"{name} has no five-class labels; use data.labels=polarity")
+        if not REVIEW_SETS[name].is_english and config.model.vectors == ENGLISH_VECTORS:
+            raise UserError(f"{name} needs multilingual model.vectors; start from --config={name}")
     if config.train.steps is not None and config.train.steps < config.train.folds:
         raise UserError(
             f"train.steps={config.train.steps} leaves some of the {config.train.folds} folds "
@@ -41,8 +48,9 @@ def run(config: ConfigDict, folder: Folder, on: Sequence[Any] = ()) -> dict[str,
     """Runs or resumes the task in `folder`, and returns what its results.json holds."""
     check(config)
     workdir = Workdir(folder, config, on)
-    data = load_transfer_data(**config.data)
+    warn_of_unused(config, () if config.model.name == "letranets" else _MECHANISMS)
     vectors = open_vectors(config.model.vectors, config.model.embedding_size)
+    data = load_transfer_data(**config.data)
     _log.info(
         "%d source texts; scoring %d %s texts; workdir %s",
         *(len(data.source.texts), len(data.scored.texts), config.data.score_on, folder),

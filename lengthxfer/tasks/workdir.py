@@ -11,13 +11,12 @@ from typing import Any
 
 import filelock
 import jax
-from etils import epath
 from ml_collections import ConfigDict
 
 import lengthxfer
-from lengthxfer.config import flat_defaults, flatten
+from lengthxfer.config import changed_values, flat_defaults, flatten
 from lengthxfer.errors import UserError
-from lengthxfer.storage import fingerprint, is_remote, read_record, write_record
+from lengthxfer.storage import fingerprint, folder_path, is_remote, read_record, write_record
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
 
@@ -31,8 +30,7 @@ Folder = str | os.PathLike[str]
 
 def default_folder(config: ConfigDict) -> Path:
     """Named after what differs from the defaults, so that new keys don't move old runs."""
-    defaults = flat_defaults(config.task)
-    changes = {k: value for k, value in flatten(config.to_dict()).items() if value != defaults[k]}
+    changes = changed_values(config)
     parts = (
         Path(config.data.name).name,
         config.model.name,
@@ -42,7 +40,7 @@ def default_folder(config: ConfigDict) -> Path:
 
 
 class Workdir:
-    """Only the leading process writes through this class; the others wait for it."""
+    """Only the leading process reads and writes through this class; the others wait for it."""
 
     def __init__(self, folder: Folder, config: ConfigDict, on: Sequence[Any] = ()) -> None:
         """Refuses a folder that holds another run, and writes nothing yet.
@@ -50,25 +48,22 @@ class Workdir:
         The run is to use the devices it is `on`, or else all.
         """
         self._config, self._started = config, time.monotonic()
-        self.path = epath.Path(folder if is_remote(folder) else Path(folder).expanduser())
-        self.devices = Devices(
-            tuple(on or jax.devices()), config.train.parallel, config.train.accumulation
-        )
-        self._check_config()
+        self.path = folder_path(folder)
+        members = sorted(on or jax.devices(), key=lambda device: (device.process_index, device.id))
+        self.devices = Devices(tuple(members), config.train.parallel, config.train.accumulation)
+        hosts.on_leader(self._check_config)
 
     @contextlib.contextmanager
     def claim(self, checksums: Mapping[str, str]) -> Iterator[None]:
         """Holds the folder for this run, and records or checks the files that it reads."""
         with contextlib.ExitStack() as held:
             hosts.on_leader(lambda: self._take(checksums, held))
-            stored = self._read(CONFIG)["checksums"]
-            if changed := [name for name in stored if stored[name] != checksums.get(name)]:
-                raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
             yield
 
-    def results(self) -> dict[str, Any] | None:
-        """Those of a run that has finished."""
-        return self._read(RESULTS) if (self.path / RESULTS).exists() else None
+    def results(self) -> dict[str, Any]:
+        """Those of a run that has finished; else empty."""
+        path = self.path / RESULTS
+        return dict(hosts.on_leader(lambda: self._read(RESULTS) if path.exists() else {}))
 
     def write(self, name: str, record: Mapping[str, Any]) -> None:
         hosts.on_leader(lambda: write_record(self.path / name, FORMAT_VERSION, record))
@@ -81,13 +76,13 @@ class Workdir:
         versions = {"lengthxfer": lengthxfer.__version__, "python": platform.python_version()}
         provenance = {
             "config": self._config.to_dict(),
-            "checksums": self._read(CONFIG)["checksums"],
+            "checksums": hosts.on_leader(lambda: self._read(CONFIG)["checksums"]),
             "versions": versions | {name: importlib.metadata.version(name) for name in _PACKAGES},
             "devices": [device.device_kind for device in self.devices.members],
             "wall_seconds": earlier_seconds + time.monotonic() - self._started,
         }
         self.write(RESULTS, {**results, **provenance})
-        return self._read(RESULTS)
+        return self.results()
 
     def _take(self, checksums: Mapping[str, str], held: contextlib.ExitStack) -> None:
         if not is_remote(self.path):  # A bucket has no locks, and no folders to make.
@@ -100,6 +95,9 @@ class Workdir:
         if not (self.path / CONFIG).exists():
             record = {"config": self._config.to_dict(), "checksums": checksums}
             write_record(self.path / CONFIG, FORMAT_VERSION, record)
+        stored = self._read(CONFIG)["checksums"]
+        if changed := [name for name in stored if stored[name] != checksums.get(name)]:
+            raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
 
     def _check_config(self) -> None:
         if not self.path.exists():

@@ -1,6 +1,8 @@
 """Several processes that train one model. With a single process, all of this is a no-op."""
 
+import json
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,6 +36,7 @@ def join(
             )
     except (ValueError, RuntimeError) as error:
         raise UserError(f"could not join the other processes: {error}") from error
+    anywhere(False)  # Opens the connections now, while no process is far ahead.
 
 
 def is_leader() -> bool:
@@ -48,13 +51,20 @@ def anywhere(*flags: bool) -> list[bool]:
     return [bool(flag) for flag in multihost_utils.process_allgather(np.array(flags)).any(axis=0)]
 
 
-def on_leader(action: Callable[[], object]) -> None:
-    """The leader acts while the others wait. If it fails, they stop too."""
+def on_leader(action: Callable[[], Any]) -> Any:
+    """The leader acts, and all get its JSON-like result. If it fails, the others stop too.
+
+    The others never read what it has just written: a shared file system may lag.
+    """
+    if jax.process_count() == 1:
+        return action()
     try:
-        if is_leader():
-            action()
+        message = json.dumps(action() if is_leader() else None).encode()
     except BaseException:
         anywhere(True)
         raise
     if anywhere(False)[0]:
         raise UserError("process 0 failed; its output says why")
+    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(message))))
+    own = np.frombuffer(message.ljust(size)[:size], np.uint8)
+    return json.loads(multihost_utils.broadcast_one_to_all(own).astype(np.uint8).tobytes())

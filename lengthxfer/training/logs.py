@@ -15,7 +15,16 @@ from etils import epath
 from lengthxfer.storage import atomic_file, is_remote
 from lengthxfer.training import hosts
 
-METRICS = "metrics.jsonl"
+_METRICS = "metrics.jsonl"
+
+
+def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
+    """The lines of a run's log, without any that a crash has torn."""
+    path, records = folder / _METRICS, []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with contextlib.suppress(ValueError):
+            records.append(json.loads(line))
+    return records
 
 
 class TrainingLog:
@@ -80,11 +89,10 @@ class _LogFiles:
             self._stack.enter_context(tempfile.TemporaryDirectory()) if self._bucket else folder
         )
         self._stack.callback(self._upload)
-        old = folder / METRICS
-        lines = old.read_bytes().split(b"\n")[:-1] if old.exists() else []
-        with atomic_file(self._folder / METRICS) as file:
-            file.writelines(line + b"\n" for line in lines if json.loads(line)["step"] <= step)
-        self._lines = self._stack.enter_context((self._folder / METRICS).open("a", buffering=1))
+        kept = [line for line in read_metrics(folder) if line["step"] <= step]
+        with atomic_file(self._folder / _METRICS) as file:
+            file.writelines(json.dumps(line).encode() + b"\n" for line in kept)
+        self._lines = self._stack.enter_context((self._folder / _METRICS).open("a", buffering=1))
         self._events = self._stack.enter_context(
             tensorboardX.SummaryWriter(str(self._folder), purge_step=step + 1)
         )

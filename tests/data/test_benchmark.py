@@ -59,6 +59,12 @@ def test_the_builder_keeps_order_and_drops_the_labels_of_the_pool(toy_data):
     assert "tensorflow" not in sys.modules
 
 
+def test_builders_made_on_a_cold_cache_can_all_read(toy_data, monkeypatch, tmp_path):
+    monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
+    first, second = CrossLengthReviews("mov_ko"), CrossLengthReviews("mov_ko")
+    assert first.reviews("long_test") == second.reviews("long_test")
+
+
 def test_an_edited_file_is_prepared_again(toy_data):
     before = CrossLengthReviews("mov_ko")
     assert len(before.reviews("long_test")) == 30

@@ -7,7 +7,13 @@ import pytest
 from lengthxfer.data import books
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.wordpiece import SpecialTokens, special_tokens, token_ids, train_wordpiece
+from lengthxfer.data.wordpiece import (
+    SpecialTokens,
+    cached_wordpiece,
+    special_tokens,
+    token_ids,
+    train_wordpiece,
+)
 from lengthxfer.errors import UserError
 
 BOOK = """The Project Gutenberg EBook of A
@@ -65,6 +71,12 @@ def test_wordpiece_keeps_hangul_whole_and_special_tokens_out_of_texts():
     special, (ids,) = special_tokens(tokenizer), token_ids(tokenizer, ["좋다 [SEP] GOOD"])
     assert list(map(tokenizer.id_to_token, ids)) == ["좋다", "[", "sep", "]", "good"]
     assert (special.cls, special.sep, special.mask, special.ordinary.min()) == (2, 3, 4, 5)
+
+
+def test_a_vocabulary_is_trained_once_for_the_same_texts():
+    first = cached_wordpiece(["abc abd"], 20, key="same").get_vocab()
+    assert cached_wordpiece([], 20, key="same").get_vocab() == first
+    assert cached_wordpiece(["xyz"], 20, key="other").get_vocab() != first
 
 
 @pytest.fixture

@@ -42,7 +42,9 @@ def test_a_post_keeps_only_its_subject_and_body(tmp_path):
 def test_the_full_upstream_formats_are_read_and_named(toy_data):
     (toy_data / "kindle").mkdir()
     reviews = [{"overall": 1.0 + i % 2, "reviewText": f"book {i}"} for i in range(50)]
-    lines = "\n".join(map(json.dumps, [*reviews, {"overall": 5.0}])).encode()
+    lines = "\n".join(
+        map(json.dumps, [*reviews, {"overall": 5.0}, {"overall": 5, "reviewText": None}])
+    ).encode()
     (toy_data / "kindle/reviews_Kindle_Store_5.json.gz").write_bytes(gzip.compress(lines))
     kindle = load("kindle")
     assert (kindle.variant, kindle.classes) == ("2014_full", list("12345"))
@@ -75,6 +77,13 @@ def test_a_bad_table_is_refused(tmp_path, content, message):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(UserError, match=message):
         read("stackoverflow", "20_tags", tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_table_reads_alike_however_it_was_saved(tmp_path, separator):
+    content = ' Post |TAGS\r\n"a, b"|c\r\n|\r\n \r\nd|e'.replace("|", separator)
+    (tmp_path / "a.csv").write_text(content, "utf-8-sig")
+    assert read("stackoverflow", "20_tags", tmp_path / "a.csv") == [("a, b", "c"), ("d", "e")]
 
 
 def test_samples_are_stratified_and_dev_never_scores_test(toy_data):

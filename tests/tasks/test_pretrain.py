@@ -8,6 +8,7 @@ from etils.epath import backend
 from lengthxfer import pretrained
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import classify, pretrain, report
+from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training import checkpoints, loop
 from tests import toys
 
@@ -41,6 +42,7 @@ def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data
     for part in "bert", "pooler":
         toys.assert_trees_close(started_from[0][part], source.params[part], tolerance=0)
     assert ("conv_pool" in source.params["bert"]) == bool(layers)
+    assert source.trained_length == 32
     assert tuned["initialised_from"] == str(folder)
     assert tuned["truncation"]["scored"]["texts_cut"] > 0
 
@@ -58,6 +60,13 @@ def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data
     tokenizer.write_text(tokenizer.read_text().replace("seven", "neves"))
     with pytest.raises(UserError, match=r"another tokenizer\.json"):
         run(folder, corpus, settings | {"data.held_out_rows": 256})
+
+
+def test_settings_without_effect_get_a_warning(caplog):
+    settings = {"model.name": "bert", "data.max_length": 24, "train.l2": 1.0}
+    RECIPES["bert"](toys.task_config("classify", settings | {"model.conv_pool_size": 3}))
+    for words in "not use train.l2", "not use model.conv_pool_size", "random weights":
+        assert words in caplog.text
 
 
 def test_a_workdir_may_lie_in_a_bucket(tmp_path, monkeypatch):

@@ -76,7 +76,7 @@ def test_resuming_is_exact(tmp_path, stage, step):
     whole = train(trainer(), make_run(tmp_path / "whole"))
     interrupt(make_run(tmp_path), stage, step)
     with (tmp_path / "fold_0/metrics.jsonl").open("a") as log:
-        log.write('{"step": 99}\n{"step": 1')
+        log.write('{"step": 99}\n\0\0\n{"step": 1')
     resumed = train(trainer(), make_run(tmp_path))
     assert resumed.resumed_from_step > 0
     toys.assert_trees_close(resumed.params, whole.params, tolerance=0)

@@ -1,0 +1,65 @@
+"""What earlier releases stored must open in this one."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import jax
+import pytest
+
+from lengthxfer import pretrained
+from lengthxfer.config import flatten
+from lengthxfer.errors import UserError
+from lengthxfer.tasks import classify, pretrain, transfer
+from tests import toys
+
+TASKS = {"transfer": transfer, "classify": classify, "pretrain": pretrain}
+
+
+@pytest.fixture(
+    params=sorted(Path(__file__).parent.glob("fixtures/workdirs_v*")), ids=lambda p: p.name
+)
+def _stored(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as archive:
+        for member in archive:
+            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LENGTHXFER_DATA", "data")
+
+
+pytestmark = pytest.mark.usefixtures("_stored")
+
+
+def run(task, state):
+    settings = flatten(json.loads(Path(f"{task}_{state}/config.json").read_text())["config"])
+    settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
+    return TASKS[task].run(toys.task_config(task, settings), f"{task}_{state}", jax.devices()[:1])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_stored_results_open_and_stored_checkpoints_continue(task):
+    stored = json.loads(Path(f"{task}_finished/results.json").read_text())
+    del stored["format_version"]
+    assert stored.items() <= run(task, "finished").items()
+    assert run(task, "interrupted")["resumed_from_step"] == 2
+    part = "fold_0" if task == "transfer" else ""
+    now, then = (toys.logged(Path(f"{task}_{x}"), part) for x in ("interrupted", "finished"))
+    assert [line["loss"] for line in now] == pytest.approx([line["loss"] for line in then], 1e-4)
+
+
+def test_a_stored_pretrained_model_loads():
+    loaded = pretrained.load("pretrain_finished")
+    assert (loaded.config.hidden_size, loaded.config.conv_pool_layers) == (2, 1)
+    assert loaded.params["bert"]["tokens"]["embedding"].shape == (
+        loaded.tokenizer.get_vocab_size(),
+        2,
+    )
+
+
+@pytest.mark.parametrize("file", ["config.json", "fold_0/checkpoints/2/progress/metadata"])
+def test_a_newer_format_is_refused_by_name(file):
+    path = Path("transfer_interrupted") / file
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(UserError, match="format version 99"):
+        run("transfer", "interrupted")
