@@ -3,34 +3,59 @@
 python experiments/encoder_checks.py
 """
 
+from pathlib import Path
+from typing import Any
+
 from cells import Table, cost, print_table, run
 
 from lengthxfer.baselines.tfidf import tfidf_classifier
 from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.flags import load_config
 
 _LOSSES = ("mlm_loss", "unigram_loss", "mlm_loss_at_mask", "unigram_loss_at_mask")
 STEPS = {0: 1000, 1: 1500}  # About the same time without and with a conv-pool layer.
 
 
+def tfidf_accuracy(results: dict[str, Any]) -> float:
+    """On the texts of a run, uncut."""
+    data = {key: value for key, value in results["config"]["data"].items() if key != "max_length"}
+    texts = load_holdout_data(**data)
+    tfidf = tfidf_classifier(characters=False).fit(texts.training.texts, texts.training.labels)
+    return tfidf.score(texts.scored.texts, texts.scored.labels)
+
+
 def small_model(data: str) -> dict[str, float]:
     results, folder = run(data, {"train.epochs": 3})
-    settings = {k: v for k, v in load_config(data).data.items() if k != "max_length"}
-    texts = load_holdout_data(**settings)
-    tfidf = tfidf_classifier(characters=False).fit(texts.training.texts, texts.training.labels)
     return {
         "accuracy": results["accuracy"],
         "constant": results["constant"]["accuracy"],
-        "tfidf": tfidf.score(texts.scored.texts, texts.scored.labels),
+        "tfidf": tfidf_accuracy(results),
         **cost(folder),
     }
 
 
-def pretraining(layers: int) -> dict[str, float]:
+def pretrain(layers: int) -> tuple[dict[str, Any], Path]:
     overrides = {"model.conv_pool_layers": layers, "train.steps": STEPS[layers]}
-    results, folder = run("pretrain_small_bert", overrides)
+    return run("pretrain_small_bert", overrides)
+
+
+def pretraining(layers: int) -> dict[str, float]:
+    results, folder = pretrain(layers)
     names = ("steps", "tokens_per_second", *_LOSSES, "next_sentence_accuracy")
     return {name: results[name] for name in names} | cost(folder)
+
+
+def fine_tuning(data: str) -> dict[str, float]:
+    overrides = {"data.name": data, "data.max_length": 128, "data.test_texts": 1000}
+    overrides["model.pretrained"] = str(pretrain(layers=1)[1])
+    results, folder = run("finetune_small_bert", overrides)
+    scored = results["truncation"]["scored"]
+    return {
+        "accuracy": results["accuracy"],
+        "constant": results["constant"]["accuracy"],
+        "tfidf": tfidf_accuracy(results),
+        "share_of_tokens_cut": scored["tokens_cut"] / scored["tokens"],
+        **cost(folder),
+    }
 
 
 def main() -> None:
@@ -38,6 +63,7 @@ def main() -> None:
     for title, measure, choices in [
         ("Encoder-LSTM, three epochs", small_model, ["imdb"]),
         ("Pretraining, conv-pool layers", pretraining, [1, 0]),
+        ("Fine-tuning with the encoder", fine_tuning, ["stackoverflow"]),
     ]:
         cells = {choice: table.cell(measure, choice) for choice in choices}
         print_table([title, *cells[choices[0]]], [[k, *x.values()] for k, x in cells.items()])
