@@ -28,14 +28,18 @@ def run(config_name: str, overrides: dict[str, Any]) -> tuple[dict[str, Any], Pa
     if not (folder / workdir.RESULTS).exists():
         flags = [f"--config.{key}={value}" for key, value in overrides.items()]
         command = [sys.executable, "-m", "lengthxfer.main", f"--config={config_name}", *flags]
-        started = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-        if status:
-            sys.exit(f"failed: {' '.join(command)}")
-        peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        cost = {"minutes": (time.monotonic() - started) / 60, "peak_gigabytes": peak_bytes / 1e9}
+        cost = measured(command)
         (folder / "cost.json").write_text(json.dumps(cost))
     return json.loads((folder / workdir.RESULTS).read_text()), folder
+
+
+def measured(command: Sequence[str]) -> dict[str, float]:
+    started = time.monotonic()
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+    if status:
+        sys.exit(f"failed: {' '.join(command)}")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"minutes": (time.monotonic() - started) / 60, "peak_gigabytes": peak_bytes / 1e9}
 
 
 def cost(folder: Path) -> dict[str, float]:

@@ -16,6 +16,7 @@ __all__ = ["default_config"]
 NUM_FOLDS = 5
 TASKS = ("transfer", "classify", "pretrain")
 ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _log = logging.getLogger(__name__)
 
 
@@ -35,6 +36,7 @@ _TRAIN = {
     "accumulation": 1,
     "checkpoint_seconds": 30.0,
 }
+_OWN_FILES = {"text_column": "", "label_column": "", "encoding": ""}  # Empty is detected.
 _BERT_TRAIN = {"warmup_share": 0.1, "weight_decay": 0.01, "dtype": "float32", "remat": False}
 
 
@@ -65,7 +67,7 @@ def _transfer() -> _Sections:
         "max_norm": 3.0,
         "fast_path": True,
     }
-    return {"data": data, "model": model, "train": train}
+    return {"data": data | _OWN_FILES, "model": model, "train": train}
 
 
 def _conv_pool_and_bert() -> dict[str, Any]:
@@ -108,7 +110,11 @@ def _classify() -> _Sections:
         "learning_rate_decay": 1e-3,
         "l2": 0.01,
     }
-    return {"data": data, "model": model | _conv_pool_and_bert(), "train": train | _BERT_TRAIN}
+    return {
+        "data": data | _OWN_FILES,
+        "model": model | _conv_pool_and_bert(),
+        "train": train | _BERT_TRAIN,
+    }
 
 
 def _pretrain() -> _Sections:

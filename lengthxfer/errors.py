@@ -1,7 +1,7 @@
 """The exceptions that commands report as a single line."""
 
 
-class UserError(Exception):
+class UserError(ValueError):
     """A problem that the user can fix. The message names the cause and the remedy."""
 
 

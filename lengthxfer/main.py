@@ -4,23 +4,17 @@ import argparse
 import logging
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from lengthxfer import allocator, flags
+from lengthxfer import console, flags
 from lengthxfer.config import TASKS, flat_defaults, validate
-from lengthxfer.errors import Terminated, UserError
+from lengthxfer.errors import UserError
 
 __all__: list[str] = []
 _log = logging.getLogger("lengthxfer")
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}; see --help")
-
-
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> console.Parser:
+    parser = console.Parser(
         usage="python -m lengthxfer.main --config=NAME [--workdir=DIR] [--config.KEY=VALUE ...]",
         description=__doc__,
         epilog="\n\n".join(
@@ -35,6 +29,9 @@ def _parser() -> _Parser:
     parser.add_argument("--config", required=True, help=f"a Python file, or one of {shipped}")
     parser.add_argument(
         "--workdir", help="a folder or gs:// path (default: one a config, in runs/)"
+    )
+    parser.add_argument(
+        "--save-model", action="store_true", help="leave a model for `lengthxfer` in DIR/model"
     )
     group = parser.add_argument_group("several hosts")
     group.add_argument("--distributed", action="store_true", help="ask the TPU pod or Slurm")
@@ -51,6 +48,9 @@ def _run(arguments: Sequence[str] | None) -> None:
     config.update_from_flattened_dict(flags.parse_overrides(others, config.task))
     validate(config)
 
+    if options.save_model and (config.task == "pretrain" or "://" in (options.workdir or "")):
+        raise UserError("--save-model needs a classifier's config and a local workdir")
+
     # Late, so that --help and most errors come at once.
     from lengthxfer.tasks import classify, pretrain, report, transfer, workdir
     from lengthxfer.training import devices, hosts
@@ -61,30 +61,19 @@ def _run(arguments: Sequence[str] | None) -> None:
     _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)
     devices.keep_compiled_programs()
     folder = options.workdir or workdir.default_folder(config)
-    results = task.run(config, folder)
+    results = task.run(config, folder, **({"save_model": True} if options.save_model else {}))
     if hosts.is_leader():
         print(report.summarise(results))
         print(f"\nResults: {str(folder).rstrip('/')}/{workdir.RESULTS}")
+        if options.save_model:
+            print(f"Model: {str(folder).rstrip('/')}/{workdir.MODEL}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status."""
-    try:
-        _run(arguments)
-    except (UserError, OSError) as error:
-        print("error:", " ".join(str(error).split("\n")), file=sys.stderr)
-        return 1
-    except Terminated as stop:
-        print(f"{stop} Repeat the command to continue.", file=sys.stderr)
-        return 143
-    except KeyboardInterrupt:
-        print("\nInterrupted. Repeat the command to continue.", file=sys.stderr)
-        return 130
-    return 0
+    return console.exit_status(lambda: _run(arguments), resumes=True)
 
 
 if __name__ == "__main__":
-    allocator.keep_freed_memory()
-    _log.addHandler(logging.StreamHandler())
-    _log.propagate = False
+    console.set_up_process()
     sys.exit(main())

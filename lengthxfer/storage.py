@@ -5,7 +5,9 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -58,7 +60,7 @@ def atomic_file(destination: AnyPath) -> Iterator[IO[bytes]]:
         return
     path = Path(destination)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial = _beside(path, "partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -67,6 +69,40 @@ def atomic_file(destination: AnyPath) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_folder(destination: Path) -> Iterator[Path]:
+    """A folder that takes the place of `destination` only if the block ends without an error."""
+    path = destination.resolve()
+    partial, old = _beside(path, "partial"), _beside(path, "old")
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for each in partial.iterdir():
+            with each.open("rb") as file:
+                os.fsync(file.fileno())
+        if path.exists():
+            path.rename(old)
+        partial.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        for leftover in partial, old:
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def check_writable(path: Path) -> None:
+    """Finds out before the work, and not after it, that its result has nowhere to go."""
+    nearest = next(folder for folder in path.resolve().parents if folder.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(f"can't write {path}: {error.strerror}: {nearest}") from error
+
+
+def _beside(path: Path, kind: str) -> Path:
+    return path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.{kind}")
 
 
 def write_record(path: AnyPath, version: int, record: Mapping[str, Any]) -> None:
@@ -80,9 +116,10 @@ def read_record(path: AnyPath, version: int) -> dict[str, Any]:
     """Reads what `write_record` wrote, refusing formats newer than `version`."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
-        check_version(record.pop("format_version"), version, path)
+        found = int(record.pop("format_version"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged, or was not written by lengthxfer") from error
+    check_version(found, version, path)
     return record
 
 

@@ -1,12 +1,14 @@
 """What earlier releases stored must open in this one."""
 
 import json
+import pickle
 import tarfile
 from pathlib import Path
 
 import jax
 import pytest
 
+import lengthxfer
 from lengthxfer import pretrained
 from lengthxfer.config import flatten
 from lengthxfer.errors import UserError
@@ -16,19 +18,22 @@ from tests import toys
 TASKS = {"transfer": transfer, "classify": classify, "pretrain": pretrain}
 
 
-@pytest.fixture(
-    params=sorted(Path(__file__).parent.glob("fixtures/workdirs_v*")), ids=lambda p: p.name
-)
-def _stored(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as archive:
+def archives(kind):
+    return sorted(Path(__file__).parent.glob(f"fixtures/{kind}_v*"))
+
+
+def unpack(path, folder):
+    with tarfile.open(path) as archive:
         for member in archive:
-            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+            (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+
+
+@pytest.fixture(params=archives("workdirs"), ids=lambda path: path.name)
+def _stored(request, tmp_path, monkeypatch):
+    unpack(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LENGTHXFER_DATA", "data")
-
-
-pytestmark = pytest.mark.usefixtures("_stored")
 
 
 def run(task, state):
@@ -37,6 +42,7 @@ def run(task, state):
     return TASKS[task].run(toys.task_config(task, settings), f"{task}_{state}", jax.devices()[:1])
 
 
+@pytest.mark.usefixtures("_stored")
 @pytest.mark.parametrize("task", TASKS)
 def test_stored_results_open_and_stored_checkpoints_continue(task):
     stored = json.loads(Path(f"{task}_finished/results.json").read_text())
@@ -48,6 +54,7 @@ def test_stored_results_open_and_stored_checkpoints_continue(task):
     assert [line["loss"] for line in now] == pytest.approx([line["loss"] for line in then], 1e-4)
 
 
+@pytest.mark.usefixtures("_stored")
 def test_a_stored_pretrained_model_loads():
     loaded = pretrained.load("pretrain_finished")
     assert (loaded.config.hidden_size, loaded.config.conv_pool_layers) == (2, 1)
@@ -57,9 +64,22 @@ def test_a_stored_pretrained_model_loads():
     )
 
 
+@pytest.mark.usefixtures("_stored")
 @pytest.mark.parametrize("file", ["config.json", "fold_0/checkpoints/2/progress/metadata"])
 def test_a_newer_format_is_refused_by_name(file):
     path = Path("transfer_interrupted") / file
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(UserError, match="format version 99"):
         run("transfer", "interrupted")
+
+
+@pytest.mark.parametrize("archive", archives("models"), ids=lambda path: path.name)
+def test_stored_models_and_pickles_give_the_answers_that_they_gave(archive, tmp_path):
+    unpack(archive, tmp_path)
+    models = [(x.stem, lengthxfer.load(tmp_path / x.stem)) for x in tmp_path.glob("*.json")]
+    models += [(x.stem, pickle.loads(x.read_bytes())) for x in tmp_path.glob("*.pickle")]
+    assert len(models) > 4
+    for name, model in models:
+        stored = json.loads((tmp_path / f"{name}.json").read_text())
+        now, then = map(jax.tree.leaves, (model.explain(stored["texts"]), stored["explanations"]))
+        assert now == pytest.approx(then, abs=1e-5), name

@@ -1,5 +1,6 @@
 """Small made-up data, models and configs, shared by the tests."""
 
+import csv
 import hashlib
 import io
 import json
@@ -28,6 +29,15 @@ SETTINGS = {
     "train.folds": 1,
     "train.epochs": 2,
     "train.batch_size": 16,
+}
+
+TELLING = ["awful", "passable", "훌륭하다"]
+OWN_SETTINGS = {key: x for key, x in SETTINGS.items() if key != "data.name"} | {
+    "model.filters": 8,
+    "model.dropout": 0.0,
+    "model.stepwise_pretraining": False,
+    "train.epochs": 12,
+    "train.learning_rate": 10.0,
 }
 
 BERT_SETTINGS = {
@@ -132,6 +142,23 @@ def write_reviews(folder):
                 sentences.append(" ".join([*words, "."]))
             lines.append(f"{' '.join(sentences)}\t\t{rating}\t\t{int(rating > 3)}\n")
         (folder / f"{split}.dat").write_text("".join(lines), encoding="utf-8")
+
+
+def raw_reviews(count, sentences=1, labels=("bad", "so-so", "좋음"), seed=0):
+    """Texts as people type them, and labels. Each sentence has a word that gives its label away."""
+    random = np.random.default_rng(seed)
+    fillers = ["the", "film", "plot", "and", "this", "café", "music", "actor", "with", "scene"]
+    texts, classes = [], [index % len(labels) for index in range(count)]
+    for number in classes:
+        words = [[*random.choice(fillers, 4), TELLING[number]] for _ in range(sentences)]
+        texts.append(" ".join(" ".join(random.permutation(x)).capitalize() + "." for x in words))
+    return texts, [labels[number] for number in classes]
+
+
+def write_table(path, **columns):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+    return str(path)
 
 
 def write_corpus(folder):

@@ -29,6 +29,10 @@ class Batch(struct.PyTreeNode):
 
     inputs: Any  # What the model takes.
     labels: Array  # Of documents or of segments, whichever has them; SPARE in spare rows.
+    weights: Array = None  # Of each label in the loss; None is 1.
+
+    def weighted(self, class_weights: np.ndarray | None) -> Self:
+        return self if class_weights is None else self.replace(weights=class_weights[self.labels])
 
 
 @dataclasses.dataclass(frozen=True)

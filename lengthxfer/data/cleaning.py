@@ -1,15 +1,10 @@
 """The second paper's cleaning, and the word vocabulary of its three small models."""
 
-import dataclasses
 import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-
-from lengthxfer.data.vectors import Vectors
-from lengthxfer.data.vocabulary import initial_table
 from lengthxfer.errors import UserError
 
 _NEGATIONS = frozenset(
@@ -25,34 +20,20 @@ def _stop_words() -> frozenset[str]:
     return frozenset(ENGLISH_STOP_WORDS) - _NEGATIONS
 
 
+def plain_words(text: str) -> list[str]:
+    """Lower-case words without numbers or symbols. "Didn't" and the like become "not"."""
+    return re.findall(r"[^\W\d_]+", _NEGATED_VERB.sub("not", text.lower()))
+
+
 def clean(text: str) -> list[str]:
-    """Lower-case words without numbers, symbols, stop words or words of one or two letters.
-
-    Negations stay, and "didn't" and the like become "not".
-    """
-    words, stop_words = (
-        re.findall(r"[^\W\d_]+", _NEGATED_VERB.sub("not", text.lower())),
-        _stop_words(),
-    )
-    return [word for word in words if word not in stop_words and (len(word) > 2 or word == "no")]
+    """Plain words without stop words or words of one or two letters. Negations stay."""
+    stop_words = _stop_words()
+    return [x for x in plain_words(text) if x not in stop_words and (len(x) > 2 or x == "no")]
 
 
-@dataclasses.dataclass(frozen=True)
-class WordVocabulary:
-    """The words that occur at least twice in the training texts. Others are dropped."""
-
-    ids: dict[str, int]
-
-    @classmethod
-    def of(cls, training_texts: Sequence[str]) -> "WordVocabulary":
-        counts = Counter(word for text in training_texts for word in clean(text))
-        words = [word for word, count in counts.items() if count > 1]
-        if not words:
-            raise UserError("no word occurs twice in the training texts after cleaning")
-        return cls({word: index for index, word in enumerate(words, start=1)})
-
-    def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        return [np.array([self.ids[w] for w in clean(t) if w in self.ids], np.int32) for t in texts]
-
-    def table(self, vectors: Vectors, seed: int) -> np.ndarray:
-        return initial_table(self.ids, 1 + len(self.ids), *vectors.lookup_words(self.ids), seed)
+def frequent_words(training_texts: Sequence[str]) -> list[str]:
+    """Those that occur at least twice after cleaning."""
+    counts = Counter(word for text in training_texts for word in clean(text))
+    if words := [word for word, count in counts.items() if count > 1]:
+        return words
+    raise UserError("no word occurs twice in the training texts after cleaning")

@@ -5,8 +5,10 @@ import logging
 
 import numpy as np
 
+from lengthxfer.data.classes import checked_classes
+from lengthxfer.data.own_files import read_own_file
 from lengthxfer.data.splits import LabelledTexts
-from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.data.text_sets import TEXT_SETS, TextSet
 from lengthxfer.errors import UserError
 
 _log = logging.getLogger(__name__)
@@ -18,7 +20,9 @@ class HoldoutData:
     validation: LabelledTexts
     scored: LabelledTexts  # The test split, or the validation texts again for `dev`.
     classes: list[str]
+    ratings: bool
     variant: str
+    description: str
     checksums: dict[str, str]
 
 
@@ -30,16 +34,23 @@ def load_holdout_data(
     min_words: int | None,
     train_texts: int | None,
     test_texts: int | None,
+    **reading: str,
 ) -> HoldoutData:
     """The splits and samples are the same for every seed."""
-    from lengthxfer.data.text_set_builder import LabelledTextSet  # TFDS is slow to import.
+    text_set = TEXT_SETS.get(name, TextSet({}))
+    if name in TEXT_SETS:
+        from lengthxfer.data.text_set_builder import LabelledTextSet  # TFDS is slow to import.
 
-    text_set = TEXT_SETS[name]
-    variant = text_set.choose(variant)
-    builder = LabelledTextSet(text_set.variants[variant])
+        variant = text_set.choose(variant)
+        chosen = text_set.variants[variant]
+        builder = LabelledTextSet(chosen)
+        rows = {split: builder.rows(split) for split in chosen.splits}
+        description, checksums = chosen.description, builder.checksums
+    else:
+        file = read_own_file(name, **reading)
+        rows, description, checksums = {"train": file.rows}, name, {"data.name": file.checksum}
     fewest_words = max(1, text_set.min_words if min_words is None else min_words)
-    rows = {split: builder.rows(split) for split in text_set.variants[variant].splits}
-    classes = sorted({label for each in rows.values() for _, label in each})
+    classes = checked_classes([label for each in rows.values() for _, label in each])
     if text_set.ratings:
         if unknown := set(classes).difference("12345"):
             raise UserError(f"{name} has ratings other than 1 to 5, such as {min(unknown)!r}")
@@ -54,8 +65,7 @@ def load_holdout_data(
             len(rows[split]),
             fewest_words,
         )
-        labels = np.array([classes.index(label) for _, label in kept], np.int32)
-        return LabelledTexts([text for text, _ in kept], labels)
+        return LabelledTexts.of(kept, classes)
 
     training = long_enough("train")
     training, test = (training, long_enough("test")) if "test" in rows else _split(training, 0.2)
@@ -68,7 +78,9 @@ def load_holdout_data(
             f"too few texts are left ({len(training.texts)} to train on, {len(scored.texts)} to "
             "score); see data.min_words and data.train_texts"
         )
-    return HoldoutData(training, validation, scored, classes, variant, builder.checksums)
+    return HoldoutData(
+        training, validation, scored, classes, text_set.ratings, variant, description, checksums
+    )
 
 
 def _stratified_order(labels: np.ndarray) -> np.ndarray:

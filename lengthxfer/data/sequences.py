@@ -40,6 +40,11 @@ def batch_sequences(
     return Sequences(ids, mask, np.arange(len(texts), dtype=np.int32))
 
 
+def padded_length(longest: int, max_length: int) -> int:
+    """A power of two or `max_length`, so that there are few shapes."""
+    return min(1 << (max(longest, _SHORTEST_ROW) - 1).bit_length(), max_length)
+
+
 def into_shards(batch: Batch, rows: int, shards: int) -> Batch:
     """Fills a batch up to `rows` with spare rows, and cuts it into equal shards."""
 
@@ -57,7 +62,7 @@ def into_shards(batch: Batch, rows: int, shards: int) -> Batch:
 
 @dataclasses.dataclass
 class SequenceBatcher:
-    """Batches of texts of similar length, padded to a power of two or to `max_length`."""
+    """Batches of texts of similar length."""
 
     texts: Sequence[np.ndarray]
     labels: np.ndarray
@@ -95,8 +100,7 @@ class SequenceBatcher:
         return [hand for pool in by_length for hand in _runs(pool, self.batch_size)]
 
     def _batch(self, hand: np.ndarray) -> Batch:
-        longest = max(int(self._lengths[hand].max()), _SHORTEST_ROW)
-        length = min(1 << (longest - 1).bit_length(), self.max_length)
+        length = padded_length(int(self._lengths[hand].max()), self.max_length)
         inputs = batch_sequences([self.texts[i] for i in hand], length)
         return into_shards(Batch(inputs, self.labels[hand]), self.batch_size, self.shards)
 

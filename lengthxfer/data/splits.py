@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lengthxfer.data.benchmark import Review
+from lengthxfer.data.benchmark import REVIEW_SETS, Review
+from lengthxfer.data.classes import checked_classes, consecutive_ratings
+from lengthxfer.data.own_files import OwnFile, read_own_file
 from lengthxfer.errors import UserError
 
-NUM_CLASSES = {"polarity": 2, "fine": 5}
+_CLASSES = {"polarity": ["0", "1"], "fine": ["1", "2", "3", "4", "5"]}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,19 +21,30 @@ class LabelledTexts:
     def take(self, indices: Sequence[int] | np.ndarray) -> "LabelledTexts":
         return LabelledTexts([self.texts[i] for i in indices], self.labels[np.array(indices, int)])
 
+    def __add__(self, other: "LabelledTexts") -> "LabelledTexts":
+        return LabelledTexts(self.texts + other.texts, np.concatenate([self.labels, other.labels]))
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[str, str]], classes: Sequence[str]) -> "LabelledTexts":
+        """From texts with the names of their classes."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        return cls([text for text, _ in rows], np.array([numbers[x] for _, x in rows], np.int32))
+
 
 @dataclasses.dataclass(frozen=True)
 class TransferData:
     source: LabelledTexts
     scored: LabelledTexts  # For scoring alone: neither its texts nor its labels reach training.
-    num_classes: int
+    classes: list[str]
     checksums: dict[str, str]
 
 
 def load_transfer_data(
-    name: str, target: str, direction: str, labels: str, score_on: str
+    name: str, target: str, direction: str, labels: str, score_on: str, **reading: str
 ) -> TransferData:
     """Takes the `data` section of a config."""
+    if name not in REVIEW_SETS:
+        return _own_files(read_own_file(name, **reading), read_own_file(target, **reading), labels)
     from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
 
     source_set = CrossLengthReviews(name)
@@ -46,7 +59,7 @@ def load_transfer_data(
     return TransferData(
         source=_labelled([each for each in source if each.text not in scored_texts], labels),
         scored=_labelled(scored, labels),
-        num_classes=NUM_CLASSES[labels],
+        classes=_CLASSES[labels],
         checksums=source_set.checksums | target_set.checksums,
     )
 
@@ -72,6 +85,24 @@ def stratified_folds(
             f"but the classes have {present.tolist()}"
         )
     return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels))
+
+
+def _own_files(source: OwnFile, target: OwnFile, labels: str) -> TransferData:
+    scored_texts = {text for text, _ in target.rows}
+    rows = [row for row in source.rows if row[0] not in scored_texts]
+    if not rows:
+        raise UserError(
+            "every text of data.name is in data.target too, so none is left to train on"
+        )
+    classes = checked_classes([label for _, label in rows])
+    if labels == "fine":
+        classes = consecutive_ratings(classes)
+    if unknown := {label for _, label in target.rows}.difference(classes):
+        raise UserError(f"data.target has the label {min(unknown)!r}, which data.name lacks")
+    checksums = {"data.name": source.checksum, "data.target": target.checksum}
+    return TransferData(
+        LabelledTexts.of(rows, classes), LabelledTexts.of(target.rows, classes), classes, checksums
+    )
 
 
 def _labelled(reviews: Sequence[Review], labels: str) -> LabelledTexts:

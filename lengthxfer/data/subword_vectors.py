@@ -1,6 +1,6 @@
 """A pretrained transformer's tokeniser and input embeddings, used as word vectors."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,11 @@ class SubwordVectors:
             tokens, token_ids(self._tokenizer, [f" {word}" for word in tokens]), strict=True
         )
         return {word: table[ids].mean(axis=0) for word, ids in pieces if len(ids)}, table.shape[1]
+
+    def with_trained(self, trained: Mapping[str, np.ndarray]) -> tuple[Any, np.ndarray]:
+        table = self._table()
+        table[list(map(self._tokenizer.token_to_id, trained))] = list(trained.values())
+        return self._tokenizer, table
 
     def _table(self) -> np.ndarray:
         tables = read_tensors(self._weights_path, lambda name: name.endswith(_TABLE_NAMES))

@@ -1,20 +1,20 @@
 """The classification sets of Marzban and Crick: where they are, and how their files read."""
 
-import csv
 import dataclasses
 import functools
-import itertools
-import json
+import logging
 import re
 import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lengthxfer.data.raw_files import RawFile
-from lengthxfer.data.text_files import decoded_lines, reporting_damage
-from lengthxfer.errors import UserError
+from lengthxfer.data.records import RecordFile
+from lengthxfer.data.records.reading import ReadOptions
+from lengthxfer.data.text_files import reporting_damage
 
 Rows = Iterator[tuple[str, str]]  # Texts with the names of their classes.
+_log = logging.getLogger(__name__)
 
 
 def _read_archive(members: str, decode: Callable[[bytes], str], path: Path, split: str) -> Rows:
@@ -41,39 +41,11 @@ def _subject_and_body(content: bytes) -> str:
 
 
 def _read_table(text_column: str, label_column: str, path: Path, split: str) -> Rows:
-    """Reads CSV or JSON Lines. These sets have no splits of their own."""
-    done = 0
-    with path.open("rb") as file:
-        lines, is_json = decoded_lines(file, path), ".json" in path.name.lower()
-        try:
-            for row in map(json.loads, filter(str.strip, lines)) if is_json else _csv_rows(lines):
-                # Amazon's JSON leaves the field out of reviews without a text.
-                text = (row.get(text_column) or "") if is_json else row[text_column.lower()]
-                label = "" if row[label_column] is None else str(row[label_column]).strip()
-                if not label or not isinstance(text, str):
-                    raise ValueError(
-                        f"its {label_column} is empty, or its {text_column} is no text"
-                    )
-                done += 1
-                yield text, label.removesuffix(".0")
-        except KeyError as error:
-            raise UserError(f"{path}, record {done + 1}: there is no field {error}") from error
-        except (ValueError, csv.Error, AttributeError) as error:
-            raise UserError(f"{path}, record {done + 1}: {error}") from error
-
-
-def _csv_rows(lines: Iterator[str]) -> Iterator[dict[str, str]]:
-    """Rows by lower-case column name, without blank ones."""
-    csv.field_size_limit(2**31 - 1)
-    header = next(filter(str.strip, lines), "")
-    separator = max(",;\t", key=header.count)
-    rows = csv.reader(itertools.chain([header], lines), delimiter=separator, strict=True)
-    names = [name.strip().lower() for name in next(rows)]
-    for row in rows:
-        if "".join(row).strip():
-            if len(row) != len(names):
-                raise ValueError("it has more or fewer fields than the header")
-            yield dict(zip(names, row, strict=True))
+    """These sets have no splits of their own."""
+    options = ReadOptions(text_column, label_column, from_config=True)
+    file = RecordFile(str(path), options, labelled=True)
+    yield from ((record.text, str(record.label)) for record in file)
+    _log.info("%s", "\n".join(file.reading.account()))
 
 
 @dataclasses.dataclass(frozen=True)

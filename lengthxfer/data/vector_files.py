@@ -26,15 +26,16 @@ _log = logging.getLogger(__name__)
 
 
 def read_vectors(
-    path: Path, wanted: Collection[str], preferred_size: int
+    path: Path, wanted: Collection[str], preferred_size: int, and_first: int = 0
 ) -> tuple[dict[str, np.ndarray], int]:
     """The vectors of the `wanted` words (in NFC) that the file has, and their size.
 
+    The words of the file's first `and_first` lines are wanted too.
     `preferred_size` picks the file from an archive of several, such as glove.6B.zip.
     """
     try:
         with contextlib.ExitStack() as stack:
-            return _parse(_open_text(path, preferred_size, stack), wanted, path)
+            return _parse(_open_text(path, preferred_size, stack), wanted, and_first, path)
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, UnicodeError) as error:
         raise UserError(f"{path} is damaged or incomplete: {error}") from error
 
@@ -78,7 +79,7 @@ def _choose_member(archive: zipfile.ZipFile, size: int, path: Path) -> str:
 
 
 def _parse(
-    file: io.TextIOWrapper, wanted: Collection[str], path: Path
+    file: io.TextIOWrapper, wanted: Collection[str], and_first: int, path: Path
 ) -> tuple[dict[str, np.ndarray], int]:
     stripped = (line.replace("\t", " ").strip(" \r\n") for line in file)
     lines: Iterator[tuple[int, str]] = (each for each in enumerate(stripped, start=1) if each[1])
@@ -95,7 +96,8 @@ def _parse(
         count += 1
         word = unicodedata.normalize("NFC", line[: line.find(" ")])
         is_undecodable = not word.isascii() and re.search("[\udc80-\udcff]", word)
-        if not is_undecodable and (word not in wanted or word in vectors):
+        is_wanted = (word in wanted or count <= and_first) and word not in vectors
+        if not (is_undecodable or is_wanted):
             continue  # Most lines end here, with their numbers unread.
         fields = _fields(line)[1:]
         if len(fields) > size and not _is_number(fields[0]):

@@ -1,19 +1,22 @@
 """Where token vectors come from: a model's subword table, a vector file, or nowhere."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from lengthxfer.data.hub import is_hub_name
+from lengthxfer.data.sentences import split_words
 from lengthxfer.data.subword_vectors import SubwordVectors
+from lengthxfer.data.tokens import Lexicon
 from lengthxfer.data.vector_files import read_vectors
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
 
 _FILE_SUFFIXES = (".txt", ".vec", ".gz", ".zip", ".bin")
+_COMMON_WORDS = 100_000  # A saved model keeps these first lines of a file, besides its own words.
 
 
 class Vectors(Protocol):
@@ -27,18 +30,22 @@ class Vectors(Protocol):
     def lookup_words(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
         """The same for whole words, which need not be tokens."""
 
+    def with_trained(self, trained: Mapping[str, np.ndarray]) -> tuple[Lexicon, np.ndarray]:
+        """The tokens that a saved model is to know, and their vectors in that order."""
+
     def checksums(self) -> dict[str, str]: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class WordVectors:
-    """Words between spaces, with vectors from a GloVe or fastText file, or without any."""
+    """Words, with vectors from a GloVe or fastText file, or without any."""
 
     path: Path | None
     size: int
+    raw: bool  # Whether punctuation has yet to be split off.
 
     def tokenize(self, texts: Sequence[str]) -> list[list[str]]:
-        return [text.split() for text in texts]
+        return list(map(split_words if self.raw else str.split, texts))
 
     def lookup(self, tokens: Collection[str]) -> tuple[dict[str, np.ndarray], int]:
         if self.path is None:
@@ -51,17 +58,22 @@ class WordVectors:
 
     lookup_words = lookup
 
+    def with_trained(self, trained: Mapping[str, np.ndarray]) -> tuple[Lexicon, np.ndarray]:
+        common = read_vectors(self.path, (), self.size, _COMMON_WORDS)[0] if self.path else {}
+        vectors = common | dict(trained)
+        return list(vectors), np.stack(list(vectors.values()))
+
     def checksums(self) -> dict[str, str]:
         return {"vectors": file_sha256(self.path)} if self.path else {}
 
 
-def open_vectors(name: str, size: int) -> Vectors:
+def open_vectors(name: str, size: int, *, raw: bool = False) -> Vectors:
     """Interprets `model.vectors`. A file's vectors keep their own size."""
     if name == "random":
-        return WordVectors(None, size)
+        return WordVectors(None, size, raw)
     path = Path(name).expanduser()
     if path.is_file():
-        return WordVectors(path, size)
+        return WordVectors(path, size, raw)
     if not path.is_dir() and (not is_hub_name(name) or path.suffix in _FILE_SUFFIXES):
         raise UserError(f"model.vectors: there is no file or folder {name}")
     return SubwordVectors(name, size)

@@ -2,13 +2,15 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from lengthxfer.data.documents import Document
 from lengthxfer.data.layouts import PAD
 from lengthxfer.data.segmentation import segment_spans
+from lengthxfer.data.sentences import Span, sentence_spans
+from lengthxfer.data.tokens import segment_texts
 from lengthxfer.data.vectors import Vectors
 
 _RANDOM_RANGE = 0.25  # Kim's, for words without a pretrained vector.
@@ -21,20 +23,25 @@ class EncodedTexts:
 
     source: list[Document]
     scored: list[Document]
+    source_tokens: list[str]  # From id 1 on.
     source_table: np.ndarray  # [1 + source tokens, E]: the rows that training can touch.
     unseen_table: np.ndarray  # The rows after those: pretrained vectors, or else zeros.
 
 
 def encode_texts(
-    source: Sequence[str], scored: Sequence[str], vectors: Vectors, seed: int
+    source: Sequence[str], scored: Sequence[str], vectors: Vectors, seed: int, *, raw: bool = False
 ) -> EncodedTexts:
+    """Takes the benchmark's texts, whose punctuation stands between spaces, or `raw` ones."""
+    spans = sentence_spans if raw else segment_spans
     ids: dict[str, int] = {}
-    source_documents = _encode(source, vectors, ids)
-    source_rows = 1 + len(ids)
-    scored_documents = _encode(scored, vectors, ids)
+    source_documents = _encode(source, spans, vectors, ids)
+    source_tokens, source_rows = list(ids), 1 + len(ids)
+    scored_documents = _encode(scored, spans, vectors, ids)
 
     table = initial_table(ids, source_rows, *vectors.lookup(ids), seed)
-    return EncodedTexts(source_documents, scored_documents, *np.split(table, [source_rows]))
+    return EncodedTexts(
+        source_documents, scored_documents, source_tokens, *np.split(table, [source_rows])
+    )
 
 
 def initial_table(
@@ -54,9 +61,11 @@ def initial_table(
     return table
 
 
-def _encode(texts: Sequence[str], vectors: Vectors, ids: dict[str, int]) -> list[Document]:
+def _encode(
+    texts: Sequence[str], spans: Callable[[str], list[Span]], vectors: Vectors, ids: dict[str, int]
+) -> list[Document]:
     """Tokenises each segment, adding new tokens to `ids`."""
-    segments = [[text[start:end] for start, end in segment_spans(text)] for text in texts]
+    segments = [segment_texts(text, spans(text)) for text in texts]
     tokens = iter(vectors.tokenize([segment for text in segments for segment in text]))
     return [
         [

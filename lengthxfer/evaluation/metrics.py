@@ -7,6 +7,11 @@ def accuracy(probabilities_NxC: np.ndarray, labels_N: np.ndarray) -> float:
     return float(np.mean(probabilities_NxC.argmax(axis=1) == labels_N))
 
 
+def balanced_accuracy(answers_N: np.ndarray, labels_N: np.ndarray) -> float:
+    """The mean recall of the classes that occur."""
+    return float(np.mean([np.mean(answers_N[labels_N == x] == x) for x in np.unique(labels_N)]))
+
+
 def score(
     probabilities_NxC: np.ndarray, labels_N: np.ndarray, *, ratings: bool = False
 ) -> dict[str, float]:

@@ -18,7 +18,7 @@ def cross_entropy(head: str, level: Level = "document") -> Term:
     """The mean of -log p(label) under one head, at the level that has the labels."""
 
     def term(outputs: Outputs, batch: Batch) -> Mean:
-        return mean_cross_entropy(_logits(outputs, level)[head], batch.labels)
+        return mean_cross_entropy(_logits(outputs, level)[head], batch.labels, batch.weights)
 
     return term
 
@@ -46,6 +46,8 @@ def masked_mean(values: jax.Array, counts: jax.Array) -> Mean:
     return Mean(jnp.where(counts, values, 0).sum(), counts.sum())
 
 
-def mean_cross_entropy(logits: jax.Array, labels: jax.Array) -> Mean:
+def mean_cross_entropy(
+    logits: jax.Array, labels: jax.Array, weights: jax.Array | None = None
+) -> Mean:
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-    return masked_mean(losses, labels != SPARE)
+    return masked_mean(losses if weights is None else losses * weights, labels != SPARE)

@@ -99,6 +99,8 @@ def _read_config(path: Path) -> tuple[BertConfig, int]:
             token_types=theirs.get("type_vocab_size", 2),
             layer_norm_epsilon=theirs.get("layer_norm_eps", 1e-12),
         )
+    except UserError:
+        raise
     except (ValueError, KeyError, AttributeError) as error:
         raise UserError(f"{path} is not a BERT's config: {error!r}") from error
     return config, unused

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import numpy as np
-import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 from tokenizers import Tokenizer
@@ -16,6 +14,7 @@ from lengthxfer.data.sequences import batch_sequences
 from lengthxfer.data.wordpiece import parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.pretrained.weights import pack_weights, unpack_weights
 from lengthxfer.storage import atomic_file, folder_path, is_remote, read_record, write_record
 
 FORMAT_VERSION = 1
@@ -41,8 +40,7 @@ def is_workdir(name: str) -> bool:
 
 def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any], length: int) -> None:
     """Beside the tokeniser that the run has stored already. The record comes last."""
-    flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
-    weights = safetensors.numpy.save({key: np.ascontiguousarray(x) for key, x in flat.items()})
+    weights = pack_weights(params)
     with atomic_file(folder / _WEIGHTS) as file:
         file.write(weights)
     architecture = {
@@ -64,7 +62,7 @@ def read(name: str) -> Pretrained:
     files = {file: (folder / file).read_bytes() for file in (_WEIGHTS, TOKENIZER)}
     if changed := [k for k, v in _checksums(files).items() if v != record["checksums"][k]]:
         raise UserError(f"{folder / changed[0]} is damaged, or was changed after pretraining")
-    params = traverse_util.unflatten_dict(safetensors.numpy.load(files[_WEIGHTS]), sep="/")
+    params = unpack_weights(files[_WEIGHTS])
     tokenizer = parse_tokenizer(files[TOKENIZER], folder / TOKENIZER)
     return Pretrained(
         BertConfig(**record["architecture"]),

@@ -9,6 +9,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import optax
+from etils import epath
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
@@ -21,7 +22,6 @@ from lengthxfer.errors import UserError
 from lengthxfer.models import BertConfig
 from lengthxfer.pretrained.stored import TOKENIZER
 from lengthxfer.storage import atomic_file
-from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.training import hosts, optimizers
 from lengthxfer.training.step import Params
 
@@ -62,14 +62,14 @@ class BertSetup:
             )
 
     def vocabulary(
-        self, workdir: Workdir, texts: Iterable[str], key: object
+        self, folder: epath.Path, texts: Iterable[str], key: object
     ) -> tuple[BertConfig, Tokenizer, dict[str, str]]:
         """The architecture, with the run's tokeniser and that file's checksum.
 
         WordPiece training is not deterministic, so only the leader does it, and a resumed
         run reads the result from the workdir. `key` identifies the texts.
         """
-        path, size = workdir.path / TOKENIZER, self._config.model.vocabulary_size
+        path, size = folder / TOKENIZER, self._config.model.vocabulary_size
 
         def stored() -> str:
             if not path.exists():

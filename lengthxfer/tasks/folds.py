@@ -1,5 +1,6 @@
 """Training one fold of a transfer task. Nothing here can see a target label."""
 
+import itertools
 from collections.abc import Sequence
 
 import jax
@@ -9,16 +10,16 @@ from ml_collections import ConfigDict
 
 from lengthxfer.config import NUM_FOLDS
 from lengthxfer.data.batching import Batch, Batcher
-from lengthxfer.data.documents import Document, batch_documents
+from lengthxfer.data.documents import Document, batch_documents, token_counts
 from lengthxfer.data.layouts import Bucketed, Packed
 from lengthxfer.data.sampling import Sampler
 from lengthxfer.data.splits import stratified_folds
-from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.models import Embedding
 from lengthxfer.tasks.methods import METHODS, has_short_source
+from lengthxfer.tasks.scores import validation_metrics
 from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import SCORE, Run, Trained, train
+from lengthxfer.training.loop import Run, Trained, train
 from lengthxfer.training.prediction import Predictor
 from lengthxfer.training.step import Params
 from lengthxfer.training.trainer import Trainer
@@ -37,26 +38,35 @@ class Folds:
         num_classes: int,
         table: np.ndarray,
         devices: Devices,
+        *,
+        splits: Sequence[tuple[np.ndarray, np.ndarray]] = (),
+        class_weights: np.ndarray | None = None,
     ) -> None:
+        """`splits` are training and validation indices, in place of the protocol's five."""
         self._config, self._documents, self._labels, self._table = config, documents, labels, table
-        self._splits = stratified_folds(labels, NUM_FOLDS, config.seed)
+        self._splits = splits or stratified_folds(labels, NUM_FOLDS, config.seed)
+        self._class_weights = class_weights
         self._method = METHODS[config.model.name](config, Embedding(*table.shape), num_classes)
-        self._initialise = jax.jit(self._method.model.init)
+        self.model = self._method.model
+        self._initialise = jax.jit(self.model.init)
 
         fast_path = config.train.fast_path and devices.is_one_cpu and devices.shards == 1
         optimizer = optimizers.adadelta(config.train.learning_rate, config.train.max_norm)
-        model, stages = self._method.model, self._method.stages
-        self.trainer = Trainer(model, stages, optimizer, devices, fast_path=fast_path)
-        self._predict = Predictor(model, devices)
+        stages = self._method.stages
+        self.trainer = Trainer(self.model, stages, optimizer, devices, fast_path=fast_path)
+        self._predict = Predictor(self.model, devices)
 
         layout = Packed(gap=max(config.model.filter_widths) - 1) if fast_path else Bucketed()
-        samplers = [self.sampler(fold, stage=0) for fold in range(NUM_FOLDS)]
-        samples = (
+        samplers = [self.sampler(fold, stage=0) for fold in range(len(self._splits))]
+        samples = [
             sampler.examples(step).documents
             for sampler in samplers
-            for step in range(_BATCHES_TO_MEASURE // NUM_FOLDS)
-        )
-        self.batcher = Batcher(layout, devices.shards).sized_for(samples, 16)
+            for step in range(_BATCHES_TO_MEASURE // len(samplers))
+        ]
+        # A batch with a rare huge text gets a shape of its own, and does not inflate the others.
+        tokens = np.array([token_counts(sample).sum() for sample in samples])
+        usual = itertools.compress(samples, tokens <= 2 * np.median(tokens))
+        self.batcher = Batcher(layout, devices.shards).sized_for(usual, 16)
 
     def sampler(self, fold: int, stage: int) -> Sampler:
         training = self._splits[fold][0]
@@ -80,11 +90,11 @@ class Folds:
         validation = self.batcher.for_prediction([self._documents[i] for i in held_out])
 
         def batch(stage: int, step: int) -> Batch:
-            return self.batcher.batch(samplers[stage].examples(step))
+            return self.batcher.batch(samplers[stage].examples(step)).weighted(self._class_weights)
 
         def validate(params: Params, head: str) -> dict[str, float]:
             probabilities = self._predict(params, validation)[head]
-            return {SCORE: accuracy(probabilities, self._labels[held_out])}
+            return validation_metrics(probabilities, self._labels[held_out], self._class_weights)
 
         steps_per_epoch = samplers[0].steps_per_epoch
         most_steps = [settings.epochs * steps_per_epoch] * len(samplers)

@@ -59,7 +59,7 @@ def run(config: ConfigDict, folder: Folder, on: Sequence[Any] = ()) -> dict[str,
 
 def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) -> dict[str, Any]:
     architecture, tokenizer, checksums = setup.vocabulary(
-        workdir, corpus.passages("train"), corpus.checksums
+        workdir.path, corpus.passages("train"), corpus.checksums
     )
     training, held_out = (
         TokenStream.cached(corpus.passages(split), tokenizer, key=[corpus.checksums, split])

@@ -8,13 +8,31 @@ import numpy as np
 
 from lengthxfer.evaluation import metrics
 from lengthxfer.objectives.stages import ANSWER
-from lengthxfer.training.loop import SCORE, Trained
+from lengthxfer.training.loop import SCORE, TIE_BREAKER, Trained
 
 PREDICTIONS = "predictions.json"
 
 
 def predictions_record(heads: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return {name: probabilities.tolist() for name, probabilities in heads.items()}
+
+
+def validation_metrics(
+    probabilities_NxC: np.ndarray, labels_N: np.ndarray, class_weights_C: np.ndarray | None
+) -> dict[str, float]:
+    """The papers stop on accuracy alone. Users' texts come with weights, and the loss breaks ties.
+
+    On few, easy or lopsided texts, accuracy stands still while the model still learns.
+    """
+    if class_weights_C is None:
+        return {SCORE: metrics.accuracy(probabilities_NxC, labels_N)}
+    weights_N = class_weights_C[labels_N].astype(float)
+    true_N = np.maximum(probabilities_NxC[np.arange(len(labels_N)), labels_N], 1e-12)
+    right = np.average(probabilities_NxC.argmax(axis=1) == labels_N, weights=weights_N)
+    return {
+        SCORE: round(float(right), 9),
+        TIE_BREAKER: float(np.average(-np.log(true_N), weights=weights_N)),
+    }
 
 
 def score_fold(

@@ -6,20 +6,20 @@ from typing import Protocol
 
 import flax.linen as nn
 import jax
-import numpy as np
 import optax
+from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.config import warn_of_unused
-from lengthxfer.data.cleaning import WordVocabulary
-from lengthxfer.data.holdout import HoldoutData
+from lengthxfer.data.cleaning import frequent_words
 from lengthxfer.data.sequences import batch_sequences
+from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.wordpiece import special_tokens, token_ids
+from lengthxfer.data.vocabulary import initial_table
+from lengthxfer.data.wordpiece import special_tokens
 from lengthxfer.models import BertClassifier, ConvPool, ConvPoolCNN, Embedding, LSTMClassifier
 from lengthxfer.storage import fingerprint
 from lengthxfer.tasks.bert_setup import BertSetup
-from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.training import optimizers
 from lengthxfer.training.step import Params
 
@@ -40,18 +40,15 @@ class SequenceMethod:
     """A model that is ready to train.
 
     Attributes:
-        encode: From texts to their token ids, uncut.
-        frame: The ids to put before and after a text, once it is cut.
         optimizer: For a run of so many steps.
         checksums: Of files that the method made in the workdir.
     """
 
     model: nn.Module
     params: Params
-    encode: Callable[[Sequence[str]], list[np.ndarray]]
+    tokens: SequenceTokens
     optimizer: Callable[[int], optax.GradientTransformation]
     trains: tuple[str, ...] | None = None
-    frame: tuple[tuple[int, ...], tuple[int, ...]] = ((), ())
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
@@ -60,9 +57,9 @@ class Recipe(Protocol):
 
     checksums: dict[str, str]  # Of the outside files that it reads.
 
-    def prepare(self, data: HoldoutData) -> None: ...
+    def prepare(self, training_texts: Sequence[str], num_classes: int) -> None: ...
 
-    def build(self, workdir: Workdir, key: jax.Array) -> SequenceMethod: ...
+    def build(self, folder: epath.Path, key: jax.Array) -> SequenceMethod: ...
 
 
 class _Words:
@@ -74,18 +71,20 @@ class _Words:
         self._vectors = open_vectors(config.model.vectors, config.model.embedding_size)
         self.checksums = self._vectors.checksums()
 
-    def prepare(self, data: HoldoutData) -> None:
-        self._classes, self._vocabulary = len(data.classes), WordVocabulary.of(data.training.texts)
-        self._table = self._vocabulary.table(self._vectors, self._config.seed)
+    def prepare(self, training_texts: Sequence[str], num_classes: int) -> None:
+        self._classes, self._words = num_classes, frequent_words(training_texts)
+        ids = {word: index for index, word in enumerate(self._words, start=1)}
+        found, size = self._vectors.lookup_words(ids)
+        self._table = initial_table(ids, 1 + len(ids), found, size, self._config.seed)
 
-    def build(self, workdir: Workdir, key: jax.Array) -> SequenceMethod:
+    def build(self, folder: epath.Path, key: jax.Array) -> SequenceMethod:
         model, train = self._model(), self._config.train
         params = jax.jit(model.init)(key, batch_sequences([[1]]))["params"]
         frozen = () if self._config.model.train_embeddings else ("embedding",)
         return SequenceMethod(
             model,
             params | {"embedding": {"table": self._table}},
-            self._vocabulary.encode,
+            SequenceTokens(self._words, self._config.data.max_length),
             lambda _: optimizers.adam(train.learning_rate, train.learning_rate_decay, train.l2),
             trains=tuple(name for name in params if name not in frozen),
         )
@@ -109,24 +108,18 @@ class _Bert:
         self._setup.warn_of_untrained_weights()
         self.checksums = self._setup.checksums
 
-    def prepare(self, data: HoldoutData) -> None:
-        self._data = data
+    def prepare(self, training_texts: Sequence[str], num_classes: int) -> None:
+        self._texts, self._classes = training_texts, num_classes
 
-    def build(self, workdir: Workdir, key: jax.Array) -> SequenceMethod:
-        texts = self._data.training.texts
-        architecture, tokenizer, checksums = self._setup.vocabulary(
-            workdir, texts, fingerprint(texts)
-        )
-        model, special = (
-            BertClassifier(architecture, len(self._data.classes)),
-            special_tokens(tokenizer),
-        )
+    def build(self, folder: epath.Path, key: jax.Array) -> SequenceMethod:
+        setup, texts = self._setup, self._texts
+        architecture, tokenizer, checksums = setup.vocabulary(folder, texts, fingerprint(texts))
+        model, special = BertClassifier(architecture, self._classes), special_tokens(tokenizer)
         return SequenceMethod(
             model,
-            self._setup.initial_params(model, key),
-            lambda texts: list(token_ids(tokenizer, texts)),
-            self._setup.optimizer,
-            frame=((special.cls,), (special.sep,)),
+            setup.initial_params(model, key),
+            SequenceTokens(tokenizer, setup.max_length, (special.cls,), (special.sep,)),
+            setup.optimizer,
             checksums=checksums,
         )
 

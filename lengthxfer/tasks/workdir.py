@@ -16,12 +16,14 @@ from ml_collections import ConfigDict
 import lengthxfer
 from lengthxfer.config import changed_values, flat_defaults, flatten
 from lengthxfer.errors import UserError
+from lengthxfer.inference import folder as model_folder
+from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import fingerprint, folder_path, is_remote, read_record, write_record
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
 
 FORMAT_VERSION = 1
-CONFIG, RESULTS = "config.json", "results.json"
+CONFIG, RESULTS, MODEL = "config.json", "results.json", "model"
 _OURS = {RESULTS, "fold_0", "checkpoints", "metrics.jsonl", "predictions.json", "tokenizer.json"}
 _PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy")
 
@@ -67,6 +69,9 @@ class Workdir:
 
     def write(self, name: str, record: Mapping[str, Any]) -> None:
         hosts.on_leader(lambda: write_record(self.path / name, FORMAT_VERSION, record))
+
+    def save_model(self, model: TrainedModel) -> None:
+        hosts.on_leader(lambda: model_folder.save(model, self.path / MODEL, overwrite=True))
 
     def finish(self, results: Mapping[str, Any], earlier_seconds: float) -> dict[str, Any]:
         """Stores a task's results with what it takes to repeat them, and returns it all.

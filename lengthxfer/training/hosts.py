@@ -17,22 +17,22 @@ def join(
     """Connects to the other processes. Only `detect` makes JAX look for a cluster."""
     if not detect and (coordinator, processes, process_id) == (None, None, None):
         return
+    if not detect and not (":" in (coordinator or "") and process_id in range(processes or 0)):
+        raise UserError(
+            "give --coordinator=HOST:PORT, --processes=N and a --process-id from 0 to N - 1"
+        )
     # JAX's own service would swallow SIGTERM, which the training loop handles.
     jax.config.update("jax_enable_preemption_service", False)
     try:
         if detect:
             jax.distributed.initialize(coordinator, processes, process_id)
-        elif ":" in (coordinator or "") and process_id in range(processes or 0):
+        else:
             jax.distributed.initialize(
                 coordinator,
                 processes,
                 process_id,
                 coordinator_bind_address=coordinator,
                 cluster_detection_method="deactivate",
-            )
-        else:
-            raise UserError(
-                "give --coordinator=HOST:PORT, --processes=N and a --process-id from 0 to N - 1"
             )
     except (ValueError, RuntimeError) as error:
         raise UserError(f"could not join the other processes: {error}") from error

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from lengthxfer.storage import atomic_file, is_remote
 from lengthxfer.training import hosts
 
 _METRICS = "metrics.jsonl"
+_log = logging.getLogger(__name__)
 
 
 def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
@@ -28,17 +30,18 @@ def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
 
 
 class TrainingLog:
-    """Silent on every process but the leader."""
+    """Only the leading process writes, and it shows a bar only if the logger is at INFO."""
 
     def __init__(self, folder: epath.Path, title: str, step: int, most_steps: int) -> None:
         self._title = title
+        self._is_shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO)
         self._files = _LogFiles(folder, step) if hosts.is_leader() else None
         self._bar = tqdm.tqdm(
             desc=title,
             initial=step,
             total=most_steps,
             leave=False,
-            disable=not self._files,
+            disable=not self._is_shown,
             mininterval=0.2 if sys.stderr.isatty() else 30,  # A log file gets few redraws.
             maxinterval=60,
             bar_format="{desc} {bar} {n}/{total} steps, at most {remaining} left{postfix}",
@@ -57,7 +60,7 @@ class TrainingLog:
     def end_stage(
         self, stage: Mapping[str, Any], metrics: Mapping[str, float], most_steps: int
     ) -> None:
-        if self._files and metrics:
+        if self._is_shown and metrics:
             self._bar.total -= most_steps - stage["steps"]
             name, value = next(iter(metrics.items()))
             self._bar.write(

@@ -23,6 +23,7 @@ from lengthxfer.training.step import Params, TrainState
 from lengthxfer.training.trainer import Trainer
 
 SCORE = "validation_accuracy"
+TIE_BREAKER = "validation_loss"  # Where a run reports it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,7 +128,7 @@ class _Loop:
         if not _is_finite((self.state.params, metrics)):
             raise self._diverged("the weights or held-out scores are not finite")
         best = progress.best_metrics
-        if self.run.patience is None or not best or metrics[SCORE] > best[SCORE]:
+        if self.run.patience is None or not best or _rank(metrics) > _rank(best):
             progress.best_metrics, progress.best_step = metrics, progress.stage_step
             self.best = self.trainer.devices.replicate(self.state.params)
         return metrics
@@ -176,6 +177,10 @@ class _Loop:
             f"{self.run.title}: {symptom} at step {self.progress.step}, so training stopped "
             f"({kept or 'no checkpoint was due yet'}); try a lower train.learning_rate"
         )
+
+
+def _rank(metrics: Mapping[str, float]) -> tuple[float, float]:
+    return metrics[SCORE], -metrics.get(TIE_BREAKER, 0)
 
 
 @jax.jit

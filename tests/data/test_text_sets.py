@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from lengthxfer.data.cleaning import WordVocabulary, clean
+from lengthxfer.data.cleaning import clean, frequent_words
 from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.data.sequences import SequenceBatcher
 from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.errors import UserError
 from tests import toys
 
@@ -64,26 +65,10 @@ def test_the_full_upstream_formats_are_read_and_named(toy_data):
     assert [len(text.split()) for text in texts] == [128] * 50
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        ("text,tags\na,b\n", "no field 'post'"),
-        ('post,tags\na,b\n"open,c\nd,e\n', "record 2"),
-        ("post,tags\na,b,c\n", "more or fewer fields"),
-        ("post,tags\na,\n", "tags is empty"),
-    ],
-)
-def test_a_bad_table_is_refused(tmp_path, content, message):
-    (tmp_path / "a.csv").write_text(content)
-    with pytest.raises(UserError, match=message):
+def test_a_table_without_the_sets_columns_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("text,tags\na,b\n")
+    with pytest.raises(UserError, match="no column is named 'post'"):
         read("stackoverflow", "20_tags", tmp_path / "a.csv")
-
-
-@pytest.mark.parametrize("separator", [",", ";", "\t"])
-def test_a_table_reads_alike_however_it_was_saved(tmp_path, separator):
-    content = ' Post |TAGS\r\n"a, b"|c\r\n|\r\n \r\nd|e'.replace("|", separator)
-    (tmp_path / "a.csv").write_text(content, "utf-8-sig")
-    assert read("stackoverflow", "20_tags", tmp_path / "a.csv") == [("a, b", "c"), ("d", "e")]
 
 
 def test_samples_are_stratified_and_dev_never_scores_test(toy_data):
@@ -110,7 +95,7 @@ def test_cleaning_keeps_negations_and_words_seen_twice():
     assert clean("It DIDN'T cost $20, no: the TV-plot's never_good!") == [
         *("not", "cost", "no", "plot", "never", "good")
     ]
-    vocabulary = WordVocabulary.of(["plot twist", "plot"])
+    vocabulary = SequenceTokens(frequent_words(["plot twist", "plot"]), max_length=8)
     assert vocabulary.encode(["twist plot unseen unseen"])[0].tolist() == [1]
 
 

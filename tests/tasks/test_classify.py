@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.tasks import classify, report
 from tests import toys
 
@@ -59,6 +60,8 @@ def test_embeddings_can_be_frozen(toy_data, tmp_path, monkeypatch, trains):
 
 
 def test_a_cut_text_keeps_its_frame():
-    texts, counts = classify.cut_texts([np.arange(10, 20), np.arange(3)], 5, ([2], [3]))
+    texts, counts = classify.cut_texts(
+        [np.arange(10, 20), np.arange(3)], SequenceTokens([], 5, (2,), (3,))
+    )
     assert [text.tolist() for text in texts] == [[2, 10, 11, 12, 3], [2, 0, 1, 2, 3]]
     assert (counts["texts_cut"], counts["tokens_cut"]) == (1, 7)

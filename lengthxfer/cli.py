@@ -1,0 +1,126 @@
+"""Train a classifier on your own texts, then predict, evaluate and explain with it."""
+
+import argparse
+import dataclasses
+import logging
+import sys
+from collections.abc import Sequence
+
+import lengthxfer
+from lengthxfer import console
+
+__all__: list[str] = []
+
+_FILE = (
+    "a table (CSV, TSV, xlsx, Parquet), JSON Lines, text lines, or a folder; - is standard input"
+)
+
+
+def _parser() -> console.Parser:
+    parser = console.Parser(prog="lengthxfer", description=__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=lengthxfer.__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name != "train":
+            command.add_argument("model", metavar="MODEL", help="a saved model's folder")
+        count = "?" if name in ("predict", "explain") else None
+        command.add_argument("file", metavar="FILE", nargs=count, help=_FILE)
+        _add_reading_flags(command, labelled=not count)
+        return command
+
+    train = add("train", "train a model on a labelled file")
+    train.epilog = "--config.KEY=VALUE overrides a model or training key, such as train.epochs."
+    train.add_argument("--out", metavar="MODEL", required=True, help="the folder to save it as")
+    train.add_argument("--overwrite", action="store_true", help="replace a model saved there")
+    train.add_argument("--unlabeled", metavar="FILE", help="texts like those you want answers for")
+    train.add_argument("--preset", default="fast", help="fast: LeTraNets on a CNN (the default)")
+    train.add_argument("--direction", help="short_to_long or long_to_short (default: by length)")
+    train.add_argument("--language", help="english, or any other (default: by the texts)")
+    train.add_argument(
+        "--class-weight", action="append", metavar="W", help="balanced, or LABEL=WEIGHT; repeatable"
+    )
+
+    predict = add("predict", "give each text a label and probabilities")
+    predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
+    predict.add_argument("--format", choices=["jsonl", "csv"], help="default: by --out, or jsonl")
+
+    evaluate = add("evaluate", "score a model on a labelled file")
+    evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
+    evaluate.add_argument("--plot", metavar="FILE", help="accuracy by length, as png, svg or pdf")
+
+    explain = add("explain", "give each sentence its probabilities and weight, as JSON Lines")
+    explain.add_argument("--out", metavar="FILE", help="write here, not to standard output")
+    explain.add_argument("--html", metavar="FILE", help="also write a page with coloured sentences")
+    return parser
+
+
+def _add_reading_flags(command: argparse.ArgumentParser, *, labelled: bool) -> None:
+    group = command.add_argument_group("reading the file (all are detected by default)")
+    for role in "text", "label" if labelled else "id":
+        group.add_argument(f"--{role}-column", metavar="NAME", help="a name, or a number from 1")
+    group.add_argument("--encoding", metavar="NAME", help="such as utf-8, cp949 or cp1252")
+    group.add_argument("--separator", metavar="CHAR", help="between columns; 'tab' for a tab")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    group.add_argument("--input-format", metavar="NAME", help="csv, jsonl, fasttext, dat or lines")
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    parser = _parser()
+    flags, others = parser.parse_known_args(arguments)
+    if flags.file is None and len(others) == 1 and not others[0].startswith("--"):
+        flags.file = others.pop()  # argparse loses an optional FILE that follows a flag.
+    if others and flags.command != "train":
+        parser.error(f"stray argument {others[0]!r}")
+    if flags.file is None and sys.stdin.isatty():
+        parser.error("give a FILE, or - to type texts")
+    logging.getLogger("lengthxfer").setLevel(logging.INFO)
+
+    # Late, so that --help comes at once.
+    from lengthxfer.data.records import STDIN
+    from lengthxfer.data.records.reading import ReadOptions
+    from lengthxfer.training.devices import keep_compiled_programs
+
+    keep_compiled_programs()
+    given = {
+        field.name: getattr(flags, field.name, None) for field in dataclasses.fields(ReadOptions)
+    }
+    if given["separator"] in ("tab", "\\t"):
+        given["separator"] = "\t"
+    options = ReadOptions(**{name: value for name, value in given.items() if value})
+    file = STDIN if flags.file is None else flags.file
+    if flags.command == "train":
+        from lengthxfer.commands.train import train
+        from lengthxfer.tasks.presets import Request, parse_overrides
+
+        request = Request(flags.preset, flags.direction, flags.language, parse_overrides(others))
+        train(
+            file, flags.unlabeled, options, request, flags.class_weight, flags.out, flags.overwrite
+        )
+    elif flags.command == "evaluate":
+        from lengthxfer.commands.evaluate import evaluate
+
+        evaluate(flags.model, file, options, flags.json, flags.plot)
+    else:
+        from lengthxfer.commands.predict import explain, predict
+
+        if flags.command == "predict":
+            predict(flags.model, file, options, flags.out, flags.format)
+        else:
+            explain(flags.model, file, options, flags.out, flags.html)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command and returns its exit status."""
+    is_training = "train" in (sys.argv[1:] if arguments is None else arguments)[:1]
+    return console.exit_status(lambda: _run(arguments), resumes=is_training)
+
+
+def script() -> None:
+    console.set_up_process()
+    sys.exit(main())
+
+
+if __name__ == "__main__":
+    script()

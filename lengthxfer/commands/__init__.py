@@ -1,0 +1,1 @@
+"""What each subcommand of `lengthxfer` does, once `cli.py` has parsed its flags. Internal."""

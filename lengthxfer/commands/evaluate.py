@@ -1,0 +1,97 @@
+"""`lengthxfer evaluate`: a saved model's scores on a labelled file."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lengthxfer.commands.predict import load_with_named_classes
+from lengthxfer.commands.streams import check_output, in_batches, text_output
+from lengthxfer.commands.terminal import table
+from lengthxfer.data.records.reading import Reading, ReadOptions, Record, label_name, quoted
+from lengthxfer.data.sentences import count_words, normalise
+from lengthxfer.errors import UserError
+from lengthxfer.evaluation import plots
+from lengthxfer.evaluation.scorecard import Scorecard, band_name
+from lengthxfer.storage import atomic_file
+
+_MOST_CLASSES_IN_A_PRINTED_MATRIX = 30
+_BAR = 30
+
+
+def evaluate(
+    model_name: str, file: str, options: ReadOptions, as_json: bool, plot: str | None
+) -> None:
+    plot_format = Path(plot or "").suffix.lower()[1:]
+    if plot and plot_format not in plots.FORMATS:
+        raise UserError(f"--plot must end in one of {', '.join(plots.FORMATS)}")
+    check_output(plot, file, model_name)
+    model = load_with_named_classes(model_name)
+    classes = list(map(str, model.classes))
+    card, numbers = Scorecard(classes), _class_numbers(classes)
+    scored = 0
+
+    def number(record: Record, reading: Reading) -> int:
+        label = str(record.label)
+        if (found := numbers.get(label, numbers.get(label.casefold()))) is None:
+            raise reading.error(
+                record.place,
+                f"the label {quoted([label])} is not one of the model's ({quoted(classes)}); "
+                "correct it, or pass --label-column",
+            )
+        return found
+
+    def handle(records: list[Record], reading: Reading) -> None:
+        nonlocal scored
+        labels = [number(record, reading) for record in records]
+        answers = model.probabilities([record.text for record in records]).argmax(axis=1)
+        for record, label, answer in zip(records, labels, answers, strict=True):
+            card.add(label, answer, count_words(normalise(record.text)))
+        scored += len(records)
+
+    reading = in_batches(file, options, handle, labelled=True)
+    if not scored:
+        raise UserError(f"{reading.name} has no labelled rows to score")
+    scores = card.scores()
+    with text_output(None) as write:
+        write(
+            (json.dumps(scores, ensure_ascii=False) if as_json else "\n".join(_report(scores)))
+            + "\n"
+        )
+    if plot:
+        with atomic_file(Path(plot).expanduser().resolve()) as image:
+            plots.plot_accuracy_by_length(scores, image, plot_format)
+
+
+def _class_numbers(classes: Sequence[str]) -> dict[str, int]:
+    """By each class's name and, where that tells the classes apart, by its lower case."""
+    numbers = {label_name(name): number for number, name in enumerate(classes)}
+    folded = {name.casefold(): number for name, number in numbers.items()}
+    return numbers | (folded if len(folded) == len(classes) else {})
+
+
+def _report(scores: Mapping[str, Any]) -> Iterator[str]:
+    yield (
+        f"Accuracy {scores['accuracy']:.3f} on {scores['texts']:,} texts "
+        f"(best constant answer {scores['constant_accuracy']:.3f})"
+    )
+    yield f"Macro F1 {scores['macro_f1']:.3f}"
+    if "rmse" in scores:
+        yield f"RMSE {scores['rmse']:.3f}"
+    by_class = [[name, *each.values()] for name, each in scores["per_class"].items()]
+    yield "\n" + table(["Class", "precision", "recall", "F1", "texts"], by_class)
+    if len(names := scores["classes"]) <= _MOST_CLASSES_IN_A_PRINTED_MATRIX:
+        rows = [[name, *row] for name, row in zip(names, scores["confusion_matrix"], strict=True)]
+        yield "\nConfusion matrix\n" + table(["true \\ predicted", *names], rows)
+    else:
+        yield "\nThe confusion matrix is too wide to print; --json has it."
+    bands = [
+        [
+            band_name(x),
+            x["texts"],
+            x["accuracy"],
+            ("#" * round(x["accuracy"] * _BAR)).ljust(_BAR, "."),
+        ]
+        for x in scores["by_length"]
+    ]
+    yield "\nAccuracy by length\n" + table(["Words", "texts", "accuracy", ""], bands)

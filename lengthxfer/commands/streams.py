@@ -1,0 +1,102 @@
+"""Records in and text out, a batch at a time."""
+
+import contextlib
+import csv
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lengthxfer.data.records import STDIN, RecordFile
+from lengthxfer.data.records.reading import Reading, ReadOptions, Record
+from lengthxfer.data.sentences import is_blank
+from lengthxfer.errors import UserError
+from lengthxfer.limits import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
+from lengthxfer.storage import atomic_file, check_writable
+
+Write = Callable[[str], object]
+
+
+def in_batches(
+    name: str,
+    options: ReadOptions,
+    handle: Callable[[list[Record], Reading], None],
+    *,
+    labelled: bool = False,
+) -> Reading:
+    """Hands over every record in order, at once if a pipe pauses, then prints the account."""
+    pending: list[Record] = []
+    characters = blank = 0
+
+    def flush() -> None:
+        nonlocal pending, characters
+        batch, pending, characters = pending, [], 0
+        if batch:
+            handle(batch, file.reading)
+
+    file = RecordFile(name, options, labelled=labelled, before_waiting=flush)
+    for record in file:
+        pending.append(record)
+        characters, blank = characters + len(record.text), blank + is_blank(record.text)
+        if len(pending) == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
+            flush()
+    flush()
+    print(*file.reading.account(), sep="\n", file=sys.stderr)
+    if blank:
+        print(f"  blank texts, given the commonest training class: {blank:,}", file=sys.stderr)
+    return file.reading
+
+
+def check_output(name: str | None, *inputs: str) -> None:
+    """Refuses, before any work, a file that can't be written or that the command reads."""
+    if name in (None, STDIN):
+        return
+    path = Path(str(name)).expanduser()
+    if path.is_dir() or str(name).endswith("/"):
+        raise UserError(f"{name!r} is a folder; name a file to write")
+    for each in (Path(x).expanduser() for x in inputs if x != STDIN):
+        if each.exists() and path.exists() and path.samefile(each):
+            raise UserError(f"{name} is also an input; write to another file")
+        if path.resolve().is_relative_to(each.resolve()):
+            raise UserError(f"{name} lies inside the input {each}; write somewhere else")
+    if not path.exists():
+        check_writable(path)
+
+
+@contextlib.contextmanager
+def text_output(name: str | None) -> Iterator[Write]:
+    """UTF-8, to standard output or to a file that appears only once it is whole."""
+    with contextlib.ExitStack() as stack:
+        if name is None or name == STDIN:
+            file = sys.stdout.buffer
+        elif (path := Path(name).expanduser()).exists() and not path.is_file():
+            file = stack.enter_context(path.open("wb"))  # A device or a pipe can't be replaced.
+        else:
+            file = stack.enter_context(atomic_file(path.resolve()))
+
+        def write(text: str) -> None:
+            file.write(text.encode(errors="backslashreplace"))
+            file.flush()
+
+        yield write
+
+
+def json_line(id_: Any, answer: Mapping[str, Any]) -> str:
+    text = json.dumps({"id": id_, **answer}, ensure_ascii=False)
+    # Some readers also end a line at these.
+    return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+def csv_line(cells: Sequence[Any]) -> str:
+    class Echo:
+        write = staticmethod(str)
+
+    return str(csv.writer(Echo()).writerow(map(_never_a_formula, cells)))
+
+
+def _never_a_formula(cell: Any) -> Any:
+    """A spreadsheet would run a user's id or label that starts like one."""
+    starts_like_one = isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)
+    return f"'{cell}" if starts_like_one and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell) else cell

@@ -1,0 +1,79 @@
+"""Scores of a stream of answers, kept as counts so that memory does not grow with it."""
+
+import bisect
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_BAND_STARTS = (0, 1, *(10 * 2**power + 1 for power in range(10)))  # 0, 1-10, 11-20, 21-40, ...
+
+
+class Scorecard:
+    def __init__(self, classes: Sequence[str]) -> None:
+        self._classes = list(classes)
+        self._confusion = np.zeros((len(classes), len(classes)), int)  # [true, predicted]
+        self._by_length = np.zeros((len(_BAND_STARTS), 2), int)  # Wrong and right answers.
+
+    def add(self, true: int, predicted: int, words: int) -> None:
+        self._confusion[true, predicted] += 1
+        self._by_length[bisect.bisect(_BAND_STARTS, words) - 1, int(true == predicted)] += 1
+
+    def scores(self) -> dict[str, Any]:
+        """A class that is never predicted, or never true, scores 0 where that would divide by 0."""
+        ratings = rating_values(self._classes)
+        order = np.arange(len(self._classes)) if ratings is None else np.argsort(ratings)
+        names, confusion = [self._classes[i] for i in order], self._confusion[np.ix_(order, order)]
+        right, true, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+        texts, f1 = int(true.sum()), 2 * right / np.maximum(true + predicted, 1)
+        scores: dict[str, Any] = {
+            "accuracy": float(right.sum() / texts),
+            "constant_accuracy": float(true.max() / texts),
+            "macro_f1": float(f1[true + predicted > 0].mean()),
+        }
+        if ratings is not None:
+            squares = np.subtract.outer(ratings, ratings) ** 2
+            scores["rmse"] = math.sqrt((self._confusion * squares).sum() / texts)
+        ends = [*(start - 1 for start in _BAND_STARTS[1:]), None]
+        return scores | {
+            "texts": texts,
+            "per_class": {
+                name: {
+                    "precision": float(right[i] / max(predicted[i], 1)),
+                    "recall": float(right[i] / max(true[i], 1)),
+                    "f1": float(f1[i]),
+                    "texts": int(true[i]),
+                }
+                for i, name in enumerate(names)
+            },
+            "classes": names,
+            "confusion_matrix": confusion.tolist(),
+            "by_length": [
+                {
+                    "from_words": start,
+                    "to_words": end,
+                    "texts": bad + good,
+                    "accuracy": good / (bad + good),
+                }
+                for start, end, (bad, good) in zip(
+                    _BAND_STARTS, ends, self._by_length.tolist(), strict=True
+                )
+                if bad + good
+            ],
+        }
+
+
+def rating_values(classes: Sequence[str]) -> np.ndarray | None:
+    """Three or more classes that are all numbers count as ratings."""
+    with contextlib.suppress(ValueError):
+        values = np.array([float(name.replace(",", ".")) for name in classes])
+        if len(values) > 2 and np.isfinite(values).all():
+            return values
+    return None
+
+
+def band_name(band: dict[str, Any]) -> str:
+    start, end = band["from_words"], band["to_words"]
+    return f"{start}+" if end is None else f"{start}-{end}" if end else "blank"

@@ -1,0 +1,1 @@
+"""A trained classifier on raw text, and its folder. Internal; imports nothing that trains."""

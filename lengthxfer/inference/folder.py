@@ -1,0 +1,154 @@
+"""A saved model: JSON and safetensors files that name no device, no path and no pickle."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+from tokenizers import Tokenizer
+
+from lengthxfer import models
+from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.data.wordpiece import parse_tokenizer
+from lengthxfer.errors import UserError
+from lengthxfer.inference.model import TrainedModel
+from lengthxfer.pretrained.weights import pack_weights, unpack_weights
+from lengthxfer.storage import atomic_folder, check_version, check_writable
+
+FORMAT_VERSION = 1
+RECORD, _WEIGHTS, _TOKENIZER, _WORDS = (
+    "model.json",
+    "weights.safetensors",
+    "tokenizer.json",
+    "words.json",
+)
+# The modules are public, so the names and arguments that a record gives for them stay valid.
+_KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
+    "SentenceTokens": SentenceTokens,
+    "SequenceTokens": SequenceTokens,
+}
+_NOT_STORED = ("parent", "name", "lexicon")
+
+AnyName = str | os.PathLike[str]
+
+
+def save(model: TrainedModel, name: AnyName, *, overwrite: bool) -> None:
+    check_destination(name, overwrite=overwrite)
+    with atomic_folder(Path(name).expanduser()) as folder:
+        for file, content in to_files(model).items():
+            (folder / file).write_bytes(content)
+
+
+def check_destination(name: AnyName, *, overwrite: bool) -> None:
+    """Only an empty folder, or on request a saved model and nothing else, is ever replaced."""
+    path = Path(name).expanduser()
+    if path.exists():
+        found = {each.name for each in path.iterdir()} - {".DS_Store"} if path.is_dir() else {""}
+        if found and not {RECORD, _WEIGHTS} <= found <= {RECORD, _WEIGHTS, _TOKENIZER, _WORDS}:
+            raise UserError(f"{name} exists and is not just a saved model; choose another folder")
+        if found and not overwrite:
+            raise UserError(
+                f"{name} holds a model already; choose another folder, or replace it with "
+                "--overwrite (overwrite=True in Python)"
+            )
+    if path.resolve() == Path.cwd() or "://" in os.fspath(name):
+        raise UserError(f"can't save a model as {name}; name a new local folder")
+    check_writable(path)
+
+
+def load(name: AnyName) -> TrainedModel:
+    folder = Path(name).expanduser()
+    if not (folder / RECORD).is_file():
+        problem = f"{name} has no {RECORD}" if folder.exists() else f"there is no folder {name}"
+        hint = "give a folder that `lengthxfer train` saved"
+        if (folder / "config.json").exists():
+            hint = "for a workdir, repeat its command with --save-model and give its model folder"
+        raise UserError(f"{problem}; {hint}")
+
+    def read(file: str) -> bytes:
+        return (folder / file).read_bytes() if (folder / file).is_file() else b""
+
+    return from_files(read, folder)
+
+
+def to_files(model: TrainedModel) -> dict[str, bytes]:
+    lexicon, files = model.tokens.lexicon, {_WEIGHTS: pack_weights(model.params)}
+    if isinstance(lexicon, Tokenizer):
+        files[_TOKENIZER] = lexicon.to_str().encode()
+    else:
+        files[_WORDS] = json.dumps(lexicon, ensure_ascii=False).encode()
+    record = {
+        "format_version": FORMAT_VERSION,
+        "classes": model.classes,
+        "class_shares": model.class_shares,
+        "module": _describe(model.module),
+        "tokens": _describe(model.tokens),
+        "about": model.about,
+        "checksums": {file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
+    }
+    text = json.dumps(record | {"checksum": _checksum(record)}, indent=1, ensure_ascii=False)
+    return files | {RECORD: text.encode(errors="backslashreplace") + b"\n"}
+
+
+def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
+    def damaged(file: str) -> UserError:
+        return UserError(f"{place / file} is missing, damaged or edited; copy the model again")
+
+    try:
+        record = json.loads(read(RECORD))
+        check_version(record["format_version"], FORMAT_VERSION, place)
+        is_whole = record.pop("checksum") == _checksum(record)
+    except UserError:
+        raise
+    except (ValueError, KeyError, TypeError):
+        is_whole = False
+    if not is_whole:
+        raise damaged(RECORD)
+    files = {
+        file: read(file) for file in (_WEIGHTS, _TOKENIZER, _WORDS) if file in record["checksums"]
+    }
+    for file, content in files.items():
+        if hashlib.sha256(content).hexdigest() != record["checksums"][file]:
+            raise damaged(file)
+    if _TOKENIZER in files:
+        lexicon = parse_tokenizer(files[_TOKENIZER], place / _TOKENIZER)
+    else:
+        lexicon = json.loads(files[_WORDS])
+    return TrainedModel(
+        _build(record["module"], place),
+        unpack_weights(files[_WEIGHTS]),
+        _build(record["tokens"], place, lexicon=lexicon),
+        record["classes"],
+        record["class_shares"],
+        record["about"],
+    )
+
+
+def _checksum(record: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+
+
+def _describe(value: Any) -> Any:
+    """A module, with those inside it, as the JSON of its constructor's arguments."""
+    if not dataclasses.is_dataclass(value):
+        return value
+    if (kind := type(value).__name__) not in _KINDS and isinstance(value, nn.Module):
+        raise UserError(f"{kind} can't be saved until lengthxfer.models exports it")
+    names = [field.name for field in dataclasses.fields(value) if field.name not in _NOT_STORED]
+    return {"kind": kind} | {name: _describe(getattr(value, name)) for name in names}
+
+
+def _build(value: Any, place: Path, **more: Any) -> Any:
+    if not isinstance(value, dict):
+        return tuple(value) if isinstance(value, list) else value
+    arguments = {name: _build(each, place) for name, each in value.items() if name != "kind"}
+    try:
+        return _KINDS[value["kind"]](**arguments, **more)
+    except (KeyError, TypeError):
+        raise UserError(
+            f"{place} needs a {value['kind']} that this release lacks; upgrade lengthxfer"
+        ) from None

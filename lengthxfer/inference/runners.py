@@ -1,0 +1,109 @@
+"""Running a module on texts of any length, in a few fixed shapes and bounded memory.
+
+A text that is too long for one pass is read in parts, whose log-probabilities are averaged.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from lengthxfer.data.batching import Batcher
+from lengthxfer.data.documents import Documents
+from lengthxfer.data.layouts import CHUNK, Packed
+from lengthxfer.data.parts import LEAST_ROOM, fill_in_order, into_parts, room
+from lengthxfer.data.sequences import batch_sequences, padded_length
+from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.models import TextCNN
+
+Answers = tuple[np.ndarray, list[np.ndarray]]  # Probabilities; sentence weights, if any.
+
+_DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192}  # By the positions in a batch.
+_ROWS = (1, 16)
+
+
+class DocumentRunner:
+    def __init__(self, module: nn.Module, params: dict[str, Any], tokens: SentenceTokens) -> None:
+        self._tokens, self._table = tokens, np.asarray(params["embedding"]["table"])
+        self._params = jax.device_put(params | {"embedding": None})
+        encoders = [field for field in vars(module).values() if isinstance(field, TextCNN)]
+        self._layout = Packed(gap=max(max(encoder.widths) for encoder in encoders) - 1)
+
+        def forward(params: dict[str, Any], rows: jax.Array, documents: Documents) -> Any:
+            variables = {"params": params | {"embedding": {"table": rows}}}
+            own_ids = documents.replace(token_ids=np.arange(len(rows)))  # type: ignore[attr-defined]
+            outputs: Any = module.apply(variables, own_ids)
+            ignores_attention = getattr(module, "answer_by_segments", False)
+            return outputs.probabilities, None if ignores_attention else outputs.attention
+
+        self._forward = jax.jit(forward)
+
+    def __call__(self, texts: Sequence[str]) -> Answers:
+        documents = self._tokens.encode(texts)
+        parts, owners = into_parts(documents)
+        rooms = [sum(map(room, part)) for part in parts]
+        counts = np.array([len(part) for part in parts])
+        probabilities, attention = [], []
+        for hand in fill_in_order(rooms, max(_DISTINCT_TOKENS)):
+            batch = self._batcher(sum(rooms[hand])).documents(parts[hand])
+            batch = jax.tree.map(lambda shards: shards[0], batch)
+            # Only the batch's rows go to the device: the table may have a quarter of a million.
+            answers, weights = self._forward(self._params, self._table[batch.token_ids], batch)
+            probabilities.append(np.asarray(answers)[: len(counts[hand])])
+            if weights is not None:
+                attention.append(np.asarray(weights)[: counts[hand].sum()])
+        # By segments, so that a mean of segment logits comes out as in a single pass.
+        combined, shares = _combine(np.concatenate(probabilities), owners, counts)
+        if not attention:
+            return combined, []
+        ends = np.cumsum(np.bincount(owners, counts).astype(int))
+        weights = np.split(np.concatenate(attention) * np.repeat(shares, counts), ends[:-1])
+        return combined, weights
+
+    def _batcher(self, needed: int) -> Batcher:
+        positions = min(size for size in _DISTINCT_TOKENS if size >= needed)
+        sizes = Counter({("tokens", 1): _DISTINCT_TOKENS[positions]})
+        for part in "whole", "segments":
+            sizes[part, CHUNK] = positions // CHUNK
+            sizes[f"{part} count", 1] = positions // LEAST_ROOM
+        return Batcher(self._layout, shards=1, usual=sizes)
+
+
+class SequenceRunner:
+    def __init__(self, module: nn.Module, params: dict[str, Any], tokens: SequenceTokens) -> None:
+        self._tokens, self._params = tokens, jax.device_put(params)
+
+        def forward(params: dict[str, Any], rows: Any) -> Any:
+            outputs: Any = module.apply({"params": params}, rows)
+            return outputs.probabilities
+
+        self._forward = jax.jit(forward)
+
+    def __call__(self, texts: Sequence[str]) -> Answers:
+        windows = [self._tokens.windows(ids) for ids in self._tokens.encode(texts)]
+        owners = np.repeat(np.arange(len(texts)), [len(each) for each in windows])
+        rows = [row for each in windows for row in each]
+        order = np.argsort([len(row) for row in rows], kind="stable")
+        answers = []
+        for start in range(0, len(rows), max(_ROWS)):
+            hand = [rows[index] for index in order[start : start + max(_ROWS)]]
+            spare = [hand[0]] * (min(size for size in _ROWS if size >= len(hand)) - len(hand))
+            length = padded_length(len(hand[-1]), self._tokens.max_length)
+            batch = batch_sequences(hand + spare, length)
+            answers.append(np.asarray(self._forward(self._params, batch))[: len(hand)])
+        in_order = np.concatenate(answers)[np.argsort(order)]
+        return _combine(in_order, owners, np.ones(len(rows)))[0], []
+
+
+def _combine(
+    probabilities_PxC: np.ndarray, owners_P: np.ndarray, weights_P: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The answer [texts, C] from those of P parts, and each part's share in its text."""
+    shares_P = weights_P / np.bincount(owners_P, weights_P)[owners_P]
+    log_PxC = np.log(np.maximum(probabilities_PxC, np.finfo(np.float32).tiny), dtype=float)
+    starts = np.flatnonzero(np.diff(owners_P, prepend=-1))
+    combined = np.exp(np.add.reduceat(shares_P[:, None] * log_PxC, starts))
+    return combined / combined.sum(axis=1, keepdims=True), shares_P

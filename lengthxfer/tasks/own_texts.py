@@ -1,0 +1,142 @@
+"""Training one model on a user's texts, with the transfer or the classify task's own code."""
+
+import contextlib
+import dataclasses
+import hashlib
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import filelock
+import jax
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+import lengthxfer
+from lengthxfer.baselines.tfidf import tfidf_classifier
+from lengthxfer.data.parts import into_parts
+from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.data.training_set import TrainingSet
+from lengthxfer.data.vectors import open_vectors
+from lengthxfer.data.vocabulary import encode_texts
+from lengthxfer.evaluation import metrics
+from lengthxfer.inference.model import TrainedModel
+from lengthxfer.storage import cache_folder, fingerprint
+from lengthxfer.tasks import classify, export
+from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.sequence_methods import RECIPES
+from lengthxfer.training.devices import Devices
+
+_MOST_CHARACTERS_FOR_NGRAMS = 4_000_000
+
+
+def fit(config: ConfigDict, data: TrainingSet) -> TrainedModel:
+    """The model, with its validation scores and any warnings in `about`."""
+    devices = Devices(tuple(jax.local_devices()), config.train.parallel, config.train.accumulation)
+    train = _transfer if config.task == "transfer" else _classify
+    model = train(config, data, devices)
+    scores = _validation_scores(model, data)
+    warnings = [*model.about.get("warnings", []), *_warnings(scores)]
+    return dataclasses.replace(
+        model, about=model.about | {"validation": scores, "warnings": warnings}
+    )
+
+
+def _transfer(config: ConfigDict, data: TrainingSet, devices: Devices) -> TrainedModel:
+    vectors = open_vectors(config.model.vectors, config.model.embedding_size, raw=True)
+    both = data.training + data.validation
+    texts = encode_texts(both.texts, [], vectors, config.seed, raw=True)
+    parts, owners = into_parts(texts.source)
+    held_out = owners >= len(data.training.texts)
+    folds = Folds(
+        config,
+        parts,
+        both.labels[owners],
+        len(data.classes),
+        texts.source_table,
+        devices,
+        splits=[(np.flatnonzero(~held_out), np.flatnonzero(held_out))],
+        class_weights=data.class_weights,
+    )
+    with _scratch(config, data, vectors.checksums()) as folder:
+        params = folds.train(0, folder).params
+    parts_of_model = export.transfer_parts(folds.model, params, texts, vectors, pretokenised=False)
+    return export.trained_model(*parts_of_model, config, data.classes, both.labels)
+
+
+def _classify(config: ConfigDict, data: TrainingSet, devices: Devices) -> TrainedModel:
+    classify.check_model(config)
+    recipe = RECIPES[config.model.name](config)
+    recipe.prepare(data.training.texts, len(data.classes))
+    with _scratch(config, data, recipe.checksums) as folder:
+        job = classify.Job(config, recipe, folder, devices)
+        params = job.train(data.training, data.validation, data.class_weights).params
+    labels = (data.training + data.validation).labels
+    method, cut = job.method, job.cuts["training"]
+    model = export.trained_model(method.model, params, method.tokens, config, data.classes, labels)
+    if cut["texts_cut"]:
+        model.about["warnings"] = [
+            f"training read only the first {config.data.max_length} tokens of {cut['texts_cut']} "
+            f"texts (data.max_length), losing {cut['tokens_cut']} of {cut['tokens']} tokens; "
+            "predictions read every token"
+        ]
+    return model
+
+
+@contextlib.contextmanager
+def _scratch(
+    config: ConfigDict, data: TrainingSet, checksums: Mapping[str, str]
+) -> Iterator[epath.Path]:
+    """A folder for checkpoints, which stays only if training is cut short, to be continued."""
+    digest = hashlib.sha256(data.class_weights.tobytes())
+    for split in data.training, data.validation:
+        digest.update(split.labels.tobytes())
+        for text in split.texts:
+            digest.update(hashlib.sha256(text.encode()).digest())
+    key = fingerprint([lengthxfer.__version__, config.to_dict(), checksums, digest.hexdigest()])
+    folder = cache_folder() / "training" / key
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        yield epath.Path(folder)
+        shutil.rmtree(folder)
+
+
+def _validation_scores(model: TrainedModel, data: TrainingSet) -> dict[str, Any]:
+    """Of the model as it will be used, beside two yardsticks on the same texts."""
+    texts, labels = data.validation.texts, data.validation.labels
+    commonest = np.bincount(data.training.labels).argmax()
+    answers = {
+        "model": model.probabilities(texts).argmax(axis=1),
+        "constant": np.full(len(labels), commonest),
+        "tfidf": _tfidf_answers(data.training, texts, data.class_weights),
+    }
+    return {"texts": len(labels), "held_out": data.is_held_out} | {
+        name: {
+            "accuracy": float(np.mean(each == labels)),
+            "balanced_accuracy": metrics.balanced_accuracy(each, labels),
+        }
+        for name, each in answers.items()
+    }
+
+
+def _tfidf_answers(
+    training: LabelledTexts, texts: Sequence[str], weights: np.ndarray
+) -> np.ndarray:
+    is_small = sum(map(len, training.texts)) <= _MOST_CHARACTERS_FOR_NGRAMS
+    tfidf = tfidf_classifier(characters=is_small)
+    tfidf.set_params(logisticregression__class_weight=dict(enumerate(weights)))
+    return np.asarray(tfidf.fit(training.texts, training.labels).predict(texts))
+
+
+def _warnings(scores: Mapping[str, Any]) -> Iterator[str]:
+    if not scores["held_out"]:
+        yield "too few different texts to hold any out: the scores are on training texts"
+    # The stopping point was the best of many, so chance alone clears one standard error.
+    ours, chance = scores["model"]["balanced_accuracy"], scores["constant"]["balanced_accuracy"]
+    margin = min(2 * (chance * (1 - chance) / scores["texts"]) ** 0.5, (1 - chance) / 2)
+    if ours <= chance + margin:
+        yield (
+            "the model has learnt little or nothing: it is not clearly better than a constant "
+            "answer. Check the labels, add texts or, if a class is rare, use balanced class weights"
+        )

@@ -1,0 +1,130 @@
+"""The config for a user's texts: a preset, what the texts call for, and the user's overrides."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from lengthxfer import flags
+from lengthxfer.config import (
+    ENGLISH_VECTORS,
+    MULTILINGUAL_VECTORS,
+    check_choice,
+    check_key,
+    default_config,
+    flat_defaults,
+    validate,
+)
+from lengthxfer.data.profile import Profile
+from lengthxfer.data.training_set import TrainingSet
+from lengthxfer.errors import UserError
+from lengthxfer.tasks.methods import METHODS
+from lengthxfer.tasks.sequence_methods import RECIPES
+
+PRESETS = ("fast",)
+_MOST_SENTENCES_IN_A_SHORT_TEXT = 3
+_CLEARLY_LONGER = 1.25
+_FEWEST_STEPS_IN_AN_EPOCH = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What the user asked for. The texts decide what is left open."""
+
+    preset: str = "fast"
+    direction: str | None = None
+    language: str | None = None
+    overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def check(self) -> ConfigDict:
+        """Refuses what can't run on any texts, and returns the config so far."""
+        check_choice("the preset", self.preset, PRESETS)
+        task = _task_of(self.overrides.get("model.name", "letranets"))
+        config = default_config(task)
+        if self.overrides.get("model.name") == "bert":
+            config.data.max_length, config.train.batch_size = 512, 16
+            config.train.epochs, config.train.learning_rate = 3, 2e-4
+        config.data.name, config.train.folds = "", 1
+        for key, value in self.overrides.items():
+            check_key(key, task)
+            is_about_sets = key.startswith("data.") and key not in (
+                "data.direction",
+                "data.max_length",
+            )
+            if is_about_sets or key == "task" or (key == "train.folds" and value != 1):
+                raise UserError(
+                    f"{key} applies to python -m lengthxfer.main, not to training one model"
+                )
+            try:
+                config.update_from_flattened_dict(
+                    {key: tuple(value) if isinstance(value, list) else value}
+                )
+            except TypeError:
+                raise UserError(
+                    f"{key} takes values like {flat_defaults(task)[key]!r}, not {value!r}"
+                ) from None
+        if self.direction and task == "transfer":
+            config.data.direction = self.direction.replace("-", "_")
+        validate(config)
+        return config
+
+    def settle(
+        self, data: TrainingSet, texts: Sequence[str], unlabelled_texts: Sequence[str]
+    ) -> tuple[ConfigDict, list[str]]:
+        """The config, and lines on the texts and on each choice that they led to."""
+        config, labelled = self.check(), Profile.of(texts)
+        unlabelled = Profile.of(unlabelled_texts) if unlabelled_texts else None
+        choices = [f"Labelled texts: {labelled}"] + [f"Unlabelled texts: {unlabelled}"] * bool(
+            unlabelled
+        )
+        if config.task == "transfer":
+            why = "as given"
+            if not self.direction and "data.direction" not in self.overrides:
+                config.data.direction, why = _direction(labelled, unlabelled)
+            choices.append(f"Direction: {config.data.direction} ({why})")
+
+        if self.language:
+            is_english, why = self.language.lower() in ("en", "eng", "english"), "as given"
+        else:
+            is_english = labelled.is_english and (not unlabelled or unlabelled.is_english)
+            why = f"the texts are {'' if is_english else 'not '}clearly English"
+        choices.append(f"Language: {'English' if is_english else 'multilingual'} ({why})")
+        if config.model.name != "bert":
+            if "model.vectors" not in self.overrides:
+                config.model.vectors = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS
+            choices.append(f"Model: {config.model.name}, with vectors from {config.model.vectors}")
+
+        # On few texts an epoch is a step or two, and patience would end before learning began.
+        steps = math.ceil(len(data.training.texts) / config.train.batch_size)
+        passes = math.ceil(_FEWEST_STEPS_IN_AN_EPOCH / steps)
+        for key in "epochs", "patience":
+            if f"train.{key}" not in self.overrides:
+                config.train[key] *= passes
+        return config, choices
+
+
+def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
+    """The model's name decides which other keys exist."""
+    names = re.findall(r"--config\.model\.name[= ](\S+)", " ".join(arguments))
+    return flags.parse_overrides(arguments, _task_of(names[-1] if names else "letranets"))
+
+
+def _task_of(model_name: str) -> str:
+    check_choice("model.name", model_name, [*METHODS, *RECIPES])
+    return "transfer" if model_name in METHODS else "classify"
+
+
+def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]:
+    is_long = labelled.sentences > _MOST_SENTENCES_IN_A_SHORT_TEXT
+    if not unlabelled:
+        why = f"the texts average {'over' if is_long else 'at most'} three sentences"
+        return "long_to_short" if is_long else "short_to_long", why
+    ratio = unlabelled.words.mean() / labelled.words.mean()
+    if ratio > _CLEARLY_LONGER:
+        return "short_to_long", "the unlabelled texts are longer"
+    if ratio < 1 / _CLEARLY_LONGER:
+        return "long_to_short", "the unlabelled texts are shorter"
+    return "long_to_long" if is_long else "short_to_short", "both are about as long"

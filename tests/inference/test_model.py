@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+
+from lengthxfer.data import parts
+from lengthxfer.data.documents import batch_documents
+from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.errors import UserError
+from lengthxfer.inference import folder
+from lengthxfer.inference.model import TrainedModel
+from tests import toys
+
+WORDS = [f"w{index}" for index in range(toys.NUM_TOKENS - 3)] + ["."]
+
+
+def random_model(direction):
+    module = toys.method({"data.direction": direction}).model
+    params, tokens = toys.random_params(module), SentenceTokens(WORDS)
+    return TrainedModel(module, params, tokens, ["a", "b", "c"], [0.2, 0.5, 0.3], {})
+
+
+MODELS = {name: random_model(f"{name}_to_{name}") for name in ("short", "long")}
+texts = strategies.lists(strategies.sampled_from([*WORDS, "new", ".", "\n"])).map(" ".join)
+
+
+def long_text(sentences):
+    random = np.random.default_rng(0)
+    return " ".join(" ".join(random.choice(WORDS[:-1], 9)) + "." for _ in range(sentences))
+
+
+def definition(model, text):
+    return model.module.apply(
+        {"params": model.params}, batch_documents(model.tokens.encode([text]))
+    )
+
+
+@pytest.mark.parametrize("source", MODELS)
+@given(strategies.lists(texts, min_size=1, max_size=4))
+def test_no_answer_depends_on_its_neighbours(source, some):
+    model = MODELS[source]
+    together = model.probabilities([long_text(300), *some])[1:]
+    alone = np.concatenate([model.probabilities([text]) for text in some])
+    np.testing.assert_allclose(together, alone, atol=1e-6, equal_nan=False)
+
+
+def test_answers_and_weights_are_the_modules_own():
+    text, model = long_text(5), MODELS["long"]
+    outputs, (explanation,) = definition(model, text), model.explain([text])
+    np.testing.assert_allclose(model.probabilities([text]), outputs.probabilities, atol=1e-6)
+    sentences = explanation["sentences"]
+    np.testing.assert_allclose([x["weight"] for x in sentences], outputs.attention, atol=1e-6)
+    odds = np.exp(outputs.segment_logits["joint"])
+    found = [list(x["probabilities"].values()) for x in sentences]
+    np.testing.assert_allclose(found, odds / odds.sum(axis=1, keepdims=True), atol=1e-6)
+
+
+def test_a_text_of_many_parts_is_read_whole():
+    text = long_text(2000)
+    assert len(parts.into_parts(MODELS["short"].tokens.encode([text]))[0]) == 5
+    expected = definition(MODELS["short"], text).probabilities
+    np.testing.assert_allclose(MODELS["short"].probabilities([text]), expected, atol=1e-5)
+    sentences = next(MODELS["long"].explain([text]))["sentences"]
+    assert (len(sentences), sentences[-1]["end"]) == (2000, len(text))
+    assert sum(each["weight"] for each in sentences) == pytest.approx(1, abs=1e-4)
+
+
+@given(strategies.integers(0, 100))
+def test_windows_hold_every_token_once(count):
+    windows = SequenceTokens([], 8, (-1,), (-2,)).windows(np.arange(count))
+    assert np.concatenate([each[1:-1] for each in windows]).tolist() == list(range(count))
+    assert max(map(len, windows)) <= 8
+
+
+@pytest.mark.parametrize("file", ["model.json", "weights.safetensors", "words.json"])
+@pytest.mark.parametrize("damage", ["missing", "cut", "changed"])
+def test_a_damaged_folder_is_refused_by_file(tmp_path, file, damage):
+    folder.save(MODELS["long"], tmp_path, overwrite=False)
+    content = (tmp_path / file).read_bytes()
+    (tmp_path / file).write_bytes(
+        content[:-9] if damage == "cut" else content.replace(b"3", b"4", 1)
+    )
+    if damage == "missing":
+        (tmp_path / file).unlink()
+    with pytest.raises(UserError, match=file):
+        folder.load(tmp_path)
+
+
+def test_a_newer_folder_is_refused_by_version(tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(UserError, match=r"format version 99.*upgrade"):
+        folder.load(tmp_path)
+
+
+def test_a_failed_save_leaves_the_old_model_and_users_files_are_never_replaced(
+    tmp_path, monkeypatch
+):
+    folder.save(MODELS["long"], tmp_path / "model", overwrite=False)
+    rename = Path.rename
+
+    def fail_to_move_in(path, target):
+        if path.suffix == ".partial":
+            raise OSError("disk full")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", fail_to_move_in)
+    with pytest.raises(OSError, match="disk full"):
+        folder.save(MODELS["short"], tmp_path / "model", overwrite=True)
+    assert folder.load(tmp_path / "model").module == MODELS["long"].module
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+    (tmp_path / "model/notes.txt").touch()
+    with pytest.raises(UserError, match="not just a saved model"):
+        folder.save(MODELS["short"], tmp_path / "model", overwrite=True)

@@ -1,0 +1,138 @@
+import jax
+import numpy as np
+import pytest
+
+import lengthxfer
+from lengthxfer.config import ENGLISH_VECTORS, MULTILINGUAL_VECTORS
+from lengthxfer.data.holdout import load_holdout_data
+from lengthxfer.data.splits import load_transfer_data
+from lengthxfer.data.training_set import training_set
+from lengthxfer.errors import UserError
+from lengthxfer.tasks import classify, transfer
+from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.presets import Request
+from lengthxfer.training.devices import Devices
+from tests import toys
+
+SENTENCE = "This is the best of the lot. "
+
+
+@pytest.mark.parametrize(
+    ("labelled", "unlabelled", "asked", "direction", "vectors"),
+    [
+        (SENTENCE * 3, None, {}, "short_to_long", ENGLISH_VECTORS),
+        (SENTENCE * 4, None, {}, "long_to_short", ENGLISH_VECTORS),
+        (SENTENCE * 4, SENTENCE * 40, {}, "short_to_long", ENGLISH_VECTORS),
+        (SENTENCE * 2, "좋다", {}, "long_to_short", MULTILINGUAL_VECTORS),
+        (SENTENCE, SENTENCE, {}, "short_to_short", ENGLISH_VECTORS),
+        ("很好看。" * 4, None, {}, "long_to_short", MULTILINGUAL_VECTORS),
+        (
+            SENTENCE,
+            None,
+            {"direction": "long-to-short", "language": "ko"},
+            "long_to_short",
+            MULTILINGUAL_VECTORS,
+        ),
+    ],
+)
+def test_the_texts_settle_direction_and_language(labelled, unlabelled, asked, direction, vectors):
+    data = training_set(["a", "b"], ["x", "y"], None, seed=0)
+    config, lines = Request(**asked).settle(data, [labelled], [unlabelled] if unlabelled else [])
+    assert (config.data.direction, config.model.vectors) == (direction, vectors)
+    assert direction in "".join(lines)
+    assert vectors in "".join(lines)
+
+
+def test_the_split_keeps_copies_together_and_rare_classes_in_training():
+    texts = [f"text {index % 40}{' ' * (index % 3)}" for index in range(120)] + ["once"]
+    labels = ["a" if index % 40 < 30 else "b" for index in range(120)] + ["A"]
+    data = training_set(texts, labels, "balanced", seed=0)
+    assert not set(data.training.texts) & set(data.validation.texts)
+    assert np.bincount(data.validation.labels).tolist() == [0, 18, 6]
+    np.testing.assert_allclose(data.class_weights * np.bincount(data.training.labels), 97 / 3, 1e-6)
+    assert [
+        "'A', 'a' are different" in data.warnings[0],
+        "not validated: 'A'" in data.warnings[1],
+    ] == [True] * 2
+    assert training_set(texts, labels, None, seed=1).validation.texts != data.validation.texts
+
+
+def test_one_huge_text_does_not_inflate_the_other_batches():
+    documents = [[np.arange(1, 9)]] * 399 + [[np.arange(1, 9)] * 400]
+    table, device = np.zeros((9, 2), np.float32), Devices(tuple(jax.devices()[:1]))
+    folds = Folds(toys.config(), documents, np.arange(400) % 2, 2, table, device)
+    assert folds.batcher.documents([documents[0]] * 16).whole.ids.size < 400
+
+
+def test_four_texts_are_enough_to_try_it():
+    config = {k: v for k, v in toys.OWN_SETTINGS.items() if k != "train.epochs"}
+    texts, labels = ["good", "very good", "bad", "very bad"], [True, True, False, False]
+    with pytest.warns(UserWarning, match="scores are on training texts"):
+        model = lengthxfer.LengthTransferClassifier(config=config).fit(texts, labels)
+    assert model.predict(texts).tolist() == labels
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model.name": "letranets", "data.direction": "long_to_short"},
+        {"model.name": "bagged_cnn"},
+        {"model.name": "cnn", "data.labels": "fine"},
+        {"model.name": "cnnx2"},
+    ],
+    ids=lambda settings: settings["model.name"],
+)
+def test_a_saved_transfer_model_repeats_its_run(toy_data, tmp_path, settings):
+    config = toys.config(settings | {"model.stepwise_pretraining": False, "train.steps": 5})
+    transfer.run(config, tmp_path / "run", jax.devices()[:1])
+    transfer.run(config, tmp_path / "run", jax.devices()[:1], save_model=True)
+    data, model = load_transfer_data(**config.data), lengthxfer.load(tmp_path / "run/model")
+    assert model.classes_.tolist() == data.classes
+    expected = toys.predictions(tmp_path / "run")["answer"]
+    np.testing.assert_allclose(model.predict_proba(data.scored.texts), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["conv_pool_cnn", "lstm", "encoder_lstm", "bert"])
+def test_a_saved_sequence_model_repeats_its_run_on_a_file_of_ones_own(tmp_path, name):
+    texts, labels = toys.raw_reviews(60, sentences=4)
+    file = toys.write_table(tmp_path / "a.csv", body=texts, a=labels, b=labels)
+    small = {"model.vectors": "random", "model.embedding_size": 4, "model.lstm_size": 4}
+    settings = toys.BERT_SETTINGS | {"model.conv_pool_layers": 1} if name == "bert" else small
+    settings |= {"model.name": name, "train.steps": 2, "data.max_length": 64}
+    config = toys.task_config("classify", settings | {"data.name": file, "data.label_column": "a"})
+    classify.run(config, tmp_path / "run", jax.devices()[:1], save_model=True)
+    scored = load_holdout_data(**{k: v for k, v in config.data.items() if k != "max_length"}).scored
+    model = lengthxfer.load(tmp_path / "run/model")
+    expected = toys.predictions(tmp_path, "run")["answer"]
+    np.testing.assert_allclose(model.predict_proba(scored.texts), expected, atol=1e-6)
+    ending = model.predict_proba([texts[0] * 9 + end for end in ("", " Passable.")])
+    assert np.abs(ending[0] - ending[1]).max() > 0
+
+
+def test_a_sequence_model_trains_on_ones_own_texts_and_says_what_it_cut():
+    config = {"model.name": "lstm", "model.vectors": "random", "data.max_length": 8}
+    config |= {"model.embedding_size": 8, "model.lstm_size": 8, "train.learning_rate": 0.05}
+    with pytest.warns(UserWarning, match="read only the first 8 tokens"):
+        model = lengthxfer.LengthTransferClassifier(config=config).fit(*toys.raw_reviews(60, 4))
+    assert model.score(*toys.raw_reviews(30, 9, seed=1)) > 0.9
+
+
+def test_files_stand_in_for_a_transfer_set(tmp_path):
+    def file(name, *arguments, labels=(9, 10, 11)):
+        texts, labels = toys.raw_reviews(*arguments, labels=labels)
+        return toys.write_table(tmp_path / name, text=texts, label=labels)
+
+    settings = toys.OWN_SETTINGS | {"model.name": "bagged_cnn", "data.labels": "fine"}
+    settings |= {"data.name": file("a.csv", 90), "data.target": file("b.csv", 9, 5)}
+    results = transfer.run(toys.config(settings), tmp_path / "run", jax.devices()[:1])
+    assert (results["accuracy"], results["rmse"], results["published"]) == (1, 0, {})
+    for change, message in [
+        ({"data.target": ""}, "both data.name and data.target"),
+        ({"data.score_on": "dev"}, "needs a named set"),
+        ({"data.target": settings["data.name"]}, "none is left"),
+        ({"data.target": file("c.csv", 9, 5, labels=(9, 12))}, "has the label '12'"),
+        ({"data.name": file("d.csv", 90, labels=(9, 11))}, "consecutive whole numbers"),
+        ({"data.text_column": "none"}, "pass --config.data.text_column"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            transfer.run(toys.config(settings | change), tmp_path / "other")

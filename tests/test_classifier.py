@@ -1,0 +1,95 @@
+import pickle
+
+import numpy as np
+import pandas
+import pytest
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+import lengthxfer
+from lengthxfer import LengthTransferClassifier
+from lengthxfer.cli import main
+from tests import toys
+
+CNN = toys.OWN_SETTINGS | {"model.name": "cnn"}
+TEXTS, RATINGS = toys.raw_reviews(90, labels=(10, 2, 1))
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    frame = pandas.DataFrame(
+        {"text": [*TEXTS, None], "stars": [*RATINGS, 1]}, index=range(91, 0, -1)
+    )
+    with pytest.warns(UserWarning, match="skipped 1 blank"):
+        return LengthTransferClassifier(config=CNN).fit(frame["text"], frame["stars"])
+
+
+def test_labels_keep_their_type_and_texts_come_in_any_container(fitted):
+    assert fitted.classes_.tolist() == [1, 2, 10]
+    column = pandas.Series(TEXTS, dtype="string")
+    for texts in TEXTS, iter(TEXTS), np.array(TEXTS), column, column.to_frame():
+        assert fitted.predict(texts).tolist() == RATINGS
+    assert fitted.predict_proba([]).shape == (0, 3)
+    with pytest.warns(UserWarning, match="3 blank texts"):
+        np.testing.assert_allclose(fitted.predict_proba(["", np.nan, pandas.NA]), 1 / 3)
+
+
+def test_a_pickle_and_a_moved_folder_answer_alike(fitted, tmp_path, capfd):
+    expected = fitted.predict_proba(TEXTS)
+    fitted.save(tmp_path / "a" / "model")
+    (tmp_path / "a").rename(tmp_path / "b")
+    for copy in pickle.loads(pickle.dumps(fitted)), lengthxfer.load(tmp_path / "b" / "model"):
+        np.testing.assert_array_equal(copy.predict_proba(TEXTS), expected)
+        assert copy.predict(TEXTS).tolist() == RATINGS
+        assert copy.explain(["Awful. Passable."]) == fitted.explain(["Awful. Passable."])
+    test = toys.write_table(tmp_path / "a.csv", text=TEXTS[:4], label=["10.0", 2, 2, 10])
+    assert main(["evaluate", f"{tmp_path}/b/model", test]) == 0
+    assert "RMSE 0.500" in capfd.readouterr().out
+
+
+def test_it_clones_and_cross_validates_in_a_pipeline(fitted):
+    fresh = pickle.loads(pickle.dumps(clone(fitted)))
+    assert is_classifier(fresh)
+    assert fresh.get_params() == fitted.get_params()
+    with pytest.raises(NotFittedError):
+        fresh.predict(TEXTS)
+    pipeline = make_pipeline(FunctionTransformer(np.char.upper), fresh)
+    assert (
+        cross_val_score(pipeline, np.array(TEXTS), RATINGS, cv=2, error_score="raise").min() > 0.9
+    )
+
+
+def test_noise_gets_a_warning_and_class_weights_shift_the_answers():
+    texts, _ = toys.raw_reviews(200, labels=["any"])
+    labels = ["rare" if index % 5 == 0 else "common" for index in range(200)]
+    shares = []
+    for weights in None, {"rare": 40}:
+        with pytest.warns(UserWarning, match="learnt little or nothing"):
+            model = LengthTransferClassifier(class_weight=weights, config=CNN).fit(texts, labels)
+        shares.append(np.mean(model.predict(texts) == "rare"))
+    assert shares[0] < 0.2 < 0.7 < shares[1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "texts", "labels", "message"),
+    [
+        ({}, "one text", ["a"], "must be a list"),
+        ({}, ["a", "b"], ["x"], "2 texts but 1 labels"),
+        ({}, ["a", 3], ["x", "y"], "text 1 is of type int"),
+        ({}, np.array([["a", "b"]] * 2), ["x", "y"], "one column"),
+        ({}, ["a", "b"], ["x", None], "label 1 is missing"),
+        ({}, ["a", "b"], ["x", 1], "mix strings and numbers"),
+        ({}, ["a", "b"], [["x"], ["x", "y"]], "multi-label"),
+        ({}, ["a", "b"], ["x", "x"], "two or more classes"),
+        ({}, ["a"] * 30, np.linspace(0, 1, 30), "30 different labels"),
+        ({}, ["x" * 20_000_001, "b"], ["x", "y"], "over the limit"),
+        ({"config": {"train.epochs": "3"}}, ["a", "b"], ["x", "y"], "takes values like 10"),
+        ({"class_weight": "even"}, ["a", "b"], ["x", "y"], "'balanced'"),
+    ],
+)
+def test_bad_input_is_a_value_error(settings, texts, labels, message):
+    with pytest.raises(ValueError, match=message):
+        LengthTransferClassifier(**settings).fit(texts, labels)
