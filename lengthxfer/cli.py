@@ -63,7 +63,9 @@ def _add_reading_flags(command: argparse.ArgumentParser, *, labelled: bool) -> N
     group.add_argument("--encoding", metavar="NAME", help="such as utf-8, cp949 or cp1252")
     group.add_argument("--separator", metavar="CHAR", help="between columns; 'tab' for a tab")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook")
-    group.add_argument("--input-format", metavar="NAME", help="csv, jsonl, fasttext, dat or lines")
+    group.add_argument(
+        "--input-format", metavar="NAME", help="csv, strict-csv, jsonl, fasttext, dat or lines"
+    )
 
 
 def _run(arguments: Sequence[str] | None) -> None:

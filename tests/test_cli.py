@@ -255,7 +255,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, command, message):
 def test_divergence_keeps_the_old_model_and_an_interrupted_run_continues(run, monkeypatch):
     before = Path("model/weights.safetensors").read_bytes()
     command = ["train short.csv --out model --overwrite", *SETTINGS]
-    run(*command, "--config.train.learning_rate=1e38", status=1)
+    run(*command, "--config.train.learning_rate=1e39", status=1)
     assert "try a lower train.learning_rate" in run.errors
     assert Path("model/weights.safetensors").read_bytes() == before
 

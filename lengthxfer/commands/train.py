@@ -75,16 +75,15 @@ def _read(file: RecordFile) -> list[Record]:
 def _read_unlabelled(name: str, options: ReadOptions) -> list[str]:
     """The flags describe the labelled file. They apply to this one too where they fit it."""
     fitting = dataclasses.replace(options, input_format="", sheet="", label_column="", id_column="")
-    try:
-        records = _read(RecordFile(name, fitting, labelled=False))
-    except UserError as error:
-        records = []
-        if fitting != ReadOptions() and name != STDIN:
-            with contextlib.suppress(UserError):
-                records = _read(RecordFile(name, ReadOptions(), labelled=False))
-        if not records:
-            raise error
-    return [record.text for record in records]
+    whole = dataclasses.replace(options, label_column="", id_column="")
+    errors = []
+    for each in [fitting] if name == STDIN else dict.fromkeys([fitting, ReadOptions(), whole]):
+        try:
+            return [record.text for record in _read(RecordFile(name, each, labelled=False))]
+        except UserError as error:
+            errors.append(error)
+    advice = " (flags apply to both files; where they differ, save this one as UTF-8 text lines)"
+    raise UserError(f"{errors[0]}{advice if ' pass --' in str(errors[0]) else ''}")
 
 
 def _parse_weights(arguments: Sequence[str] | None) -> ClassWeights:

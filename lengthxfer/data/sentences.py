@@ -31,11 +31,12 @@ _WORD = _compile(
 )
 _BREAK = _compile(
     r"(?P<stop>[\p{Sentence_Terminal}\N{HORIZONTAL ELLIPSIS}]+)[\p{Pe}\p{Pf}\"']*"
-    r"|(?P<line>\n\s*)|(?:<br ?/?>\s*)+"
+    r"|(?P<line>\R\s*)|(?:<br ?/?>\s*)+"
 )
 _BEFORE_A_MERE_DOT = _compile(
     rf"(?<=(?<![\p{{L}}\p{{N}}'\N{{RIGHT SINGLE QUOTATION MARK}}])(?i:{_ABBREVIATIONS})"
-    r"|(?:^|\s)[\p{Lu}--I]|\b\p{LC}\.\p{LC}|(?:^|\n)\d{1,2})"  # An initial, "e.g.", a list's "1."
+    r"|(?:^|[\s\ufeff])[\p{Lu}--I]|\b\p{LC}\.\p{LC}"  # An initial, and "e.g."
+    r"|(?:^|[\n-\r\x85\u2028\u2029])[\s\ufeff]{0,99}\d{1,2})"  # A list's "1."
 )
 _STARTS_WITHOUT_SPACE = _compile(
     rf"\s|$|{_IDEOGRAPH}|(?<!\d.)\p{{Hangul}}|(?<=\p{{Ll}}{{2}}[.!?]{{1,3}})\p{{Lu}}\p{{Ll}}"
@@ -106,7 +107,7 @@ def _sentence_ends(text: str) -> Iterator[int]:
     for found in _BREAK.finditer(text):
         stop, line, end = found["stop"], found["line"], found.end()
         if line:  # A line that goes on in lower case was only wrapped.
-            ends = line.count("\n") > 1 or not text[end : end + 1].islower()
+            ends = len(f"{line}.".splitlines()) > 2 or not text[end : end + 1].islower()
         elif stop == "." and _BEFORE_A_MERE_DOT.match(text, found.start()):
             ends = False
         elif stop and stop[-1] in ".!?\N{HORIZONTAL ELLIPSIS}":

@@ -105,7 +105,7 @@ class Folds:
             jax.random.fold_in(jax.random.key(self._config.seed), fold)
         )
         run = Run(
-            title=f"Fold {fold + 1}/{settings.folds}",
+            title=f"Fold {fold + 1}/{settings.folds}" if settings.folds > 1 else "Training",
             folder=folder,
             params=self.initial_params(init_key),
             key=key,

@@ -82,3 +82,11 @@ def test_words_keep_their_marks_and_lose_their_punctuation():
 )
 def test_only_clear_english_counts_as_english(texts, is_english):
     assert Profile.of(texts).is_english == is_english
+
+
+@pytest.mark.parametrize("start", ["", "  ", "\ufeff"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\u2028"])
+def test_outer_space_and_line_ends_move_no_cut(start, end):
+    text = start + end.join(["1. Good food", "2. Bad service, and", "slow", "", "too"])
+    pieces = [piece.strip("\ufeff").split() for piece in split(text)]
+    assert list(map(" ".join, pieces)) == ["1. Good food", "2. Bad service, and slow", "too"]

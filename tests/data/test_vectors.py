@@ -44,7 +44,7 @@ def lookup(tmp_path, content, words=(*WANTED, "absent"), size=3):
         GLOVE.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         GLOVE.encode("utf-16"),
         unicodedata.normalize("NFD", GLOVE + "the 9 9 9").encode(),
-        gzip.compress(GLOVE.encode()),
+        gzip.compress(GLOVE.encode(), mtime=0),
         zipped(README="About", vectors=GLOVE),
         zipped(**{"glove.13d": "the" + " 0" * 13, "glove.3d": GLOVE}),
     ],
@@ -72,7 +72,7 @@ def test_a_few_bad_lines_are_skipped_with_a_warning(tmp_path, caplog):
         (b"1 4\nthe 1 2 3\n", "promises 4"),
         (b"other 1 2 3\n", "none of the words"),
         (b"x 1 2 3\n" * 20 + b"the 1 2\n" * 11, "line 21"),
-        (gzip.compress(GLOVE.encode())[:-9], "incomplete"),
+        (gzip.compress(GLOVE.encode(), mtime=0)[:-9], "incomplete"),
         (zipped(a=GLOVE, b=GLOVE), "unpack the one"),
     ],
 )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lengthxfer.data.records import line_formats, sources, tables
+from lengthxfer.data.records.columns import names_the_text
 from lengthxfer.data.records.folders import read_folder
 from lengthxfer.data.records.reading import Reading, ReadOptions, Record
 from lengthxfer.data.sentences import is_blank
@@ -19,6 +20,7 @@ _BY_SUFFIX = {
 }
 _TEXT_READERS = {
     "csv": tables.read_delimited,
+    tables.STRICT_CSV: tables.read_delimited,
     "jsonl": line_formats.read_json,
     "fasttext": line_formats.read_fasttext,
     "dat": line_formats.read_dat,
@@ -93,8 +95,7 @@ class RecordFile:
                 yield pipe
 
     def _text_format(self, head: list[sources.Line]) -> str:
-        options = self.reading.options
-        suffix = Path(self.reading.name.lower().removesuffix(".gz")).suffix
+        options, suffix = self.reading.options, self.reading.suffix
         if suffix in (".xlsx", ".parquet"):
             raise UserError(f"{self.reading.name} is damaged, or is not an {suffix} file")
         if known := options.input_format or _BY_SUFFIX.get(suffix):
@@ -106,7 +107,7 @@ class RecordFile:
             return "fasttext"
         if line_formats.DAT_LINE.fullmatch(first):
             return "dat"
-        is_one_column = suffix != ".txt" and len(head) > 1 and first.strip('" ').lower() == "text"
+        is_one_column = suffix != ".txt" and len(head) > 1 and names_the_text(first)
         is_asked_for = options.text_column or options.separator
         is_table = is_one_column or is_asked_for or tables.is_table(head, self.reading)
         return "csv" if is_table else "lines"

@@ -46,6 +46,10 @@ def simplified(name: Any) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", cell_text(name)[:200]).casefold())
 
 
+def names_the_text(line: str) -> bool:
+    return _ROLE_OF_NAME.get(re.sub(r'[" _]', "", line).lower()) == "text"
+
+
 def filled(cells: Sequence[Any]) -> int:
     return sum(bool(cell_text(cell).strip()) for cell in cells)
 
@@ -74,6 +78,8 @@ def find_header(head: Sequence[Row], options: ReadOptions) -> Row | None:
 def choose_columns(head: Sequence[Row], reading: Reading, header: Row | None = None) -> Columns:
     """Goes by names where it can, then by what the cells hold, and otherwise asks."""
     rows = [(line, list(map(cell_text, cells))) for line, cells in head if filled(cells)]
+    if header and not header[1]:
+        raise reading.error(head[0][0] if head else 1, "there are no columns or keys")
     header = header or find_header(rows, reading.options) or _unfamiliar_header(rows, reading)
     header_line, names = (header[0], list(map(cell_text, header[1]))) if header else (0, [])
     body = [cells for line, cells in rows if line > header_line]
@@ -108,6 +114,8 @@ def choose_columns(head: Sequence[Row], reading: Reading, header: Row | None = N
     assert text is not None
     taken.add(text)
     id_ = settle("id", None)
+    if id_ is None:
+        id_ = _likely_id(names, values, taken)
     taken |= {id_} if id_ is not None else set()
     repeating = [i for i, each in enumerate(values) if i not in taken and _repeats(each)]
     label = settle("label", repeating) if reading.labelled else None
@@ -132,11 +140,11 @@ def table_records(rows: Iterable[Row], columns: Columns, reading: Reading) -> It
                 reading.skip(line, "empty row")
         elif columns.width > 1 and list(cells) == columns.names:
             reading.skip(line, "the header again")
-        elif filled(cells[columns.width :]):
+        elif filled(cells[columns.width :]) or _text_runs_on(cells, columns):
             raise reading.error(
                 line,
-                f"{len(cells)} cells in a table of {columns.width} columns; quote a text that "
-                "holds the separator, or give the extra column a name",
+                f"{len(cells)} cells in a table of {filled(columns.names) or columns.width} "
+                "columns; quote a text that holds the separator, or give the extra column a name",
             )
         else:
             yield from (reading.record(each, "") for each in empty)
@@ -154,23 +162,35 @@ def row_record(line: int, cells: Sequence[Any], columns: Columns, reading: Readi
     return reading.record(line, cells[columns.text], label, id_)
 
 
+def _text_runs_on(cells: Sequence[Any], columns: Columns) -> bool:
+    """Whether an unquoted ", " pushed the rest of a text into a spare or empty column."""
+    after = columns.text + 1
+    if after >= min(len(cells), len(columns.names)) or columns.names[after].startswith(" "):
+        return False
+    has_room = len(cells) > columns.width or not columns.names[-1]
+    return has_room and bool(re.match(r" \S", cell_text(cells[after])))
+
+
 def _unfamiliar_header(rows: Sequence[tuple[int, list[str]]], reading: Reading) -> Row | None:
     """The first full row, if it stands out from the rows below it."""
     usual = statistics.mode(filled(cells) for _, cells in rows)
     start = next(i for i, (_, cells) in enumerate(rows) if filled(cells) >= min(usual, 2))
     line, first = rows[start]
     below = _by_column([cells for _, cells in rows[start + 1 :]], len(first))
-    votes = set()
+    text_column = reading.options.text_column
+    is_prose = any(count_words(x) > 3 or x.rstrip().endswith((".", "!")) for x in first)
+    votes, is_unclear = set(), False
     for cell, values in zip(first, below, strict=True):
         if values and all(map(_is_number, values)):
             votes.add(not _is_number(cell))
         elif cell.strip() and _repeats(values) and len(values) > 3:
-            votes.add(cell.strip() not in values)
+            if is_prose and cell.strip() not in values:
+                is_unclear = True  # A survey's question, or a text of a rare class.
+            else:
+                votes.add(cell.strip() not in values)
     if votes:
         return (line, first) if all(votes) else None
-    text_column = reading.options.text_column
-    is_prose = any(count_words(x) > 3 or x.rstrip().endswith((".", "!")) for x in first)
-    if is_prose or text_column or len(rows) == 1:
+    if text_column or (not is_unclear and (is_prose or len(rows) == 1)):
         return (line, first) if text_column and not text_column.isdecimal() else None
     flag = reading.options.flag("text_column")
     raise reading.error(
@@ -194,10 +214,16 @@ def _named(role: str, names: list[str], taken: set[int]) -> list[int]:
     for rank in _NAMES[role]:
         if found := [index for index, name in free.items() if simplified(name) in rank.split()]:
             return found
-    ids = [
-        index for index, name in free.items() if re.search(r"(?i:[ _-]id)\s*$|[a-z]I[Dd]$", name)
-    ]
-    return ids if role == "id" else []
+    return []
+
+
+def _likely_id(names: list[str], values: list[list[str]], taken: set[int]) -> int | None:
+    """The first column with a name such as "review_id" whose values all differ."""
+    for index, name in enumerate(names):
+        is_named = index not in taken and re.search(r"(?i:[ _-]id)\s*$|[a-z]I[Dd]$", name)
+        if is_named and len(set(values[index])) == len(values[index]):
+            return index
+    return None
 
 
 def _by_column(rows: Sequence[Sequence[str]], width: int) -> list[list[str]]:

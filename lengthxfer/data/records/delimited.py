@@ -20,8 +20,10 @@ class OpenQuote(Exception):
 class Splitter:
     """CSV follows the usual quoting. In TSV a quote is text, unless it clearly is quoting."""
 
-    def __init__(self, separator: str) -> None:
-        self.separator = separator
+    def __init__(self, separator: str, *, is_tsv: bool = False, strict: bool = False) -> None:
+        """`strict` trusts valid quoting, however much the lines of a cell look like rows."""
+        self.separator, self._strict = separator, strict
+        self._is_tsv = not strict and (separator == "\t" or (is_tsv and separator == NO_SEPARATOR))
         self._short_values: set[tuple[int, str]] = set()  # By column: labels, mostly.
         self._quotes_everything: bool | None = None
         escaped = re.escape(separator)
@@ -41,7 +43,7 @@ class Splitter:
                 taken = [first]
                 parsed = self._parse_strictly(taken, again, rest)
                 texts = [text for _, text in taken]
-                if self.separator != "\t":
+                if not self._is_tsv:
                     cells = self._settle_csv(parsed, texts, number)
                 elif parsed and self._is_quoted_tsv(parsed, texts):
                     cells = parsed
@@ -108,7 +110,7 @@ class Splitter:
 
         Then the cell's first line ends, and its last line starts, the way that rows do.
         """
-        if not self._are_whole_rows(cells, lines):
+        if self._strict or not self._are_whole_rows(cells, lines):
             return False
         index = next(index for index, cell in enumerate(cells) if "\n" in cell)
         inner = cells[index].split("\n")

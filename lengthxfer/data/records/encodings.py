@@ -39,6 +39,13 @@ def unmarked_utf_16(start: bytes) -> str | None:
     return None
 
 
+def is_clearly_utf_8(data: bytes) -> bool:
+    """A syllable or two of another encoding can be valid UTF-8 by chance."""
+    text = _decoded(data, "utf-8") or ""
+    is_by_chance = re.fullmatch("[^A-Za-z\u0800-\U0010ffff]*", text)
+    return sum(not x.isascii() for x in text) > (2 if is_by_chance else 0)
+
+
 def guess_encoding(blocks: Iterable[bytes]) -> str:
     """UTF-8 unless the bytes clearly are something else; decoding then finds the bad line."""
     words = _words_beyond_ascii(blocks)

@@ -9,7 +9,7 @@ from typing import Any
 
 from lengthxfer.data.records.columns import choose_columns, row_record, simplified
 from lengthxfer.data.records.reading import Reading, Record
-from lengthxfer.data.records.sources import Line, Lines
+from lengthxfer.data.records.sources import HEAD_LINES, Line, Lines
 from lengthxfer.errors import UserError
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
@@ -54,7 +54,7 @@ def read_json(lines: Lines, reading: Reading) -> Iterator[Record]:
     if first.startswith("["):
         array = _parse(1, "\n".join(line for _, line in lines), reading)
         reading.unit = "item"
-        values, head = enumerate(array, start=1), list(enumerate(array[:200], start=1))
+        values, head = enumerate(array, start=1), list(enumerate(array[:HEAD_LINES], start=1))
     else:
         values = ((at, _parse(at, line, reading)) for at, line in _not_empty(lines, reading))
         for number, line in lines.head:
@@ -65,6 +65,9 @@ def read_json(lines: Lines, reading: Reading) -> Iterator[Record]:
             values = itertools.chain(head, values)
     objects = [(number, _as_object(number, value, reading)) for number, value in head]
     names = list({simplified(key): key for _, each in objects[::-1] for key in each}.values())
+    label = reading.options.label_column
+    if label and len(head) >= HEAD_LINES and simplified(label) not in map(simplified, names):
+        names += [] if label.isdecimal() else [label]  # Its first value may come later.
 
     def cells(fields: dict[str, Any]) -> list[Any]:
         if not fields.keys() <= set(names):  # Perhaps the same keys in another case.

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lengthxfer.data.sentences import normalise, single_spaced
@@ -28,7 +29,11 @@ class ReadOptions:
     from_config: bool = False  # Whether these are config keys, and not flags.
 
     def flag(self, name: str) -> str:
-        return f"--config.data.{name}" if self.from_config else f"--{name.replace('_', '-')}"
+        flag = f"--{name.replace('_', '-')}"
+        if not self.from_config:
+            return flag
+        is_key = name in ("text_column", "label_column", "encoding")
+        return f"--config.data.{name}" if is_key else f"{flag} (only `lengthxfer train` has it)"
 
 
 class Record(NamedTuple):
@@ -43,6 +48,7 @@ class Reading:
 
     def __init__(self, name: str, options: ReadOptions, *, labelled: bool) -> None:
         self.name, self.options, self.labelled = name, options, labelled
+        self.suffix = Path(name.lower().removesuffix(".gz")).suffix
         self.unit = "line"
         self.records = 0
         self._notes: dict[str, None] = {}

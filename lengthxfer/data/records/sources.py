@@ -15,16 +15,21 @@ from typing import IO
 from lengthxfer.data.records import encodings
 from lengthxfer.data.records.reading import Place, Reading
 from lengthxfer.data.text_files import reporting_damage
+from lengthxfer.errors import UserError
 from lengthxfer.limits import MOST_CHARACTERS, TEXT_TOO_LONG
 
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 Line = tuple[int, str]  # Its number, and its text without the line end.
 
-_BLOCK = 1 << 18
-_HEAD_LINES = 200
+BLOCK = 1 << 18
+HEAD_LINES = 200
 _PIPE_PATIENCE_SECONDS = 0.2
 _LONGEST_LINE = 6 * MOST_CHARACTERS  # JSON may spell a character in six.
 _NOT_TEXT = (b"%PDF-", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"BZh9", b"\xfd7zXZ", ZIP)
+
+
+class NotText(UserError):
+    pass
 
 
 class FileSource:
@@ -37,7 +42,7 @@ class FileSource:
     def blocks(self) -> Iterator[bytes]:
         opened = gzip.open(self._path) if self._is_gzipped else self._path.open("rb")  # noqa: SIM115
         with reporting_damage(self._name), opened as file:
-            while block := file.read(_BLOCK):
+            while block := file.read(BLOCK):
                 yield block
 
     sample = blocks  # A file can be read twice, so all of it counts as evidence.
@@ -52,7 +57,7 @@ class PipeSource:
     def __init__(self, descriptor: int, before_waiting: Callable[[], None]) -> None:
         self._descriptor, self._before_waiting = descriptor, before_waiting
         self.start, self._has_ended = b"", False
-        while not self._has_ended and len(self.start) < _BLOCK:
+        while not self._has_ended and len(self.start) < BLOCK:
             has_line = b"\n" in self.start.lstrip()
             if has_line and not self._is_ready(_PIPE_PATIENCE_SECONDS):
                 break
@@ -75,7 +80,7 @@ class PipeSource:
         return bool(select.select([self._descriptor], [], [], seconds)[0])
 
     def _read(self) -> bytes:
-        block = os.read(self._descriptor, _BLOCK)
+        block = os.read(self._descriptor, BLOCK)
         self._has_ended = not block
         return block
 
@@ -97,17 +102,23 @@ class Lines:
     Only a line feed ends a line, or a carriage return in a file that uses those.
     """
 
-    def __init__(self, source: Source, reading: Reading, place: Place | None = None) -> None:
-        """Errors name the line, or else `place`."""
+    def __init__(
+        self, source: Source, reading: Reading, place: Place | None = None, usual: str = "utf-8"
+    ) -> None:
+        """Errors name the line, or else `place`. `usual` is the encoding of the files nearby."""
         self._source, self._reading, self._place = source, reading, place
-        self._encoding = self._choose_encoding()
+        known = encodings.marked_encoding(source.start) or reading.options.encoding
+        self._encoding = known or self._guess_encoding(usual)
         start = source.start.decode(self._encoding, "replace").removeprefix("\ufeff")
         controls = len(re.findall("[\0-\x08\x0e-\x19]", start))
         if source.start.startswith(_NOT_TEXT) or controls > 2 + len(start) // 50:
-            raise reading.error(place or 1, "not text; save it as CSV, xlsx or plain text")
-        self._end = "\r" if len(re.findall("\r(?![\r\n])", start)) > start.count("\n") else "\n"
-        first = start.split(self._end, _HEAD_LINES)
-        is_partial = len(first) > _HEAD_LINES or len(source.start) >= _BLOCK or not first[-1]
+            raise NotText(reading.error(place or 1, "not text; save it as CSV, xlsx or plain text"))
+        if not known and self._encoding != "utf-8":
+            reading.note(f"encoding {self._encoding}")
+        mostly_returns = len(re.findall("\r(?![\r\n])", start)) > start.count("\n")
+        self._end = "\r" if mostly_returns and re.match("[^\r\n]*\r+(?![\r\n])", start) else "\n"
+        first = start.split(self._end, HEAD_LINES)
+        is_partial = len(first) > HEAD_LINES or len(source.start) >= BLOCK or not first[-1]
         first = first[:-1] if is_partial and len(first) > 1 else first
         self.head = [(number, line.rstrip("\r")) for number, line in enumerate(first, start=1)]
 
@@ -131,14 +142,13 @@ class Lines:
             if (length := length + len(rest)) > _LONGEST_LINE:
                 raise self._reading.error(self._place or number + 1, TEXT_TOO_LONG)
 
-    def _choose_encoding(self) -> str:
+    def _guess_encoding(self, usual: str) -> str:
         start = self._source.start
-        if known := encodings.marked_encoding(start) or self._reading.options.encoding:
-            return known
-        guess = encodings.unmarked_utf_16(start) or encodings.guess_encoding(self._source.sample())
-        if guess != "utf-8":
-            self._reading.note(f"encoding {guess}")
-        return guess
+        if wide := encodings.unmarked_utf_16(start):
+            return wide
+        if usual != "utf-8" and not encodings.is_clearly_utf_8(start):
+            return usual
+        return encodings.guess_encoding(self._source.sample())
 
     def _undecodable(self, number: int, error: UnicodeError) -> Exception:
         if isinstance(error, UnicodeDecodeError):

@@ -18,36 +18,56 @@ from lengthxfer.data.records.columns import (
     table_records,
 )
 from lengthxfer.data.records.delimited import NO_SEPARATOR, OpenQuote, Splitter
-from lengthxfer.data.records.reading import Reading, ReadOptions, Record, cell_text, quoted
+from lengthxfer.data.records.reading import Reading, Record, cell_text, quoted
 from lengthxfer.data.records.sources import Line, Lines
 from lengthxfer.errors import UserError
 from lengthxfer.limits import MOST_CHARACTERS
 
 _SEPARATORS = "\t;,|"
 _HEAD_ROWS = 200
+STRICT_CSV = "strict-csv"
 
 
 def read_delimited(lines: Lines, reading: Reading) -> Iterator[Record]:
-    splitter = Splitter(choose_separator(lines.head, reading.options))
+    splitter = Splitter(
+        choose_separator(lines.head, reading),
+        is_tsv=reading.suffix in (".tsv", ".tab"),
+        strict=reading.options.input_format == STRICT_CSV,
+    )
     head = _split_head(lines.head, splitter)
     try:
-        rows: Iterator[Row] = splitter.rows(lines)
+        rows = _noting_line_breaks(splitter.rows(lines), reading)
         if not any(filled(cells) for _, cells in head):  # The first row is longer than the head.
             head = list(itertools.islice(rows, _HEAD_ROWS))
             rows = itertools.chain(head, rows)
         if any(filled(cells) for _, cells in head):
             yield from table_records(rows, choose_columns(head, reading), reading)
     except OpenQuote as quote:
+        flag = reading.options.flag
         raise reading.error(
             quote.line,
-            "a cell opens a quote and does not close it properly, which would join rows; "
-            f"close it, and double the quotes inside it (or it is over {MOST_CHARACTERS:,} "
-            "characters long)",
+            "a cell opens a quote and does not close it properly, which would join rows; close it "
+            f"and double the quotes inside it. If the file is right, pass {flag('input_format')} "
+            f"{STRICT_CSV} and {flag('separator')} (a text has {MOST_CHARACTERS:,} characters "
+            "at most)",
         ) from None
 
 
-def choose_separator(head: list[Line], options: ReadOptions) -> str:
+def _noting_line_breaks(rows: Iterator[Row], reading: Reading) -> Iterator[Row]:
+    """Two stray quotes can't always be told from a cell of several lines, so the user is told."""
+    for line, cells in rows:
+        has_break = any("\n" in cell for cell in cells)
+        if has_break:
+            reading.note(f"quoted cells span several lines, first at line {line}")
+        yield line, cells
+        if has_break:
+            break
+    yield from rows
+
+
+def choose_separator(head: list[Line], reading: Reading) -> str:
     """The one under which a header appears or, failing that, the rows are equally wide."""
+    options = reading.options
     if options.separator:
         return options.separator
     if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0][1])):  # Excel's convention.
@@ -63,16 +83,19 @@ def choose_separator(head: list[Line], options: ReadOptions) -> str:
         return best
     even = [each for each in _SEPARATORS if _even_width(tables[each], 0.8) > 1]
     # A lone name over rows with commas heads a single column; over other separators, it is a title.
-    return next((each for each in even if each != "," or not roles), NO_SEPARATOR)
+    keeps_commas = roles or _commas_are_prose(head, reading)
+    return next((each for each in even if each != "," or not keeps_commas), NO_SEPARATOR)
 
 
 def is_table(head: list[Line], reading: Reading) -> bool:
     """Whether text of unknown format is clearly a table, and not one text to a line."""
-    separator = choose_separator(head, reading.options)
+    separator = choose_separator(head, reading)
     rows = _split_head(head, Splitter(separator))
     if separator == NO_SEPARATOR:
         return False
     if header := find_header(rows, reading.options):
+        if separator == "," and header[0] > 1 and _commas_are_prose(head, reading):
+            return False
         body = [row for row in rows if row[0] >= header[0]]
         is_even = len(body) > 1 and _even_width(body, 1) > 1
         return is_even or known_roles(header[1], reading.options) > 1
@@ -108,6 +131,11 @@ def read_parquet(file: IO[bytes], reading: Reading) -> Iterator[Record]:
         columns = choose_columns(head, reading, header=(0, table.schema_arrow.names))
         for number, row in itertools.chain(head, rows):
             yield row_record(number, row, columns, reading)
+
+
+def _commas_are_prose(head: list[Line], reading: Reading) -> bool:
+    """Where no label is needed, and a space follows every comma."""
+    return not reading.labelled and not any(re.search(r",(?! )", line) for _, line in head)
 
 
 def _split_head(head: list[Line], splitter: Splitter) -> list[Row]:

@@ -269,6 +269,64 @@ def test_a_folder_per_class(tmp_path):
     assert "not a text file (file good/photo.png)" in file.reading.account()[2]
 
 
+def test_the_files_of_a_folder_settle_the_encoding_together(tmp_path):
+    texts = ["짱", "평점 왜 이래", *(text for text, _ in KOREAN)]
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_text(text, "cp949")
+    (tmp_path / "8.txt").write_text("새로 저장", "utf-8")
+    (tmp_path / "9.webp").write_bytes(b"RIFF" + bytes(range(256)))
+    file = RecordFile(str(tmp_path), ReadOptions(), labelled=False)
+    assert [record.text for record in file] == [*texts, "새로 저장"]
+    assert "not a text file (file 9.webp)" in file.reading.account()[1]
+
+
+def test_a_first_row_of_a_rare_class_is_not_taken_for_a_header(read):
+    rows = [(f"the food was dish {i}", "neg" if i else "pos") for i in range(6)]
+    with pytest.raises(UserError, match="is a header; pass --text-column"):
+        read(table(rows[1:], rows[0]))
+    assert read(table(rows[1:], rows[0]), text_column="1") == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text,label\n1,Good food, but slow,\n",
+        "id,text,\n1,Good food, but slow\n",
+        "text,label,,\nGood, but slow,1,,\n",
+    ],
+)
+def test_an_unquoted_comma_never_cuts_a_text(read, content):
+    with pytest.raises(UserError, match=r"line 2: .*quote a text"):
+        read(content, labelled=False)
+
+
+def test_prose_is_not_split_at_its_commas(read):
+    lines = ["The food was good, really", "Great, I will come back", "It was cold, sadly"]
+    assert read("\n".join(lines), labelled=False) == lines
+    lines.insert(2, "Content, score, acting: all superb")
+    assert read("\n".join(lines), "a.txt", labelled=False) == lines
+
+
+def test_cells_that_look_like_rows(read):
+    rows = [("It cost $1,200\nNot worth it, sadly", "1"), ("last", "5")]
+    with pytest.raises(UserError, match="--input-format strict-csv"):
+        read(table(rows))
+    assert read(table(rows), input_format="strict-csv") == rows
+    assert "span several lines, first at line 2" in read.account
+    assert read('text\n"Great film\nok\n', "a.tsv", labelled=False) == ['"Great film', "ok"]
+    assert read('text,label\r\n"a\rb\rc\rd\re",1\r\n') == [("a b c d e", "1")]
+
+
+def test_ids_and_keys_that_need_a_second_look(read):
+    content = "user_id,review_id,text\nu,a,good\nu,b,bad\n"
+    assert [x.id for x in read(content, labelled=False, whole=True)] == ["a", "b"]
+    assert read("Review\ngood\n", "no_suffix", labelled=False) == ["good"]
+    late = '{"text": "a"}\n' * 300 + '{"text": "b", "label": 1}\n'
+    assert read(late, "a.jsonl", label_column="label") == [("b", "1")]
+    with pytest.raises(UserError, match="no columns or keys"):
+        read("{}", "a.jsonl")
+
+
 texts = strategies.text('ab 한,;\t|"\n', min_size=1, max_size=12).map(lambda x: f"x{x}".rstrip())
 
 
@@ -281,5 +339,5 @@ def test_any_well_quoted_table_reads_back(tmp_path_factory, texts, separator):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_text(table(rows, ("id", "text", "label"), delimiter=separator), "utf-8")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sources, "_BLOCK", 32)  # So that characters straddle blocks.
+        patch.setattr(sources, "BLOCK", 32)  # So that characters straddle blocks.
         assert [x[:3] for x in RecordFile(str(path), ReadOptions(), labelled=True)] == rows
