@@ -23,10 +23,9 @@ from torch_peer import Peer
 from lengthxfer import allocator
 from lengthxfer.data.batching import Examples
 from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.vocabulary import encode_texts
 from lengthxfer.flags import load_config
 from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.readers import CnnReader
 from lengthxfer.training.devices import Devices
 
 Step = Callable[[Examples], float]
@@ -34,7 +33,7 @@ Step = Callable[[Examples], float]
 
 def make_steps(config: ConfigDict, folds: Folds) -> dict[str, Step]:
     """Our step and the peer's, from the same weights. Each returns its loss."""
-    params = jax.device_get(folds.initial_params(jax.random.key(0)))
+    params = jax.device_get(folds.initial_params(0, jax.random.key(0)))
     state = folds.trainer.start_stage(0, params, jax.random.key(0))
 
     def ours(examples: Examples) -> float:
@@ -57,12 +56,12 @@ def main() -> None:
     config.data.direction, config.data.score_on = "long_to_short", "dev"
     config.model.stepwise_pretraining = False
     data = load_transfer_data(**config.data)
-    vectors = open_vectors(config.model.vectors, config.model.embedding_size)
-    texts = encode_texts(data.source.texts, [], vectors, config.seed)
+    reader = CnnReader(config, raw=False)
+    source, _ = reader.read(data.source.texts, [])
 
     def make_folds() -> Folds:
         devices = Devices(tuple(jax.devices()))
-        return Folds(config, texts.source, data.source.labels, 2, texts.source_table, devices)
+        return Folds(config, reader, source, data.source.labels, 2, devices)
 
     folds = make_folds()
     batches = [folds.sampler(0, 0).examples(step) for step in range(count + 2)]

@@ -10,11 +10,10 @@ import numpy as np
 from cells import Table, print_table, run
 
 from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.vocabulary import encode_texts
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.flags import load_config
 from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.readers import CnnReader
 from lengthxfer.training.devices import Devices
 
 ON_DEV = {"data.score_on": "dev", "train.folds": 1}
@@ -38,22 +37,22 @@ def readings(name: str, direction: str) -> dict[str, float]:
     config = load_config(name)
     config.update_from_flattened_dict(overrides)
     data = load_transfer_data(**config.data)
-    vectors = open_vectors(config.model.vectors, config.model.embedding_size)
-    texts = encode_texts(data.source.texts, data.scored.texts, vectors, config.seed)
+    reader = CnnReader(config, raw=False)
+    source, scored = reader.read(data.source.texts, data.scored.texts)
     devices = Devices(tuple(jax.devices()))
-    folds = Folds(config, texts.source, data.source.labels, 2, texts.source_table, devices)
+    folds = Folds(config, reader, source, data.source.labels, 2, devices)
     params = folds.train(0, folder / "fold_0").params  # Only restores: the run has finished.
 
     def predict(documents: list) -> dict[str, np.ndarray]:
-        return folds.predict(params, texts.unseen_table, documents)
+        return folds.predict(params, documents)
 
-    heads = predict(texts.scored)
-    alone = predict([[segment] for document in texts.scored for segment in document])["joint"]
-    starts = np.cumsum([0, *map(len, texts.scored[:-1])])
+    heads = predict(scored)
+    alone = predict([[segment] for document in scored for segment in document])["joint"]
+    starts = np.cumsum([0, *map(len, scored[:-1])])
     answers = {
         "joint head, document": heads["joint"],
         "joint head, mean over segments": np.add.reduceat(np.log(alone), starts),
-        "joint head, text as one segment": predict([[np.hstack(d)] for d in texts.scored])["joint"],
+        "joint head, text as one segment": predict([[np.hstack(d)] for d in scored])["joint"],
         "sum of the three heads": heads["joint"] + heads["lone"] + heads["bag"],
     }
     return {reading: accuracy(each, data.scored.labels) for reading, each in answers.items()}

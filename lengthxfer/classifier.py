@@ -27,7 +27,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     raises a `ValueError`.
 
     Args:
-        preset: The recipe.
+        preset: "fast" is LeTraNets on a CNN; "best" reads with a pretrained transformer.
         direction: "short_to_long" or "long_to_short". None decides from the lengths.
         language: "english", or any other for the multilingual model. None decides from the texts.
         class_weight: "balanced", or weights by label.
@@ -77,7 +77,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         others = [] if unlabeled is None else [x for x in _texts(unlabeled) if not is_blank(x)]
 
         data = training_set(texts, labels, self.class_weight, seed)
-        model = own_texts.fit(request.settle(data, texts, others)[0], data)
+        model = own_texts.fit(request.settle(data, texts, others)[0], data, others)
         for warning in [*data.warnings, *model.about["warnings"]]:
             warnings.warn(warning, stacklevel=2)
         return self._adopt(model)

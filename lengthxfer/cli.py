@@ -35,7 +35,9 @@ def _parser() -> console.Parser:
     train.add_argument("--out", metavar="MODEL", required=True, help="the folder to save it as")
     train.add_argument("--overwrite", action="store_true", help="replace a model saved there")
     train.add_argument("--unlabeled", metavar="FILE", help="texts like those you want answers for")
-    train.add_argument("--preset", default="fast", help="fast: LeTraNets on a CNN (the default)")
+    train.add_argument(
+        "--preset", default="fast", help="fast (a CNN; the default) or best (a transformer)"
+    )
     train.add_argument("--direction", help="short_to_long or long_to_short (default: by length)")
     train.add_argument("--language", help="english, or any other (default: by the texts)")
     train.add_argument(

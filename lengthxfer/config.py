@@ -11,12 +11,13 @@ from ml_collections.config_dict import placeholder
 
 from lengthxfer.errors import UserError
 
-__all__ = ["default_config"]
+__all__ = ["best_config", "default_config"]
 
 NUM_FOLDS = 5
 TASKS = ("transfer", "classify", "pretrain")
 ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENGLISH_ENCODER, MULTILINGUAL_ENCODER = "intfloat/e5-base-v2", MULTILINGUAL_VECTORS
 _log = logging.getLogger(__name__)
 
 
@@ -26,6 +27,17 @@ def default_config(task: str = "transfer") -> ConfigDict:
     sections = {"transfer": _transfer, "classify": _classify, "pretrain": _pretrain}[task]()
     sections["train"] = _TRAIN | {"steps": placeholder(int)} | sections["train"]
     return ConfigDict({"task": task, "seed": 0, **sections}).lock()
+
+
+def best_config(*, english: bool = True) -> ConfigDict:
+    """The most accurate recipe for the transfer task. Only the language changes it."""
+    config = default_config()
+    config.model.name = "bagged_cnn"
+    config.model.pretrained = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER
+    config.model.pretrained_layers = 10
+    config.model.calibration = "unlabeled"
+    config.train.learning_rate, config.train.max_norm = 0.1, 0.3
+    return config
 
 
 _Sections = dict[str, dict[str, Any]]
@@ -46,6 +58,7 @@ def _transfer() -> _Sections:
         "target": "",  # Another set to score on; empty means `name`.
         "direction": "short_to_long",
         "labels": "polarity",
+        "unlabeled": "",  # The pool, beside files of one's own.
         "score_on": "test",
     }
     model = {
@@ -58,6 +71,11 @@ def _transfer() -> _Sections:
         "joint_training": True,
         "prediction_regularization": 0.1,
         "stepwise_pretraining": True,
+        "pretrained": "",  # A BERT to encode with, in place of the vectors and the CNN.
+        "pretrained_layers": placeholder(int),  # Unset: all of them.
+        "tuned_layers": 0,
+        "calibration": "none",
+        "target_shares": (),  # In proportion, by class. Empty estimates them.
     }
     train = {
         "folds": NUM_FOLDS,
@@ -66,6 +84,7 @@ def _transfer() -> _Sections:
         "learning_rate": 1.0,
         "max_norm": 3.0,
         "fast_path": True,
+        "tuning_rate": 5e-5,
     }
     return {"data": data | _OWN_FILES, "model": model, "train": train}
 
@@ -139,6 +158,7 @@ _CHOICES = {
     "data.direction": ("short_to_long", "long_to_short", "long_to_long", "short_to_short"),
     "data.labels": ("polarity", "fine"),
     "data.score_on": ("test", "dev"),
+    "model.calibration": ("none", "pseudo", "unlabeled"),
     "train.parallel": ("jit", "pmap"),
     "train.dtype": ("float32", "bfloat16"),
 }
@@ -162,7 +182,12 @@ _RANGES: dict[str, _Range] = {
             and all(isinstance(width, int) and width > 0 for width in widths)
         ),
     ),
+    "model.target_shares": (
+        "whole numbers such as 30,70",
+        lambda shares: not shares or (all(0 <= x < math.inf for x in shares) and any(shares)),
+    ),
     "model.dropout": _SHARE,
+    "model.tuned_layers": _NOT_NEGATIVE,
     "model.prediction_regularization": _NOT_NEGATIVE,
     "model.conv_pool_layers": ("from 0 to 8", lambda layers: 0 <= layers <= 8),
     "train.folds": (f"from 1 to {NUM_FOLDS}", lambda folds: 1 <= folds <= NUM_FOLDS),

@@ -8,6 +8,7 @@ import hypothesis
 import jax
 import pytest
 
+from lengthxfer.evaluation import calibration
 from lengthxfer.training.devices import keep_compiled_programs
 from tests import toys
 
@@ -47,6 +48,12 @@ def toy_data(monkeypatch, tmp_path):
     toys.write_reviews(tmp_path / "data" / "clt" / "naver")
     monkeypatch.setenv("LENGTHXFER_DATA", str(tmp_path / "data"))
     return tmp_path / "data"
+
+
+@pytest.fixture
+def _few_texts_calibrate(monkeypatch):
+    monkeypatch.setattr(calibration, "FEWEST_IN_POOL", 1)
+    monkeypatch.setattr(calibration, "FEWEST_IN_POOL_FOR_A_CLASS", 1)
 
 
 @pytest.fixture

@@ -15,8 +15,11 @@ from lengthxfer.config import default_config
 from lengthxfer.data.batching import Batcher
 from lengthxfer.data.documents import batch_documents
 from lengthxfer.data.layouts import Bucketed, Packed
-from lengthxfer.models import Embedding
+from lengthxfer.data.wordpiece import train_wordpiece
+from lengthxfer.models import Bert, BertConfig, batch_sequences
+from lengthxfer.pretrained import stored
 from lengthxfer.tasks.methods import METHODS
+from lengthxfer.tasks.readers import CnnReader
 
 NUM_TOKENS, SIZE, CLASSES = 40, 6, 3
 LAYOUTS = {"bucketed": Bucketed(), "packed": Packed(gap=4)}
@@ -82,7 +85,14 @@ def environment(devices=1):
 
 def method(overrides=()):
     toy = config(overrides)
-    return METHODS[toy.model.name](toy, Embedding(NUM_TOKENS, SIZE), CLASSES)
+    return METHODS[toy.model.name](toy, reader(toy), CLASSES)
+
+
+def reader(toy):
+    """One that knows the ids below NUM_TOKENS."""
+    made = CnnReader(toy, raw=False)
+    made.read([f"w{index}" for index in range(1, NUM_TOKENS)], [])
+    return made
 
 
 def random_params(model, inputs=None):
@@ -153,6 +163,17 @@ def raw_reviews(count, sentences=1, labels=("bad", "so-so", "좋음"), seed=0):
         words = [[*random.choice(fillers, 4), TELLING[number]] for _ in range(sentences)]
         texts.append(" ".join(" ".join(random.permutation(x)).capitalize() + "." for x in words))
     return texts, [labels[number] for number in classes]
+
+
+def write_bert(folder, texts, positions=16, size=32):
+    """A BERT of three layers with random weights, as a pretraining run leaves it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tokenizer = train_wordpiece(texts, 200)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    config = BertConfig(tokenizer.get_vocab_size(), size, 3, 2, 8, max_positions=positions)
+    params = jax.jit(Bert(config).init)(jax.random.key(0), batch_sequences([[1]]))["params"]
+    stored.write(folder, config, {"bert": params}, positions)
+    return str(folder)
 
 
 def write_table(path, **columns):

@@ -47,7 +47,7 @@ def train(
 
     from lengthxfer.tasks import own_texts  # Late, so that a bad file is reported at once.
 
-    model = own_texts.fit(config, data)
+    model = own_texts.fit(config, data, others)
     folder.save(model, out, overwrite=overwrite)
     scores = model.about["validation"]
     names = {"model": config.model.name, "constant": "constant answer", "tfidf": "TF-IDF"}
@@ -55,6 +55,11 @@ def train(
     kind = "held-out" if scores["held_out"] else "training"
     print(f"\nValidation on {scores['texts']:,} {kind} texts, of the labelled texts' length:")
     print(table(["", "accuracy", "balanced accuracy"], rows))
+    if model.calibration:
+        shares = zip(model.classes[:_MOST_CLASSES_LISTED], model.calibration.shares, strict=False)
+        listed_shares = ", ".join(f"{label!r} {share:.0%}" for label, share in shares)
+        kind = "ratings" if model.calibration.rating_variance else "classes"
+        print(f"\nCalibrated for the other length, taking its {kind} to be {listed_shares}")
     print(f"\nSaved the model in {out}", flush=True)
     _warn(model.about["warnings"])
 

@@ -9,7 +9,15 @@ import jax
 import numpy as np
 from flax import struct
 
-from lengthxfer.data.documents import SPARE, Document, Documents, Shard, Sizes, token_counts
+from lengthxfer.data.documents import (
+    SPARE,
+    Document,
+    Documents,
+    Shard,
+    Sizes,
+    token_counts,
+    with_vectors,
+)
 from lengthxfer.data.layouts import Array, Layout
 
 _TOKENS_PER_SHARD = 30_000  # In prediction.
@@ -66,6 +74,7 @@ class Batcher:
     layout: Layout
     shards: int
     usual: Sizes = dataclasses.field(default_factory=Counter)
+    vectors: np.ndarray | None = None  # By token id, where batches carry their own.
 
     def sized_for(self, samples: Iterable[Sequence[Document]], steps_per_doubling: int) -> Self:
         """A batcher with room for each of `samples`, rounded up to a ladder of sizes."""
@@ -81,7 +90,7 @@ class Batcher:
             sizes = Counter({key: sizes[key] * 5 // 4 + 1 for key in sizes | needed})
         arranged = [shard.arrange(self.layout, sizes) for shard in shards]
         stacked: Documents = jax.tree.map(lambda *arrays: np.stack(arrays), *arranged)
-        return stacked
+        return with_vectors(stacked, self.vectors)
 
     def batch(self, examples: Examples) -> Batch:
         documents = self.documents(examples.documents)

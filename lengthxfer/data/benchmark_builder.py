@@ -25,6 +25,11 @@ class CrossLengthReviews(Builder):
             for record in self.read(split)
         ]
 
+    def unlabelled(self, length: str) -> list[str]:
+        """The pool of one length: its own file, or else the training texts without their labels."""
+        own = f"{length}_unlabeled"
+        return [x["text"] for x in self.read(own if own in self._files else f"{length}_train")]
+
     def _features(self) -> dict[str, Any]:
         return {
             "polarity": tfds.features.ClassLabel(names=["negative", "positive"]),

@@ -1,5 +1,6 @@
 """The classes that a user's labels make up."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -21,14 +22,14 @@ def checked_classes(labels: Sequence[Any]) -> list[Any]:
             f"{quoted(list(map(str, counts)), 3)}; the limit is {MOST_CLASSES:,} classes, with two "
             "texts each on average. Is that the right label column?"
         )
-    return sorted(counts)
+    return sorted(counts, key=int if all(map(_is_whole_number, counts)) else None)
 
 
-def consecutive_ratings(classes: Sequence[str]) -> list[str]:
-    """In order, so that the distance between two classes is that between their numbers."""
-    values = sorted(int(name) for name in classes if re.fullmatch(r"0|-?[1-9]\d*", name))
-    if len(values) != len(classes) or values[-1] - values[0] != len(values) - 1:
-        raise UserError(
-            f"data.labels=fine needs consecutive whole numbers, not {quoted(list(classes))}"
-        )
-    return list(map(str, values))
+def are_consecutive_numbers(classes: Sequence[Any]) -> bool:
+    return all(map(_is_whole_number, classes)) and all(
+        int(after) == int(before) + 1 for before, after in itertools.pairwise(classes)
+    )
+
+
+def _is_whole_number(label: Any) -> bool:
+    return bool(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(label)))

@@ -31,6 +31,7 @@ class Documents:
     # Where each row stands in the batch before it is shared among devices, or SPARE.
     document_positions: Array  # [D]
     segment_positions: Array  # [S]
+    vectors: Array = None  # [U, E]: for a model without an embedding, one for each token.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,15 +95,23 @@ class Shard:
         )
 
 
-def batch_documents(documents: Sequence[Document]) -> Documents:
+def batch_documents(documents: Sequence[Document], vectors: np.ndarray | None = None) -> Documents:
     """Turns documents, each a list of segments of token ids, into a model's input.
 
-    Ids start at 1: row 0 of the embedding table stands for padding.
+    Ids start at 1: row 0 of the embedding table stands for padding. For a model whose
+    `embedding` is None, the ids pick rows of `vectors`.
     """
     if not documents or any(np.any(np.less(ids, 1)) for each in documents for ids in each):
         raise ValueError("give at least one document, and token ids of 1 or more")
     shard = Shard.of(documents)
-    return shard.arrange(Bucketed(), shard.measure(Bucketed()))
+    return with_vectors(shard.arrange(Bucketed(), shard.measure(Bucketed())), vectors)
+
+
+def with_vectors(documents: Documents, table: np.ndarray | None) -> Documents:
+    if table is None:
+        return documents
+    vectors = np.where((documents.token_ids != PAD)[..., None], table[documents.token_ids], 0)
+    return dataclasses.replace(documents, vectors=vectors)
 
 
 def token_counts(documents: Sequence[Document]) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ def load_holdout_data(
     min_words: int | None,
     train_texts: int | None,
     test_texts: int | None,
-    **reading: str,
+    **reading: Any,
 ) -> HoldoutData:
     """The splits and samples are the same for every seed."""
     text_set = TEXT_SETS.get(name, TextSet({}))

@@ -13,7 +13,6 @@ from flax import struct
 
 PAD = 0  # The id of no token. Its vector is zero.
 CHUNK = 4  # Packed positions per chunk. XLA vectorises an argmax over 4, but not over 8.
-_NARROWEST_BUCKET = 32
 
 Array = Any  # NumPy on the host, JAX on the device.
 
@@ -43,6 +42,8 @@ Texts = BucketedTexts | PackedTexts
 class Bucketed:
     """For the plain convolution. Bucket lengths are powers of two."""
 
+    narrowest: int = 32
+
     def measure(self, lengths: np.ndarray) -> Counter[int]:
         """Rows by bucket length."""
         return Counter(self._bucket_lengths(lengths).tolist())
@@ -53,8 +54,8 @@ class Bucketed:
         """Lays out `count` texts, of which the first have `lengths` and together hold `ids`."""
         bucket_lengths = self._bucket_lengths(lengths)
         # One more row than measured, so that there is an empty one for the spare texts.
-        sizes = sizes + Counter([_NARROWEST_BUCKET])
-        rows = np.full(count, sizes[_NARROWEST_BUCKET] - 1, np.int32)
+        sizes = sizes + Counter([self.narrowest])
+        rows = np.full(count, sizes[self.narrowest] - 1, np.int32)
         buckets: list[np.ndarray] = []
         for bucket_length, size in sorted(sizes.items()):
             is_member = bucket_lengths == bucket_length
@@ -66,9 +67,8 @@ class Bucketed:
             buckets.append(bucket)
         return BucketedTexts(tuple(buckets), rows)
 
-    @staticmethod
-    def _bucket_lengths(lengths: np.ndarray) -> np.ndarray:
-        return 2 ** np.ceil(np.log2(np.maximum(lengths, _NARROWEST_BUCKET))).astype(int)
+    def _bucket_lengths(self, lengths: np.ndarray) -> np.ndarray:
+        return 2 ** np.ceil(np.log2(np.maximum(lengths, self.narrowest))).astype(int)
 
 
 @dataclasses.dataclass(frozen=True)

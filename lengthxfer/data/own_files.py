@@ -27,9 +27,11 @@ def check_name(key: str, name: str, named_sets: Collection[str]) -> None:
         raise UserError(f"{key} must be one of {sets}, or a labelled file or folder, not {name!r}")
 
 
-def read_own_file(name: str, text_column: str, label_column: str, encoding: str) -> OwnFile:
-    options = ReadOptions(text_column, label_column, encoding=encoding, from_config=True)
-    file = RecordFile(name, options, labelled=True)
+def read_own_file(
+    name: str, text_column: str, label_column: str, encoding: str, *, labelled: bool = True
+) -> OwnFile:
+    options = ReadOptions(text_column, label_column * labelled, encoding=encoding, from_config=True)
+    file = RecordFile(name, options, labelled=labelled)
     rows = [(normalise(record.text).strip(), str(record.label)) for record in file.with_text()]
     _log.info("%s", "\n".join(file.reading.account()))
     if not rows:

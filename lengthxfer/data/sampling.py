@@ -10,6 +10,7 @@ from lengthxfer.data.batching import Examples
 from lengthxfer.data.documents import Document, token_counts
 
 _FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
+_PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +58,27 @@ class Sampler:
         by_length = np.argsort(-token_counts(self.documents), kind="stable")
         filler = -len(by_length) % self.steps_per_epoch
         return np.pad(by_length, (0, filler), constant_values=-1).reshape(-1, self.steps_per_epoch)
+
+
+def pseudo_texts(
+    documents: Sequence[Document], labels: np.ndarray, direction: str, seed: tuple[int, ...]
+) -> list[Document]:
+    """Stand-ins for the target's texts: segments, or runs of short texts of mostly one label."""
+    random = np.random.default_rng([*seed, 2])
+    if direction == "long_to_short":
+        owners = random.integers(len(documents), size=_PSEUDO_TEXTS)
+        return [[documents[i][int(random.integers(len(documents[i])))]] for i in owners]
+    if direction != "short_to_long":
+        return list(documents)
+
+    def joined(label: int) -> Document:
+        size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
+        alike = random.choice(np.flatnonzero(labels == label), size)
+        others = random.integers(len(labels), size=size)
+        chosen = np.where(random.random(size) < _SHARE_OF_ONE_LABEL, alike, others)
+        return [segment for index in chosen for segment in documents[index]]
+
+    return [joined(label) for label in np.resize(random.permutation(labels), _PSEUDO_TEXTS)]
 
 
 def _group(segments: list[np.ndarray], random: np.random.Generator) -> list[Document]:

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from lengthxfer.data.benchmark import REVIEW_SETS, Review
-from lengthxfer.data.classes import checked_classes, consecutive_ratings
+from lengthxfer.data.classes import are_consecutive_numbers, checked_classes
 from lengthxfer.data.own_files import OwnFile, read_own_file
+from lengthxfer.data.records.reading import quoted
 from lengthxfer.errors import UserError
 
 _CLASSES = {"polarity": ["0", "1"], "fine": ["1", "2", "3", "4", "5"]}
@@ -35,16 +37,25 @@ class LabelledTexts:
 class TransferData:
     source: LabelledTexts
     scored: LabelledTexts  # For scoring alone: neither its texts nor its labels reach training.
+    pool: list[str]  # Unlabelled texts like the scored ones, and none of them.
     classes: list[str]
     checksums: dict[str, str]
 
 
 def load_transfer_data(
-    name: str, target: str, direction: str, labels: str, score_on: str, **reading: str
+    name: str,
+    target: str,
+    direction: str,
+    labels: str,
+    score_on: str,
+    unlabeled: str = "",
+    **reading: Any,
 ) -> TransferData:
     """Takes the `data` section of a config."""
     if name not in REVIEW_SETS:
-        return _own_files(read_own_file(name, **reading), read_own_file(target, **reading), labels)
+        pool = read_own_file(unlabeled, **reading, labelled=False) if unlabeled else None
+        source_file, target_file = (read_own_file(each, **reading) for each in (name, target))
+        return _own_files(source_file, target_file, pool, labels)
     from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
 
     source_set = CrossLengthReviews(name)
@@ -59,6 +70,7 @@ def load_transfer_data(
     return TransferData(
         source=_labelled([each for each in source if each.text not in scored_texts], labels),
         scored=_labelled(scored, labels),
+        pool=[text for text in target_set.unlabelled(target_length) if text not in scored_texts],
         classes=_CLASSES[labels],
         checksums=source_set.checksums | target_set.checksums,
     )
@@ -87,7 +99,7 @@ def stratified_folds(
     return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels))
 
 
-def _own_files(source: OwnFile, target: OwnFile, labels: str) -> TransferData:
+def _own_files(source: OwnFile, target: OwnFile, pool: OwnFile | None, labels: str) -> TransferData:
     scored_texts = {text for text, _ in target.rows}
     rows = [row for row in source.rows if row[0] not in scored_texts]
     if not rows:
@@ -95,13 +107,17 @@ def _own_files(source: OwnFile, target: OwnFile, labels: str) -> TransferData:
             "every text of data.name is in data.target too, so none is left to train on"
         )
     classes = checked_classes([label for _, label in rows])
-    if labels == "fine":
-        classes = consecutive_ratings(classes)
+    if labels == "fine" and not are_consecutive_numbers(classes):
+        raise UserError(f"data.labels=fine needs consecutive whole numbers, not {quoted(classes)}")
     if unknown := {label for _, label in target.rows}.difference(classes):
         raise UserError(f"data.target has the label {min(unknown)!r}, which data.name lacks")
     checksums = {"data.name": source.checksum, "data.target": target.checksum}
     return TransferData(
-        LabelledTexts.of(rows, classes), LabelledTexts.of(target.rows, classes), classes, checksums
+        source=LabelledTexts.of(rows, classes),
+        scored=LabelledTexts.of(target.rows, classes),
+        pool=[text for text, _ in pool.rows if text not in scored_texts] if pool else [],
+        classes=classes,
+        checksums=checksums | ({"data.unlabeled": pool.checksum} if pool else {}),
     )
 
 

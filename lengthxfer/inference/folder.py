@@ -15,7 +15,9 @@ from lengthxfer import models
 from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.data.wordpiece import parse_tokenizer
 from lengthxfer.errors import UserError
+from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
 from lengthxfer.storage import atomic_folder, check_version, check_writable
 
@@ -28,8 +30,7 @@ RECORD, _WEIGHTS, _TOKENIZER, _WORDS = (
 )
 # The modules are public, so the names and arguments that a record gives for them stay valid.
 _KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
-    "SentenceTokens": SentenceTokens,
-    "SequenceTokens": SequenceTokens,
+    kind.__name__: kind for kind in (SentenceTokens, SequenceTokens, FrozenBert, Calibration)
 }
 _NOT_STORED = ("parent", "name", "lexicon")
 
@@ -87,6 +88,8 @@ def to_files(model: TrainedModel) -> dict[str, bytes]:
         "class_shares": model.class_shares,
         "module": _describe(model.module),
         "tokens": _describe(model.tokens),
+        "frozen": _describe(model.frozen),
+        "calibration": _describe(model.calibration),
         "about": model.about,
         "checksums": {file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
     }
@@ -125,6 +128,8 @@ def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
         record["classes"],
         record["class_shares"],
         record["about"],
+        _build(record["frozen"], place),
+        _build(record["calibration"], place),
     )
 
 

@@ -10,8 +10,10 @@ import numpy as np
 
 from lengthxfer.data import sentences
 from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.inference.runners import DocumentRunner, SequenceRunner
 from lengthxfer.limits import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
+from lengthxfer.pretrained.frozen import FrozenBert
 
 Label = str | int | float | bool
 
@@ -23,6 +25,7 @@ class TrainedModel:
         classes: In the order of the module's outputs.
         class_shares: Among the training texts. They are the answer for a blank text.
         about: How it was trained and what it scored, for people to read.
+        frozen: The layers below the module, if any. Their weights are `params["frozen"]`.
     """
 
     module: nn.Module
@@ -31,6 +34,8 @@ class TrainedModel:
     classes: list[Label]
     class_shares: list[float]
     about: dict[str, Any]
+    frozen: FrozenBert | None = None
+    calibration: Calibration | None = None
 
     def probabilities(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, classes]. Every text is read whole, and on its own."""
@@ -75,12 +80,14 @@ class TrainedModel:
         if not read:
             return probabilities, {}
         probabilities[read], weights = self._run([sentences.normalise(texts[i]) for i in read])
+        if self.calibration:
+            probabilities[read] = self.calibration(probabilities[read])
         return probabilities, dict(zip(read, weights, strict=False))
 
     @functools.cached_property
     def _run(self) -> DocumentRunner | SequenceRunner:
         if isinstance(self.tokens, SentenceTokens):
-            return DocumentRunner(self.module, self.params, self.tokens)
+            return DocumentRunner(self.module, self.params, self.tokens, self.frozen)
         return SequenceRunner(self.module, self.params, self.tokens)
 
 

@@ -12,12 +12,13 @@ import jax
 import numpy as np
 
 from lengthxfer.data.batching import Batcher
-from lengthxfer.data.documents import Documents
+from lengthxfer.data.documents import Document, Documents, with_vectors
 from lengthxfer.data.layouts import CHUNK, Packed
 from lengthxfer.data.parts import LEAST_ROOM, fill_in_order, into_parts, room
 from lengthxfer.data.sequences import batch_sequences, padded_length
 from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.models import TextCNN
+from lengthxfer.pretrained.frozen import FrozenBert, on_device
 
 Answers = tuple[np.ndarray, list[np.ndarray]]  # Probabilities; sentence weights, if any.
 
@@ -26,16 +27,22 @@ _ROWS = (1, 16)
 
 
 class DocumentRunner:
-    def __init__(self, module: nn.Module, params: dict[str, Any], tokens: SentenceTokens) -> None:
-        self._tokens, self._table = tokens, np.asarray(params["embedding"]["table"])
-        self._params = jax.device_put(params | {"embedding": None})
-        encoders = [field for field in vars(module).values() if isinstance(field, TextCNN)]
-        self._layout = Packed(gap=max(max(encoder.widths) for encoder in encoders) - 1)
+    def __init__(
+        self,
+        module: nn.Module,
+        params: dict[str, Any],
+        tokens: SentenceTokens,
+        frozen: FrozenBert | None,
+    ) -> None:
+        self._module, self._tokens, self._frozen = module, tokens, frozen
+        self._below = on_device(params["frozen"]) if frozen else params["embedding"]
+        above = {name: x for name, x in params.items() if name not in ("embedding", "frozen")}
+        self._params = jax.device_put(above)
+        # Only the batch's vectors go to the device: the table may have a quarter of a million.
+        without_table = module.clone(embedding=None)
 
-        def forward(params: dict[str, Any], rows: jax.Array, documents: Documents) -> Any:
-            variables = {"params": params | {"embedding": {"table": rows}}}
-            own_ids = documents.replace(token_ids=np.arange(len(rows)))  # type: ignore[attr-defined]
-            outputs: Any = module.apply(variables, own_ids)
+        def forward(params: dict[str, Any], documents: Documents) -> Any:
+            outputs: Any = without_table.apply({"params": params}, documents)
             ignores_attention = getattr(module, "answer_by_segments", False)
             return outputs.probabilities, None if ignores_attention else outputs.attention
 
@@ -43,15 +50,18 @@ class DocumentRunner:
 
     def __call__(self, texts: Sequence[str]) -> Answers:
         documents = self._tokens.encode(texts)
+        if self._frozen:
+            documents, vectors = self._frozen.read(self._below, documents)
+        else:
+            vectors = np.asarray(self._below["table"])
         parts, owners = into_parts(documents)
         rooms = [sum(map(room, part)) for part in parts]
         counts = np.array([len(part) for part in parts])
         probabilities, attention = [], []
         for hand in fill_in_order(rooms, max(_DISTINCT_TOKENS)):
-            batch = self._batcher(sum(rooms[hand])).documents(parts[hand])
-            batch = jax.tree.map(lambda shards: shards[0], batch)
-            # Only the batch's rows go to the device: the table may have a quarter of a million.
-            answers, weights = self._forward(self._params, self._table[batch.token_ids], batch)
+            batch = self._batcher(parts[hand], sum(rooms[hand])).documents(parts[hand])
+            batch = with_vectors(jax.tree.map(lambda shards: shards[0], batch), vectors)
+            answers, weights = self._forward(self._params, batch)
             probabilities.append(np.asarray(answers)[: len(counts[hand])])
             if weights is not None:
                 attention.append(np.asarray(weights)[: counts[hand].sum()])
@@ -63,13 +73,17 @@ class DocumentRunner:
         weights = np.split(np.concatenate(attention) * np.repeat(shares, counts), ends[:-1])
         return combined, weights
 
-    def _batcher(self, needed: int) -> Batcher:
+    def _batcher(self, parts: Sequence[Document], needed: int) -> Batcher:
+        if self._frozen:  # Compiling a few more shapes costs little beside its layers.
+            return Batcher(self._frozen.layout, shards=1).sized_for([parts], 1)
+        encoders = [field for field in vars(self._module).values() if isinstance(field, TextCNN)]
+        layout = Packed(gap=max(max(encoder.widths) for encoder in encoders) - 1)
         positions = min(size for size in _DISTINCT_TOKENS if size >= needed)
         sizes = Counter({("tokens", 1): _DISTINCT_TOKENS[positions]})
         for part in "whole", "segments":
             sizes[part, CHUNK] = positions // CHUNK
             sizes[f"{part} count", 1] = positions // LEAST_ROOM
-        return Batcher(self._layout, shards=1, usual=sizes)
+        return Batcher(layout, shards=1, usual=sizes)
 
 
 class SequenceRunner:

@@ -18,6 +18,7 @@ from lengthxfer.models.layers import Embedding, TextCNN
 from lengthxfer.models.letranets import LeTraNets
 from lengthxfer.models.outputs import Outputs
 from lengthxfer.models.sequence_classifiers import ConvPoolCNN, LSTMClassifier
+from lengthxfer.models.text_bert import TextBert
 
 __all__ = [
     "CNN",
@@ -35,6 +36,7 @@ __all__ = [
     "LeTraNets",
     "Outputs",
     "Sequences",
+    "TextBert",
     "TextCNN",
     "batch_documents",
     "batch_sequences",

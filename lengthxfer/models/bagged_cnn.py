@@ -3,7 +3,7 @@
 import flax.linen as nn
 
 from lengthxfer.data.documents import Documents
-from lengthxfer.models.layers import RowDropout, SegmentAttention, head
+from lengthxfer.models.layers import RowDropout, SegmentAttention, head, token_vectors
 from lengthxfer.models.outputs import Outputs
 
 
@@ -15,14 +15,15 @@ class BaggedCNN(nn.Module):
     Trained on documents of one segment, the attention gets no gradient and stays a mean.
     """
 
-    embedding: nn.Module
+    embedding: nn.Module | None
     encoder: nn.Module
     num_classes: int
     dropout: float = 0.5
 
     @nn.compact
     def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
-        (segments_SxH,) = self.encoder(self.embedding(documents.token_ids), documents.segments)
+        vectors_UxE = token_vectors(self.embedding, documents)
+        (segments_SxH,) = self.encoder(vectors_UxE, documents.segments)
         dropout = RowDropout(self.dropout)
         segments_SxH = dropout(segments_SxH, documents.segment_positions, train=train)
         bags_DxH, attention_S = SegmentAttention(name="attention")(segments_SxH, documents)

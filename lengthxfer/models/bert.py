@@ -72,7 +72,7 @@ class Bert(nn.Module):
         self.conv_pool = c.conv_pool()
         self.norm = c.layer_norm("norm")
         self.dropout = RowDropout(c.dropout)
-        layer = nn.remat(_Layer, static_argnums=(4,)) if c.remat else _Layer
+        layer = nn.remat(BertLayer, static_argnums=(4,)) if c.remat else BertLayer
         self.layer = [layer(c) for _ in range(c.layers)]
 
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
@@ -129,12 +129,12 @@ class Bert(nn.Module):
         return self.norm(vectors + self.positions(positions) + self.types(types))
 
 
-class _Layer(nn.Module):
+class BertLayer(nn.Module):
     config: BertConfig
 
     @nn.compact
     def __call__(
-        self, hidden_BxKxH: jax.Array, mask_BxK: jax.Array, rows_B: jax.Array, train: bool
+        self, hidden_BxKxH: jax.Array, mask_BxK: jax.Array, rows_B: Any, train: bool
     ) -> jax.Array:
         c = self.config
 

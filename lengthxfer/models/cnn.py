@@ -6,14 +6,14 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from lengthxfer.data.documents import Documents
-from lengthxfer.models.layers import RowDropout, head
+from lengthxfer.models.layers import RowDropout, head, token_vectors
 from lengthxfer.models.outputs import Outputs
 
 
 class CNN(nn.Module):
     """Kim (2014): one encoder over the whole text, dropout, and a softmax."""
 
-    embedding: nn.Module
+    embedding: nn.Module | None
     encoder: nn.Module
     num_classes: int
     dropout: float = 0.5
@@ -26,7 +26,7 @@ class CNN(nn.Module):
 class CNNx2(nn.Module):
     """Two encoders over one embedding: LeTraNets' size without its mechanisms."""
 
-    embedding: nn.Module
+    embedding: nn.Module | None
     first_encoder: nn.Module
     second_encoder: nn.Module
     num_classes: int
@@ -40,7 +40,7 @@ class CNNx2(nn.Module):
 def _classify_whole(
     model: CNN | CNNx2, encoders: Sequence[nn.Module], documents: Documents, train: bool
 ) -> Outputs:
-    vectors_UxE = model.embedding(documents.token_ids)
+    vectors_UxE = token_vectors(model.embedding, documents)
     encodings_DxH = jnp.hstack([encode(vectors_UxE, documents.whole)[0] for encode in encoders])
     dropout = RowDropout(model.dropout)
     encodings_DxH = dropout(encodings_DxH, documents.document_positions, train=train)

@@ -31,6 +31,11 @@ class Embedding(nn.Module):
         return jnp.where((ids != PAD)[..., None], jnp.take(table, ids, axis=0), 0)
 
 
+def token_vectors(embedding: nn.Module | None, documents: Documents) -> jax.Array:
+    """[U, E], from a table that trains, or as frozen layers have made them."""
+    return documents.vectors if embedding is None else embedding(documents.token_ids)
+
+
 class TextCNN(nn.Module):
     """Kim's (2014) encoder: convolutions of several widths, ReLU, and the maximum over time."""
 

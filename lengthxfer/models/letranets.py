@@ -4,7 +4,13 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from lengthxfer.data.documents import Documents
-from lengthxfer.models.layers import RowDropout, SegmentAttention, head, mean_over_segments
+from lengthxfer.models.layers import (
+    RowDropout,
+    SegmentAttention,
+    head,
+    mean_over_segments,
+    token_vectors,
+)
 from lengthxfer.models.outputs import Outputs
 
 
@@ -20,7 +26,7 @@ class LeTraNets(nn.Module):
             a maximum over many more windows than they ever saw shifts their threshold.
     """
 
-    embedding: nn.Module
+    embedding: nn.Module | None
     lone_encoder: nn.Module
     bag_encoder: nn.Module
     num_classes: int
@@ -30,7 +36,7 @@ class LeTraNets(nn.Module):
 
     @nn.compact
     def __call__(self, documents: Documents, *, train: bool = False) -> Outputs:
-        vectors_UxE = self.embedding(documents.token_ids)
+        vectors_UxE = token_vectors(self.embedding, documents)
         lone_DxH, lone_SxH = self.lone_encoder(vectors_UxE, documents.whole, documents.segments)
         (bag_SxH,) = self.bag_encoder(vectors_UxE, documents.segments)
 

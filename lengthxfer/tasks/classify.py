@@ -70,8 +70,10 @@ def run(
             results = results or _score(job, trained, data, workdir)
             if save_model:
                 parts = job.method.model, trained.params, job.method.tokens
-                labels = data.training.labels
-                workdir.save_model(export.trained_model(*parts, config, data.classes, labels))
+                model = export.trained_model(
+                    *parts, config=config, classes=data.classes, labels=data.training.labels
+                )
+                workdir.save_model(model)
     return results
 
 

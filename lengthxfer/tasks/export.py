@@ -10,31 +10,24 @@ from ml_collections import ConfigDict
 
 import lengthxfer
 from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
-from lengthxfer.data.vectors import Vectors
-from lengthxfer.data.vocabulary import EncodedTexts
+from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.metrics import class_shares
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.training.step import Params
-
-
-def transfer_parts(
-    module: nn.Module, params: Params, texts: EncodedTexts, vectors: Vectors, *, pretokenised: bool
-) -> tuple[nn.Module, Params, SentenceTokens]:
-    """Training knew only the source's tokens. The others keep their pretrained vectors."""
-    rows = np.asarray(params["embedding"]["table"])[1:]
-    lexicon, table = vectors.with_trained(dict(zip(texts.source_tokens, rows, strict=True)))
-    table = np.pad(table, ((1, 1), (0, 0)))  # For padding, and for unknown words.
-    return module, params | {"embedding": {"table": table}}, SentenceTokens(lexicon, pretokenised)
 
 
 def trained_model(
     module: nn.Module,
     params: Params,
     tokens: SentenceTokens | SequenceTokens,
+    frozen: FrozenBert | None = None,
+    *,
     config: ConfigDict,
     classes: Sequence[Any],
     labels: np.ndarray,
+    calibration: Calibration | None = None,
 ) -> TrainedModel:
     about = {"lengthxfer": lengthxfer.__version__, "config": config.to_dict()}
-    shares = class_shares(labels, len(classes))
-    return TrainedModel(module, jax.device_get(params), tokens, list(classes), shares, about)
+    shares, params = class_shares(labels, len(classes)), jax.device_get(params)
+    return TrainedModel(module, params, tokens, list(classes), shares, about, frozen, calibration)

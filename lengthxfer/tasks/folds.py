@@ -9,15 +9,14 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.config import NUM_FOLDS
-from lengthxfer.data.batching import Batch, Batcher
+from lengthxfer.data.batching import Batch
 from lengthxfer.data.documents import Document, batch_documents, token_counts
-from lengthxfer.data.layouts import Bucketed, Packed
+from lengthxfer.data.layouts import Packed
 from lengthxfer.data.sampling import Sampler
 from lengthxfer.data.splits import stratified_folds
-from lengthxfer.models import Embedding
 from lengthxfer.tasks.methods import METHODS, has_short_source
+from lengthxfer.tasks.readers import Reader
 from lengthxfer.tasks.scores import validation_metrics
-from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import Run, Trained, train
 from lengthxfer.training.prediction import Predictor
@@ -33,30 +32,33 @@ class Folds:
     def __init__(
         self,
         config: ConfigDict,
+        reader: Reader,
         documents: Sequence[Document],
         labels: np.ndarray,
         num_classes: int,
-        table: np.ndarray,
         devices: Devices,
         *,
         splits: Sequence[tuple[np.ndarray, np.ndarray]] = (),
         class_weights: np.ndarray | None = None,
     ) -> None:
         """`splits` are training and validation indices, in place of the protocol's five."""
-        self._config, self._documents, self._labels, self._table = config, documents, labels, table
+        self._config, self._documents, self._labels = config, documents, labels
+        self.reader, self.num_classes = reader, num_classes
         self._splits = splits or stratified_folds(labels, NUM_FOLDS, config.seed)
-        self._class_weights = class_weights
-        self._method = METHODS[config.model.name](config, Embedding(*table.shape), num_classes)
+        self.class_weights = class_weights
+        self._method = METHODS[config.model.name](config, reader, num_classes)
         self.model = self._method.model
         self._initialise = jax.jit(self.model.init)
 
-        fast_path = config.train.fast_path and devices.is_one_cpu and devices.shards == 1
-        optimizer = optimizers.adadelta(config.train.learning_rate, config.train.max_norm)
-        stages = self._method.stages
+        batcher, optimizer, stages = (
+            reader.batcher(devices),
+            reader.optimizer(),
+            self._method.stages,
+        )
+        fast_path = isinstance(batcher.layout, Packed)
         self.trainer = Trainer(self.model, stages, optimizer, devices, fast_path=fast_path)
         self._predict = Predictor(self.model, devices)
 
-        layout = Packed(gap=max(config.model.filter_widths) - 1) if fast_path else Bucketed()
         samplers = [self.sampler(fold, stage=0) for fold in range(len(self._splits))]
         samples = [
             sampler.examples(step).documents
@@ -66,7 +68,7 @@ class Folds:
         # A batch with a rare huge text gets a shape of its own, and does not inflate the others.
         tokens = np.array([token_counts(sample).sum() for sample in samples])
         usual = itertools.compress(samples, tokens <= 2 * np.median(tokens))
-        self.batcher = Batcher(layout, devices.shards).sized_for(usual, 16)
+        self.batcher = batcher.sized_for(usual, 16)
 
     def sampler(self, fold: int, stage: int) -> Sampler:
         training = self._splits[fold][0]
@@ -79,22 +81,23 @@ class Folds:
             pseudo_long=self._method.pseudo_long,
         )
 
-    def initial_params(self, key: jax.Array) -> Params:
-        params: Params = self._initialise(key, batch_documents([[[1]]]))["params"]
-        return params | {"embedding": {"table": self._table}}
+    def initial_params(self, fold: int, key: jax.Array) -> Params:
+        fresh = self._initialise(key, batch_documents([[[1]]], self.batcher.vectors))["params"]
+        training = [self._documents[i] for i in self._splits[fold][0]]
+        return self.reader.initial_params(fresh, training)
 
     def train(self, fold: int, folder: epath.Path) -> Trained:
         settings = self._config.train
         samplers = [self.sampler(fold, stage) for stage in range(len(self.trainer.stages))]
-        held_out = self._splits[fold][1]
-        validation = self.batcher.for_prediction([self._documents[i] for i in held_out])
+        held_out, labels = self.held_out(fold)
+        validation = self.batcher.for_prediction(held_out)
 
         def batch(stage: int, step: int) -> Batch:
-            return self.batcher.batch(samplers[stage].examples(step)).weighted(self._class_weights)
+            return self.batcher.batch(samplers[stage].examples(step)).weighted(self.class_weights)
 
         def validate(params: Params, head: str) -> dict[str, float]:
             probabilities = self._predict(params, validation)[head]
-            return validation_metrics(probabilities, self._labels[held_out], self._class_weights)
+            return validation_metrics(probabilities, labels, self.class_weights)
 
         steps_per_epoch = samplers[0].steps_per_epoch
         most_steps = [settings.epochs * steps_per_epoch] * len(samplers)
@@ -107,7 +110,7 @@ class Folds:
         run = Run(
             title=f"Fold {fold + 1}/{settings.folds}" if settings.folds > 1 else "Training",
             folder=folder,
-            params=self.initial_params(init_key),
+            params=self.initial_params(fold, init_key),
             key=key,
             batch=batch,
             validate=validate,
@@ -118,12 +121,13 @@ class Folds:
         )
         return train(self.trainer, run)
 
-    def predict(
-        self, params: Params, unseen_table: np.ndarray, documents: Sequence[Document]
-    ) -> dict[str, np.ndarray]:
-        """Probabilities by head, for documents whose ids may run on into `unseen_table`."""
-        table = np.concatenate([params["embedding"]["table"], unseen_table])
-        params = self.trainer.devices.replicate(params | {"embedding": {"table": table}})
+    def held_out(self, fold: int) -> tuple[list[Document], np.ndarray]:
+        indices = self._splits[fold][1]
+        return [self._documents[i] for i in indices], self._labels[indices]
+
+    def predict(self, params: Params, documents: Sequence[Document]) -> dict[str, np.ndarray]:
+        """Probabilities by head, for any documents that the reader has read."""
+        params = self.trainer.devices.replicate(self.reader.params_for_others(params))
         return self._predict(params, self.batcher.for_prediction(documents))
 
 

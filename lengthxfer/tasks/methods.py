@@ -6,10 +6,11 @@ from collections.abc import Callable
 import flax.linen as nn
 from ml_collections import ConfigDict
 
-from lengthxfer.models import CNN, BaggedCNN, CNNx2, Embedding, LeTraNets, TextCNN
+from lengthxfer.models import CNN, BaggedCNN, CNNx2, LeTraNets
 from lengthxfer.objectives.letranets import letranets_stages
 from lengthxfer.objectives.losses import cross_entropy
 from lengthxfer.objectives.stages import Stage
+from lengthxfer.tasks.readers import Reader
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,32 +24,32 @@ def has_short_source(config: ConfigDict) -> bool:
     return str(config.data.direction).startswith("short")
 
 
-def _encoder(config: ConfigDict) -> TextCNN:
-    return TextCNN(config.model.filter_widths, config.model.filters)
-
-
 def _supervised(model: nn.Module, head: str) -> Method:
     return Method(model, [Stage("all", {head: cross_entropy(head)})])
 
 
-def _cnn(config: ConfigDict, embedding: Embedding, classes: int) -> Method:
-    return _supervised(CNN(embedding, _encoder(config), classes, config.model.dropout), "lone")
-
-
-def _cnnx2(config: ConfigDict, embedding: Embedding, classes: int) -> Method:
-    model = CNNx2(embedding, _encoder(config), _encoder(config), classes, config.model.dropout)
+def _cnn(config: ConfigDict, reader: Reader, classes: int) -> Method:
+    model = CNN(reader.embedding(), reader.encoder(), classes, config.model.dropout)
     return _supervised(model, "lone")
 
 
-def _bagged_cnn(config: ConfigDict, embedding: Embedding, classes: int) -> Method:
-    return _supervised(BaggedCNN(embedding, _encoder(config), classes, config.model.dropout), "bag")
+def _cnnx2(config: ConfigDict, reader: Reader, classes: int) -> Method:
+    model = CNNx2(
+        reader.embedding(), reader.encoder(), reader.encoder(), classes, config.model.dropout
+    )
+    return _supervised(model, "lone")
 
 
-def _letranets(config: ConfigDict, embedding: Embedding, classes: int) -> Method:
+def _bagged_cnn(config: ConfigDict, reader: Reader, classes: int) -> Method:
+    model = BaggedCNN(reader.embedding(), reader.encoder(), classes, config.model.dropout)
+    return _supervised(model, "bag")
+
+
+def _letranets(config: ConfigDict, reader: Reader, classes: int) -> Method:
     model = LeTraNets(
-        embedding,
-        lone_encoder=_encoder(config),
-        bag_encoder=_encoder(config),
+        reader.embedding(),
+        lone_encoder=reader.encoder(),
+        bag_encoder=reader.encoder(),
         num_classes=classes,
         dropout=config.model.dropout,
         joint_training=config.model.joint_training,
@@ -63,7 +64,7 @@ def _letranets(config: ConfigDict, embedding: Embedding, classes: int) -> Method
     return Method(model, stages, pseudo_long=True)
 
 
-METHODS: dict[str, Callable[[ConfigDict, Embedding, int], Method]] = {
+METHODS: dict[str, Callable[[ConfigDict, Reader, int], Method]] = {
     "letranets": _letranets,
     "bagged_cnn": _bagged_cnn,
     "cnn": _cnn,

@@ -15,54 +15,72 @@ from ml_collections import ConfigDict
 
 import lengthxfer
 from lengthxfer.baselines.tfidf import tfidf_classifier
+from lengthxfer.data.classes import are_consecutive_numbers
 from lengthxfer.data.parts import into_parts
+from lengthxfer.data.sentences import normalise
 from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.data.training_set import TrainingSet
-from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.vocabulary import encode_texts
 from lengthxfer.evaluation import metrics
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import cache_folder, fingerprint
-from lengthxfer.tasks import classify, export
+from lengthxfer.tasks import calibrating, classify, export
 from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.readers import open_reader
 from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training.devices import Devices
 
 _MOST_CHARACTERS_FOR_NGRAMS = 4_000_000
 
 
-def fit(config: ConfigDict, data: TrainingSet) -> TrainedModel:
+def fit(config: ConfigDict, data: TrainingSet, unlabelled: Sequence[str]) -> TrainedModel:
     """The model, with its validation scores and any warnings in `about`."""
     devices = Devices(tuple(jax.local_devices()), config.train.parallel, config.train.accumulation)
-    train = _transfer if config.task == "transfer" else _classify
-    model = train(config, data, devices)
-    scores = _validation_scores(model, data)
+    if config.task == "transfer":
+        model = _transfer(config, data, unlabelled, devices)
+    else:
+        model = _classify(config, data, devices)
+    # The calibration is for texts of the other length.
+    scores = _validation_scores(dataclasses.replace(model, calibration=None), data)
     warnings = [*model.about.get("warnings", []), *_warnings(scores)]
     return dataclasses.replace(
         model, about=model.about | {"validation": scores, "warnings": warnings}
     )
 
 
-def _transfer(config: ConfigDict, data: TrainingSet, devices: Devices) -> TrainedModel:
-    vectors = open_vectors(config.model.vectors, config.model.embedding_size, raw=True)
-    both = data.training + data.validation
-    texts = encode_texts(both.texts, [], vectors, config.seed, raw=True)
-    parts, owners = into_parts(texts.source)
+def _transfer(
+    config: ConfigDict, data: TrainingSet, unlabelled: Sequence[str], devices: Devices
+) -> TrainedModel:
+    reader, both = open_reader(config, raw=True), data.training + data.validation
+    in_any_order = sorted(normalise(text).strip() for text in unlabelled)
+    source, pool = reader.read(both.texts, calibrating.pool_sample(config, in_any_order))
+    parts, owners = into_parts(source)
     held_out = owners >= len(data.training.texts)
     folds = Folds(
         config,
+        reader,
         parts,
         both.labels[owners],
         len(data.classes),
-        texts.source_table,
         devices,
         splits=[(np.flatnonzero(~held_out), np.flatnonzero(held_out))],
         class_weights=data.class_weights,
     )
-    with _scratch(config, data, vectors.checksums()) as folder:
+    with _scratch(config, data, reader.checksums) as folder:
         params = folds.train(0, folder).params
-    parts_of_model = export.transfer_parts(folds.model, params, texts, vectors, pretokenised=False)
-    return export.trained_model(*parts_of_model, config, data.classes, both.labels)
+    ratings = None if are_consecutive_numbers(data.classes) else False
+    calibration, warning = calibrating.calibrate(
+        config, folds, 0, params, into_parts(pool)[0], ratings=ratings
+    )
+    model = export.trained_model(
+        folds.model,
+        *reader.standalone(params),
+        config=config,
+        classes=data.classes,
+        labels=both.labels,
+        calibration=calibration,
+    )
+    model.about["warnings"] = [warning] if warning else []
+    return model
 
 
 def _classify(config: ConfigDict, data: TrainingSet, devices: Devices) -> TrainedModel:
@@ -74,7 +92,9 @@ def _classify(config: ConfigDict, data: TrainingSet, devices: Devices) -> Traine
         params = job.train(data.training, data.validation, data.class_weights).params
     labels = (data.training + data.validation).labels
     method, cut = job.method, job.cuts["training"]
-    model = export.trained_model(method.model, params, method.tokens, config, data.classes, labels)
+    model = export.trained_model(
+        method.model, params, method.tokens, config=config, classes=data.classes, labels=labels
+    )
     if cut["texts_cut"]:
         model.about["warnings"] = [
             f"training read only the first {config.data.max_length} tokens of {cut['texts_cut']} "

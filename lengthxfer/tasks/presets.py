@@ -12,6 +12,7 @@ from lengthxfer import flags
 from lengthxfer.config import (
     ENGLISH_VECTORS,
     MULTILINGUAL_VECTORS,
+    best_config,
     check_choice,
     check_key,
     default_config,
@@ -21,10 +22,11 @@ from lengthxfer.config import (
 from lengthxfer.data.profile import Profile
 from lengthxfer.data.training_set import TrainingSet
 from lengthxfer.errors import UserError
+from lengthxfer.tasks import calibrating
 from lengthxfer.tasks.methods import METHODS
 from lengthxfer.tasks.sequence_methods import RECIPES
 
-PRESETS = ("fast",)
+PRESETS = ("fast", "best")
 _MOST_SENTENCES_IN_A_SHORT_TEXT = 3
 _CLEARLY_LONGER = 1.25
 _FEWEST_STEPS_IN_AN_EPOCH = 20
@@ -43,7 +45,9 @@ class Request:
         """Refuses what can't run on any texts, and returns the config so far."""
         check_choice("the preset", self.preset, PRESETS)
         task = _task_of(self.overrides.get("model.name", "letranets"))
-        config = default_config(task)
+        if self.preset == "best" and task != "transfer":
+            raise UserError(f"the best preset needs one of the models {', '.join(METHODS)}")
+        config = best_config() if self.preset == "best" else default_config(task)
         if self.overrides.get("model.name") == "bert":
             config.data.max_length, config.train.batch_size = 512, 16
             config.train.epochs, config.train.learning_rate = 3, 2e-4
@@ -85,6 +89,8 @@ class Request:
             if not self.direction and "data.direction" not in self.overrides:
                 config.data.direction, why = _direction(labelled, unlabelled)
             choices.append(f"Direction: {config.data.direction} ({why})")
+            _settle_calibration(config, self.overrides, has_pool=bool(unlabelled))
+            calibrating.check(config, len(data.classes))
 
         if self.language:
             is_english, why = self.language.lower() in ("en", "eng", "english"), "as given"
@@ -92,7 +98,13 @@ class Request:
             is_english = labelled.is_english and (not unlabelled or unlabelled.is_english)
             why = f"the texts are {'' if is_english else 'not '}clearly English"
         choices.append(f"Language: {'English' if is_english else 'multilingual'} ({why})")
-        if config.model.name != "bert":
+        if self.preset == "best" and "model.pretrained" not in self.overrides:
+            config.model.pretrained = best_config(english=is_english).model.pretrained
+        elif self.preset == "best" and "model.pretrained_layers" not in self.overrides:
+            config.model.pretrained_layers = None
+        if config.model.pretrained:
+            choices.append(f"Model: {config.model.name}, on {config.model.pretrained}")
+        elif config.model.name != "bert":
             if "model.vectors" not in self.overrides:
                 config.model.vectors = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS
             choices.append(f"Model: {config.model.name}, with vectors from {config.model.vectors}")
@@ -110,6 +122,15 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
     """The model's name decides which other keys exist."""
     names = re.findall(r"--config\.model\.name[= ](\S+)", " ".join(arguments))
     return flags.parse_overrides(arguments, _task_of(names[-1] if names else "letranets"))
+
+
+def _settle_calibration(
+    config: ConfigDict, overrides: Mapping[str, Any], *, has_pool: bool
+) -> None:
+    if "model.calibration" not in overrides:
+        config.model.calibration = "unlabeled" if has_pool else "none"
+    elif config.model.calibration == "unlabeled" and not has_pool:
+        raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
 
 
 def _task_of(model_name: str) -> str:

@@ -77,16 +77,17 @@ def _scores(results: Results) -> list[str]:
         mean = np.mean([fold[f"{kind}_shares"] for fold in results["folds"]], axis=0)
         return " / ".join(f"{share:.2f}" for share in mean)
 
+    before = [fold["uncalibrated"] for fold in results["folds"] if "uncalibrated" in fold]
+    uncalibrated = {name: np.mean([x[name] for x in before]) for name in metrics if before}
+    is_transfer_bert = results["config"]["task"] == "transfer" and results["initialised_from"]
+    published = "published LeTraNets (test)" if is_transfer_bert else "published (full model, test)"
     return [
         "",
         _line("", [_METRICS[name] for name in metrics]),
         row(results["config"]["model"]["name"], results, results["spread"]),
+        *([row("  before calibration", uncalibrated, {})] if before else []),
         row("best constant answer", results["constant"], {}),
-        *(
-            [row("published (full model, test)", results["published"], {})]
-            if results.get("published")
-            else []
-        ),
+        *([row(published, results["published"], {})] if results.get("published") else []),
         "",
         f"Class shares: predicted {shares('predicted')}, true {shares('true')}",
     ]

@@ -1,22 +1,31 @@
 """The transfer task: train on folds of one length, then score texts of another."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import ENGLISH_VECTORS, check_choice, validate, warn_of_unused
+from lengthxfer.config import (
+    ENGLISH_ENCODER,
+    ENGLISH_VECTORS,
+    check_choice,
+    validate,
+    warn_of_unused,
+)
 from lengthxfer.data.benchmark import REVIEW_SETS
+from lengthxfer.data.documents import Document
 from lengthxfer.data.own_files import check_name
 from lengthxfer.data.splits import TransferData, load_transfer_data
-from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.vocabulary import EncodedTexts, encode_texts
 from lengthxfer.errors import UserError
+from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
-from lengthxfer.tasks import export, scores
+from lengthxfer.objectives.stages import ANSWER
+from lengthxfer.tasks import calibrating, export, scores
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.methods import METHODS
+from lengthxfer.tasks.readers import open_reader
 from lengthxfer.tasks.workdir import Folder, Workdir
 
 _MECHANISMS = (
@@ -24,6 +33,7 @@ _MECHANISMS = (
     "model.prediction_regularization",
     "model.stepwise_pretraining",
 )
+_ENGLISH_MODELS = (ENGLISH_VECTORS, ENGLISH_ENCODER)
 _log = logging.getLogger(__name__)
 
 
@@ -44,12 +54,31 @@ def check(config: ConfigDict) -> None:
     for name in () if files else names.values():
         if config.data.labels == "fine" and not REVIEW_SETS[name].has_ratings:
             raise UserError(f"{name} has no five-class labels; use data.labels=polarity")
-        if not REVIEW_SETS[name].is_english and config.model.vectors == ENGLISH_VECTORS:
-            raise UserError(f"{name} needs multilingual model.vectors; start from --config={name}")
+        key, start = (
+            ("pretrained", f"{name}_best") if config.model.pretrained else ("vectors", name)
+        )
+        if not REVIEW_SETS[name].is_english and config.model[key] in _ENGLISH_MODELS:
+            raise UserError(f"{name} needs multilingual model.{key}; start from --config={start}")
+    _check_calibration(config, own_files=bool(files))
     if config.train.steps is not None and config.train.steps < config.train.folds:
         raise UserError(
             f"train.steps={config.train.steps} leaves some of the {config.train.folds} folds "
             "without a step; raise it or lower train.folds"
+        )
+
+
+def _check_calibration(config: ConfigDict, *, own_files: bool) -> None:
+    calibrating.check(config)
+    data, needs_pool = config.data, config.model.calibration == "unlabeled"
+    if bool(data.unlabeled) != (own_files and needs_pool):
+        raise UserError(
+            "data.unlabeled goes with files of your own and model.calibration=unlabeled, "
+            "which need it; a named set brings its own unlabelled texts"
+        )
+    is_in_channel = data.direction == "long_to_long" and data.target in ("", data.name)
+    if needs_pool and is_in_channel:
+        raise UserError(
+            "the unlabelled long texts are the training texts; use model.calibration=none"
         )
 
 
@@ -63,29 +92,45 @@ def run(
     check(config)
     workdir = Workdir(folder, config, on)
     warn_of_unused(config, () if config.model.name == "letranets" else _MECHANISMS)
-    raw = config.data.name not in REVIEW_SETS
-    vectors = open_vectors(config.model.vectors, config.model.embedding_size, raw=raw)
+    reader = open_reader(config, raw=config.data.name not in REVIEW_SETS)
     data = load_transfer_data(**config.data)
+    calibrating.check(config, len(data.classes))
     _log.info(
         "%d source texts; scoring %d %s texts; workdir %s",
         *(len(data.source.texts), len(data.scored.texts), config.data.score_on, folder),
     )
-    texts = encode_texts(data.source.texts, data.scored.texts, vectors, config.seed, raw=raw)
-    labels = data.source.labels
-    folds = Folds(
-        config, texts.source, labels, len(data.classes), texts.source_table, workdir.devices
+    labels, count = data.source.labels, len(data.scored.texts)
+    source, others = reader.read(
+        data.source.texts, data.scored.texts + calibrating.pool_sample(config, data.pool)
     )
-    with workdir.claim(data.checksums | vectors.checksums()):
-        results = workdir.results() or _run_folds(config, folds, texts, data, workdir)
+    scored, pool = others[:count], others[count:]
+    folds = Folds(config, reader, source, labels, len(data.classes), workdir.devices)
+    with workdir.claim(data.checksums | reader.checksums):
+        results = workdir.results() or _run_folds(config, folds, scored, pool, data, workdir)
         if save_model:
             params = folds.train(0, workdir.path / "fold_0").params  # Only restores it.
-            parts = export.transfer_parts(folds.model, params, texts, vectors, pretokenised=not raw)
-            workdir.save_model(export.trained_model(*parts, config, data.classes, labels))
+            ratings = config.data.labels == "fine"
+            model = export.trained_model(
+                folds.model,
+                *reader.standalone(params),
+                config=config,
+                classes=data.classes,
+                labels=labels,
+                calibration=calibrating.calibrate(config, folds, 0, params, pool, ratings=ratings)[
+                    0
+                ],
+            )
+            workdir.save_model(model)
     return results
 
 
 def _run_folds(
-    config: ConfigDict, folds: Folds, texts: EncodedTexts, data: TransferData, workdir: Workdir
+    config: ConfigDict,
+    folds: Folds,
+    scored: Sequence[Document],
+    pool: Sequence[Document],
+    data: TransferData,
+    workdir: Workdir,
 ) -> dict[str, Any]:
     """On resuming, a finished fold is only restored and scored again."""
     task, ratings = config.data, config.data.labels == "fine"
@@ -96,15 +141,29 @@ def _run_folds(
         if trained.resumed_from_step:
             resumed_from_step = sum(each["steps"] for each in results) + trained.resumed_from_step
             earlier_seconds += trained.earlier_seconds
-        heads = folds.predict(trained.params, texts.unseen_table, texts.scored)
+        calibration, warning = calibrating.calibrate(
+            config, folds, fold, trained.params, pool, ratings=ratings
+        )
+        if warning:
+            _log.warning("warning: %s", warning)
+        heads, calibrated = folds.predict(trained.params, scored), {}
+        if calibration:
+            calibrated = {
+                "calibration": dataclasses.asdict(calibration),
+                "uncalibrated": metrics.score(heads[ANSWER], data.scored.labels, ratings=ratings),
+            }
+            heads[ANSWER] = calibration(heads[ANSWER])
         workdir.write(f"fold_{fold}/{scores.PREDICTIONS}", scores.predictions_record(heads))
-        results.append(scores.score_fold(heads, data.scored.labels, trained, ratings=ratings))
+        results.append(
+            scores.score_fold(heads, data.scored.labels, trained, ratings=ratings) | calibrated
+        )
 
-    published = published_scores(config.model.name, task.name, task.direction, task.labels)
+    paper_model = "letranets" if config.model.pretrained else config.model.name  # Its best.
+    published = published_scores(paper_model, task.name, task.direction, task.labels)
     summary = scores.combine_folds(results, data.scored.labels, ratings=ratings) | {
         "published": published if task.target in ("", task.name) else {},
         "resumed_from_step": resumed_from_step,
-        "initialised_from": None,
+        "initialised_from": config.model.pretrained or None,
         "fast_path": folds.trainer.fast_path,
     }
     return workdir.finish(summary, earlier_seconds)

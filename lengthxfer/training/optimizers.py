@@ -16,6 +16,16 @@ def adadelta(learning_rate: float, max_norm: float) -> optax.GradientTransformat
     )
 
 
+def with_tuned_encoders(
+    others: optax.GradientTransformation, learning_rate: float
+) -> optax.GradientTransformation:
+    """Pretrained layers need far smaller steps than new heads, and take Adam's."""
+    return optax.partition(
+        {"encoder": optax.adam(learning_rate), "other": others},
+        lambda params: {x: "encoder" if x.endswith("encoder") else "other" for x in params},
+    )
+
+
 def adam(learning_rate: float, decay: float, l2: float) -> optax.GradientTransformation:
     """As in Keras: the rate is learning_rate / (1 + decay * step), and heads cost l2 * |w|^2."""
 

@@ -59,8 +59,8 @@ def test_the_split_keeps_copies_together_and_rare_classes_in_training():
 
 def test_one_huge_text_does_not_inflate_the_other_batches():
     documents = [[np.arange(1, 9)]] * 399 + [[np.arange(1, 9)] * 400]
-    table, device = np.zeros((9, 2), np.float32), Devices(tuple(jax.devices()[:1]))
-    folds = Folds(toys.config(), documents, np.arange(400) % 2, 2, table, device)
+    config, device = toys.config(), Devices(tuple(jax.devices()[:1]))
+    folds = Folds(config, toys.reader(config), documents, np.arange(400) % 2, 2, device)
     assert folds.batcher.documents([documents[0]] * 16).whole.ids.size < 400
 
 
@@ -77,8 +77,8 @@ def test_four_texts_are_enough_to_try_it():
     [
         {"model.name": "letranets", "data.direction": "long_to_short"},
         {"model.name": "bagged_cnn"},
-        {"model.name": "cnn", "data.labels": "fine"},
-        {"model.name": "cnnx2"},
+        {"model.name": "cnn", "data.labels": "fine", "model.calibration": "pseudo"},
+        {"model.name": "cnnx2", "model.calibration": "pseudo"},
     ],
     ids=lambda settings: settings["model.name"],
 )

@@ -26,6 +26,7 @@ def invert(text, rating, polarity):
     return text, str(6 - int(rating)), str(1 - int(polarity))
 
 
+@pytest.mark.usefixtures("_few_texts_calibrate")
 @pytest.mark.parametrize(
     ("direction", "score_on"),
     [("short_to_long", "test"), ("long_to_short", "dev")],
@@ -34,6 +35,7 @@ def test_inverting_every_hidden_label_changes_no_prediction(
     toy_data, tmp_path, direction, score_on
 ):
     overrides = {"data.direction": direction, "data.score_on": score_on}
+    overrides["model.calibration"] = "unlabeled"
     source = toy_data / "clt/naver" / f"{direction.split('_')[0]}_train.dat"
     before = run(tmp_path / "before", overrides)
     for path in set(source.parent.iterdir()) - {source}:
@@ -43,6 +45,7 @@ def test_inverting_every_hidden_label_changes_no_prediction(
         toys.predictions(tmp_path / "after"), toys.predictions(tmp_path / "before"), tolerance=0
     )
     assert after["folds"][0]["true_shares"] == before["folds"][0]["true_shares"][::-1]
+    assert after["folds"][0]["calibration"] == before["folds"][0]["calibration"]
     assert after["auc"] == pytest.approx(1 - before["auc"])
 
 

@@ -1,0 +1,14 @@
+"""Korean film reviews, with the recipe of `--preset best`.
+
+python -m lengthxfer.main --config=configs/mov_ko_best.py
+"""
+
+from ml_collections import ConfigDict
+
+from lengthxfer.config import best_config
+
+
+def get_config() -> ConfigDict:
+    config = best_config(english=False)
+    config.data.name = "mov_ko"
+    return config

@@ -1,0 +1,150 @@
+"""The layers of a pretrained BERT that never train. They read each segment once, on its own.
+
+What comes out takes the place of word vectors: one row for a segment, the mean of its
+tokens' states, or, where further layers are to be tuned, one row for each token.
+"""
+
+import dataclasses
+import functools
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from lengthxfer.data.documents import Document
+from lengthxfer.data.layouts import Bucketed
+from lengthxfer.data.sequences import Sequences, batch_sequences
+from lengthxfer.models.bert import Bert, BertConfig, BertLayer
+from lengthxfer.pretrained.feature_cache import FeatureCache
+
+_TOKENS_IN_A_BATCH = 1024  # On a CPU.
+_ACCELERATOR_FACTOR = 16
+_FLOPS_OF_TWO_CORES = 1e11
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class FrozenBert:
+    """
+    Attributes:
+        config: With as many layers as are frozen.
+        cls, sep: The tokeniser's ids of the two tokens that frame a segment.
+        pooled: One row for a segment, and not for each token.
+    """
+
+    config: BertConfig
+    cls: int
+    sep: int
+    pooled: bool
+
+    @property
+    def layout(self) -> Bucketed:
+        """For the documents that `read` returns."""
+        return Bucketed(narrowest=1 if self.pooled else 16)
+
+    def read(
+        self,
+        params: dict[str, Any],
+        documents: Sequence[Document],
+        cache: FeatureCache | None = None,
+    ) -> tuple[list[Document], np.ndarray]:
+        """From documents of `SentenceTokens`' ids to documents of rows, and the table of rows.
+
+        A segment beyond the model's limit is read in even windows. Row 0 stands for padding.
+        """
+        keys = [[list(self._windows(segment)) for segment in each] for each in documents]
+        distinct = dict.fromkeys(key for each in keys for segment in each for key in segment)
+        states = cache.get(distinct) if cache else {}
+        missing = [key for key in distinct if key not in states]
+        sizes = {key: len(_ids(key)) for key in missing}
+        is_shown = bool(cache and missing) and _log.isEnabledFor(logging.INFO)
+        if is_shown:
+            _log.info("%s", self._forecast(sum(sizes.values())))
+        bar = {"unit": " tokens", "unit_scale": True, "smoothing": 0, "mininterval": 5}
+        with tqdm(
+            desc="Encoding", total=sum(sizes.values()), disable=not is_shown, **bar
+        ) as progress:
+            for hand, rows, length in _batches(missing):
+                new = dict(zip(hand, self._states(params, hand, rows, length), strict=True))
+                states |= new
+                if cache:
+                    cache.put(new)
+                progress.update(sum(sizes[key] for key in hand))
+
+        size = self.config.hidden_size
+        blocks = [np.zeros((1, size), np.float32), *(states[x].reshape(-1, size) for x in distinct)]
+        ends = np.cumsum([len(block) for block in blocks])
+        rows_of = dict(zip(distinct, map(np.arange, ends[:-1], ends[1:]), strict=True))
+        return [
+            [np.concatenate([rows_of[key] for key in segment]) for segment in each] for each in keys
+        ], np.concatenate(blocks)
+
+    def _forecast(self, tokens: int) -> str:
+        c = self.config
+        flops = 4 * c.layers * c.hidden_size * (2 * c.hidden_size + c.feed_forward_size) * tokens
+        minutes = max(1, round(flops / _FLOPS_OF_TWO_CORES / 60))
+        return f"Encoding {tokens:,} tokens, once: about {minutes} min on two cores"
+
+    def _windows(self, segment: Any) -> Iterator[bytes]:
+        count = max(1, -(-len(segment) // (self.config.max_length - 2)))
+        for window in np.array_split(np.asarray(segment) - 1, count):
+            yield np.concatenate([[self.cls], window, [self.sep]]).astype("<i4").tobytes()
+
+    def _states(
+        self, params: dict[str, Any], hand: Sequence[bytes], rows: int, length: int
+    ) -> list[np.ndarray]:
+        ids = [_ids(key) for key in [*hand, *[b""] * (rows - len(hand))]]
+        texts = batch_sequences(ids, min(length, self.config.max_length))
+        # Only the batch's token vectors go to the device.
+        inputs = {name: each for name, each in params.items() if not name.startswith("layer_")}
+        inputs["tokens"] = {"embedding": params["tokens"]["embedding"][texts.ids.ravel()]}
+        own_ids = np.arange(texts.ids.size, dtype=np.int32).reshape(texts.ids.shape)
+        embed, apply_layer = _compiled(self.config)
+        hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
+        for index in range(self.config.layers):
+            hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
+        states = map(np.ndarray.__getitem__, *jax.device_get((hidden_BxKxH, mask_BxK)))
+        return [x.mean(axis=0) if self.pooled else x for _, x in zip(hand, states, strict=False)]
+
+
+def on_device(params: dict[str, Any]) -> dict[str, Any]:
+    """All but the token vectors, which may be a quarter of a million."""
+    return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
+
+
+@functools.cache
+def _compiled(config: BertConfig) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """One layer compiles quickly, so there can be a shape for every few tokens of length."""
+
+    def embed(params: dict[str, Any], texts: Sequences) -> Any:
+        inputs_alone = dataclasses.replace(config, layers=0, vocabulary_size=texts.ids.size)
+        return Bert(inputs_alone).apply({"params": params}, texts)
+
+    def apply_layer(params: dict[str, Any], hidden_BxKxH: jax.Array, mask_BxK: jax.Array) -> Any:
+        return BertLayer(config).apply({"params": params}, hidden_BxKxH, mask_BxK, None, False)
+
+    return jax.jit(embed), jax.jit(apply_layer)
+
+
+def _batches(keys: Sequence[bytes]) -> Iterator[tuple[list[bytes], int, int]]:
+    """Windows of about one length, with their batch's shape. The last few go in small batches."""
+    budget = _TOKENS_IN_A_BATCH * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_FACTOR)
+    by_length = defaultdict(list)
+    for key in keys:
+        tokens = len(_ids(key))
+        step = max(4, 1 << max(0, (tokens - 1).bit_length() - 4))
+        by_length[-(-tokens // step) * step].append(key)
+    for length, group in sorted(by_length.items()):
+        many, start = max(1, budget // length), 0
+        while start < len(group):
+            rows = many if len(group) - start >= many else max(1, many // 16)
+            yield group[start : start + rows], rows, length
+            start += rows
+
+
+def _ids(key: bytes) -> np.ndarray:
+    return np.frombuffer(key, "<i4")
