@@ -111,6 +111,15 @@ def test_a_model_folder_gives_subwords_and_never_cuts_a_text(tmp_path, dtype):
     reduced = reduce_table(table.astype(np.float32), 3)
     np.testing.assert_array_equal(texts.source_table[1:], reduced[1:3])
     np.testing.assert_array_equal(texts.unseen_table, reduced[3:])
+    _, saved = open_vectors(str(tmp_path), 3).with_trained({"##ness": np.ones(3)})
+    np.testing.assert_array_equal(saved, [*reduced[:2], np.ones(3), reduced[3]])
+
+
+def test_a_saved_model_keeps_a_files_other_words_beside_its_trained_ones(tmp_path):
+    (tmp_path / "a.txt").write_text("the 1 2\ngood 3 4\n")
+    trained = {"good": np.array([5, 6]), "new": np.array([7, 8])}
+    words, table = open_vectors(str(tmp_path / "a.txt"), 2).with_trained(trained)
+    assert (words, table.tolist()) == (["the", "good", "new"], [[1, 2], [5, 6], [7, 8]])
 
 
 def test_an_unseen_word_without_a_vector_is_zero():

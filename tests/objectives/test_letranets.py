@@ -2,8 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from lengthxfer.data.batching import Examples
+from lengthxfer.data.batching import Batch, Examples
 from lengthxfer.objectives.letranets import letranets_stages
+from lengthxfer.objectives.losses import mean_cross_entropy
 from tests import reference, toys
 
 
@@ -75,3 +76,10 @@ def test_each_mechanism_has_its_own_switch():
     assert plan(joint=False) == [bag, weak_lone, ("answer", "bag lone regularization")]
     assert plan(regularization=0) == [bag, lone, joint, ("answer", "bag joint lone")]
     assert plan(stepwise=False) == [everything]
+
+
+def test_class_weights_scale_each_rows_loss():
+    probabilities = np.array([[0.9, 0.1], [0.3, 0.7], [0.5, 0.5]])
+    batch = Batch(None, np.array([0, 1, -1])).weighted(np.array([0.5, 3]))
+    mean = mean_cross_entropy(np.log(probabilities), batch.labels, batch.weights)
+    assert mean.total / mean.rows == pytest.approx(-(0.5 * np.log(0.9) + 3 * np.log(0.7)) / 2)

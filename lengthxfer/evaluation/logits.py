@@ -1,0 +1,22 @@
+"""Logits on the host, as points whose coordinates add up to zero."""
+
+import numpy as np
+
+
+def centred_logits(probabilities_NxC: np.ndarray) -> np.ndarray:
+    log_NxC = np.log(np.maximum(probabilities_NxC, np.finfo(np.float32).tiny), dtype=float)
+    return np.asarray(log_NxC - log_NxC.mean(axis=1, keepdims=True))
+
+
+def softmax(logits_NxC: np.ndarray) -> np.ndarray:
+    return np.asarray(np.exp(logits_NxC - np.logaddexp.reduce(logits_NxC, axis=1, keepdims=True)))
+
+
+def class_means(logits_VxC: np.ndarray, labels_V: np.ndarray) -> np.ndarray:
+    return np.array([logits_VxC[labels_V == x].mean(axis=0) for x in range(logits_VxC.shape[1])])
+
+
+def spread(points_NxK: np.ndarray, weights_N: np.ndarray | None = None) -> float:
+    """The root mean square distance from the mean; never quite zero."""
+    gaps_NxK = points_NxK - np.average(points_NxK, axis=0, weights=weights_N)
+    return max(float(np.sqrt(np.average((gaps_NxK**2).sum(axis=1), weights=weights_N))), 1e-6)
