@@ -35,6 +35,8 @@ def set_up() -> None:
     ):
         if subprocess.call(command, cwd=ROOT):
             sys.exit("error: set-up failed at: " + " ".join(command))
+    # On every core, where pip would use one. Some packages ship files that don't compile.
+    subprocess.call([PYTHON, "-m", "compileall", "-qq", "-j0", "-x", "/tests/", str(VENV / "lib")])
     stamp.write_text(wanted)
 
 

@@ -7,12 +7,13 @@ import csv
 import itertools
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 from cells import Table, measured, print_table
 
 from lengthxfer.data.benchmark import REVIEW_SETS
+
+SETS = ("mov_en", "mov_ko")
 
 
 def command(*arguments: object) -> dict[str, float]:
@@ -27,9 +28,9 @@ def texts(name: str, split: str) -> list[str]:
 
 def measure(name: str, job: str, size: int, folder: Path) -> dict[str, float]:
     files, model, table = REVIEW_SETS[name].locate_files(), folder / name, folder / "texts.csv"
-    if not model.exists():
+    if job == "train" or not model.exists():
         arguments = files["short_train"], "--unlabeled", files["long_train"], "--out", model
-        cost = command("train", *arguments)
+        cost = command("train", *arguments, "--overwrite")
         if job == "train":
             return cost
     if job == "rows":
@@ -42,7 +43,8 @@ def measure(name: str, job: str, size: int, folder: Path) -> dict[str, float]:
     arguments = "predict", model, table, "--out", os.devnull
     if size <= 100_000:
         command(*arguments)  # Warms the caches, for the larger size too.
-    return command(*arguments)
+    runs = [command(*arguments) for _ in range(5 if size == 1 else 1)]
+    return sorted(runs, key=lambda cost: cost["seconds"])[len(runs) // 2]
 
 
 def main() -> None:
@@ -54,14 +56,11 @@ def main() -> None:
         "predict 1 text of 100,000 words": ("words", 100_000),
         "predict 1 text of 1,000,000 words": ("words", 1_000_000),
     }
-    table, rows = Table("own_texts"), []
-    with tempfile.TemporaryDirectory() as folder:
-        for title, job in jobs.items():
-            cells = [
-                table.cell(lambda *x: measure(*x, Path(folder)), name, *job)
-                for name in ("mov_en", "mov_ko")
-            ]
-            rows.append([title, *("{:.1f} s, {:.2f} GB".format(*x.values()) for x in cells)])
+    table, rows, folder = Table("own_texts"), [], Path("runs/own_texts")
+    folder.mkdir(parents=True, exist_ok=True)
+    for title, job in jobs.items():
+        cells = [table.cell(lambda *x: measure(*x, folder), name, *job) for name in SETS]
+        rows.append([title, *("{:.1f} s, {:.2f} GB".format(*x.values()) for x in cells)])
     print_table(["", "English", "Korean"], rows)
 
 

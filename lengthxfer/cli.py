@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import logging
+import os
 import sys
 from collections.abc import Sequence
 
@@ -123,7 +124,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def script() -> None:
     console.set_up_process()
-    sys.exit(main())
+    status = main()
+    if status == 0 and sys.argv[1] == "predict":  # Taking a large model apart would add a second.
+        sys.stdout.flush()
+        os._exit(0)
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the commands share: errors as one line, exit statuses, and settings of the process."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -19,6 +20,7 @@ class Parser(argparse.ArgumentParser):
 
 def set_up_process() -> None:
     allocator.keep_freed_memory()
+    gc.set_threshold(20_000)  # At the usual 700, importing JAX is a fifth garbage collection.
     log = logging.getLogger("lengthxfer")
     log.addHandler(logging.StreamHandler())
     log.propagate = False

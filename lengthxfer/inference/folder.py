@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -111,19 +112,23 @@ def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
         is_whole = False
     if not is_whole:
         raise damaged(RECORD)
-    files = {
-        file: read(file) for file in (_WEIGHTS, _TOKENIZER, _WORDS) if file in record["checksums"]
-    }
-    for file, content in files.items():
+
+    def checked(file: str) -> bytes:
+        content = read(file)
         if hashlib.sha256(content).hexdigest() != record["checksums"][file]:
             raise damaged(file)
-    if _TOKENIZER in files:
-        lexicon = parse_tokenizer(files[_TOKENIZER], place / _TOKENIZER)
-    else:
-        lexicon = json.loads(files[_WORDS])
+        return content
+
+    has_subwords = _TOKENIZER in record["checksums"]
+    content = checked(_TOKENIZER if has_subwords else _WORDS)
+    with ThreadPoolExecutor(1) as thread:  # For a multilingual model, each takes a second.
+        weights = thread.submit(checked, _WEIGHTS)
+        lexicon = (
+            parse_tokenizer(content, place / _TOKENIZER) if has_subwords else json.loads(content)
+        )
     return TrainedModel(
         _build(record["module"], place),
-        unpack_weights(files[_WEIGHTS]),
+        unpack_weights(weights.result()),
         _build(record["tokens"], place, lexicon=lexicon),
         record["classes"],
         record["class_shares"],

@@ -1,5 +1,6 @@
-"""A tree of parameters as the bytes of a safetensors file, which name no device."""
+"""A tree of float32 parameters as the bytes of a safetensors file, which name no device."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,8 +12,15 @@ from flax import traverse_util
 
 def pack_weights(params: Mapping[str, Any]) -> bytes:
     flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
-    return safetensors.numpy.save({key: np.ascontiguousarray(x) for key, x in flat.items()})
+    return safetensors.numpy.save({key: np.ascontiguousarray(x, "<f4") for key, x in flat.items()})
 
 
 def unpack_weights(content: bytes) -> dict[str, Any]:
-    return dict(traverse_util.unflatten_dict(safetensors.numpy.load(content), sep="/"))
+    """Read-only views of what `pack_weights` wrote. The library's reader would copy them."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    flat = {}
+    for key, entry in json.loads(content[8:start]).items():
+        first, last = entry["data_offsets"]
+        data = memoryview(content)[start + first : start + last]
+        flat[key] = np.frombuffer(data, "<f4").reshape(entry["shape"])
+    return dict(traverse_util.unflatten_dict(flat, sep="/"))
