@@ -1,3 +1,4 @@
+import gc
 import http.server
 import os
 import threading
@@ -25,8 +26,14 @@ REAL_DATA = os.environ.get("LENGTHXFER_DATA")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    os.environ["LENGTHXFER_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    """One for all workers, which compile many of the same programs."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["LENGTHXFER_CACHE"] = str(shared / "cache")
     keep_compiled_programs()
+    # Tracing makes so many objects that collecting them would take a good part of the run.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

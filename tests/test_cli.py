@@ -103,7 +103,8 @@ def test_the_estimator_trains_the_commands_model_whatever_the_order_of_rows(run)
     Path("in.txt").write_text("\r\n".join(LONG_TEXTS), "utf-8")
     expected = probabilities(parse(run("predict model in.txt")))
     estimator = lengthxfer.LengthTransferClassifier(config=toys.OWN_SETTINGS)
-    estimator.fit(TEXTS[::-1], LABELS[::-1], unlabeled=LONG_TEXTS)
+    with pytest.warns(UserWarning, match="calibration was skipped"):
+        estimator.fit(TEXTS[::-1], LABELS[::-1], unlabeled=LONG_TEXTS)
     decomposed = [f" {unicodedata.normalize('NFD', text)}\n" for text in LONG_TEXTS]
     for each in estimator, lengthxfer.load("model"):
         np.testing.assert_allclose(each.predict_proba(decomposed), expected, atol=1e-6)
@@ -252,6 +253,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, command, message):
     assert files() == before
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_divergence_keeps_the_old_model_and_an_interrupted_run_continues(run, monkeypatch):
     before = Path("model/weights.safetensors").read_bytes()
     command = ["train short.csv --out model --overwrite", *SETTINGS]

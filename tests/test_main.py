@@ -143,8 +143,9 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)  # The working folder comes first among Python's paths.
+    quicker = ["--config.train.folds=1", "--config.model.stepwise_pretraining=false"]
     done = subprocess.run(
-        [*COMMAND, "--config=configs/demo.py", "--config.train.folds=1"],
+        [*COMMAND, "--config=configs/demo.py", *quicker],
         cwd=tmp_path,
         env=os.environ | {"HF_HUB_OFFLINE": "1"},
         capture_output=True,

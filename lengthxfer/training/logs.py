@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import tensorboardX
 import tqdm
 from etils import epath
 
@@ -96,9 +95,7 @@ class _LogFiles:
         with atomic_file(self._folder / _METRICS) as file:
             file.writelines(json.dumps(line).encode() + b"\n" for line in kept)
         self._lines = self._stack.enter_context((self._folder / _METRICS).open("a", buffering=1))
-        self._events = self._stack.enter_context(
-            tensorboardX.SummaryWriter(str(self._folder), purge_step=step + 1)
-        )
+        self._events = self._stack.enter_context(_event_writer(self._folder, step + 1))
 
     def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
         self._lines.write(json.dumps({"step": step, "stage": stage, **metrics}) + "\n")
@@ -116,3 +113,14 @@ class _LogFiles:
         if self._bucket:
             for path in self._folder.iterdir():
                 (self._bucket / path.name).write_bytes(path.read_bytes())
+
+
+def _event_writer(folder: Path, first_step: int) -> Any:
+    """tensorboardX imports any PyTorch that it finds, for a type hint. That takes seconds."""
+    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        import tensorboardX
+    finally:
+        if is_hidden:
+            del sys.modules["torch"]
+    return tensorboardX.SummaryWriter(str(folder), purge_step=first_step)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import jax
 import numpy as np
@@ -11,11 +12,13 @@ from lengthxfer import models, pretrained
 from lengthxfer.data.wordpiece import train_wordpiece
 from lengthxfer.errors import UserError
 
-torch = pytest.importorskip("torch", reason="needs the parity extra")
-transformers = pytest.importorskip("transformers", reason="needs the parity extra")
+pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the parity extra")
 
 
 def save(folder, family="Bert", head="ForPreTraining"):
+    import torch  # Slow, so only the worker that runs these tests imports it.
+    import transformers
+
     config = getattr(transformers, f"{family}Config")(
         vocab_size=50,
         hidden_size=12,
@@ -45,6 +48,8 @@ def edit_weights(folder, change):
     [("Bert", "ForPreTraining"), ("Roberta", "Model"), ("XLMRoberta", "ForMaskedLM")],
 )
 def test_hidden_states_match_transformers(tmp_path, family, head):
+    import torch
+
     theirs, ours = save(tmp_path, family, head), pretrained.load(str(tmp_path))
     texts = models.batch_sequences([np.arange(5, 17), [9, 8, 7]])
     texts = texts.replace(type_ids=(texts.ids > 10) * int(family == "Bert"))

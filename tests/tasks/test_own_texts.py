@@ -66,6 +66,7 @@ def test_one_huge_text_does_not_inflate_the_other_batches():
 
 def test_four_texts_are_enough_to_try_it():
     config = {k: v for k, v in toys.OWN_SETTINGS.items() if k != "train.epochs"}
+    config["train.steps"] = 60
     texts, labels = ["good", "very good", "bad", "very bad"], [True, True, False, False]
     with pytest.warns(UserWarning, match="scores are on training texts"):
         model = lengthxfer.LengthTransferClassifier(config=config).fit(texts, labels)

@@ -3,7 +3,6 @@ import json
 import jax
 import numpy as np
 import pytest
-from tensorboardX.proto import event_pb2
 
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import transfer, workdir
@@ -35,7 +34,10 @@ def test_inverting_every_hidden_label_changes_no_prediction(
     toy_data, tmp_path, direction, score_on
 ):
     overrides = {"data.direction": direction, "data.score_on": score_on}
-    overrides["model.calibration"] = "unlabeled"
+    overrides |= {
+        "model.calibration": "unlabeled",
+        "model.stepwise_pretraining": score_on == "test",
+    }
     source = toy_data / "clt/naver" / f"{direction.split('_')[0]}_train.dat"
     before = run(tmp_path / "before", overrides)
     for path in set(source.parent.iterdir()) - {source}:
@@ -97,6 +99,8 @@ def test_results_and_logs_describe_the_run(tmp_path):
 
     lines = toys.logged(tmp_path)
     assert [line["step"] for line in lines] == list(range(1, 11))
+    from tensorboardX.proto import event_pb2  # After the run, which imports it without PyTorch.
+
     (events,) = (tmp_path / "fold_0").glob("events.out.tfevents.*")
     records, scalars = events.read_bytes(), {}
     while records:  # Each is a length, a checksum, an event and a checksum.
