@@ -15,7 +15,7 @@ from lengthxfer.tasks.folds import Folds
 from lengthxfer.training.step import Params
 
 _MOST_IN_POOL, _ENOUGH_IN_POOL, _CHARACTERS_IN_POOL = 1600, 200, 3_500_000
-_MANY_ANSWERS = 0.2
+_MANY_ANSWERS = 0.1
 
 
 class Outcome(NamedTuple):
