@@ -68,9 +68,9 @@ def other_shares(share: float, name: str, direction: str) -> dict[str, float]:
     config.model.calibration = "unlabeled"
     for title, given in ("given", tuple(counts.tolist())), ("estimated", ()):
         config.model.target_shares = given
-        fitted, warning = calibrating.calibrate(config, folds, 0, params, pool, ratings=False)
+        fitted, _ = calibrating.calibrate(config, folds, 0, params, pool, ratings=False)
         scores[title] = metrics.accuracy(fitted(answers), labels[kept])
-    return scores | {"warned": float(bool(warning))}
+    return scores
 
 
 def main() -> None:
@@ -84,7 +84,7 @@ def main() -> None:
                 cell = table.cell(other_shares, share, name, direction)
                 shifts.append([direction, f"{share:.0%}", *cell.values()])
     print_table(["Set", "Direction", "Variant", "AUC", "none", "pseudo", "unlabeled"], ablations)
-    print_table(["Direction", "Positive", "none", "given", "estimated", "warned"], shifts)
+    print_table(["Direction", "Positive", "none", "given", "estimated"], shifts)
 
 
 if __name__ == "__main__":

@@ -77,6 +77,7 @@ def fit_calibration(
         if ratings:  # Neighbours overlap so much that only the mean rating can be trusted.
             shares_C = tilted(source_shares_C, mean=shares_C @ np.arange(len(shares_C)))
     shares_C = np.maximum(shares_C / shares_C.sum(), 1e-3 * source_shares_C)
+    shares_C = shares_C / shares_C.sum()  # Under any other total, no bias matches them.
     ratio_C = shares_C / source_shares_C
 
     # What the source's scores would be like under the target's class shares.

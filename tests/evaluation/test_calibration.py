@@ -48,6 +48,7 @@ def test_weak_scores_keep_the_sources_shares_unless_others_are_given():
     held_out, (pool, _) = scores([300, 200], 0, gap=0.5), scores([500, 500], 1, gap=0.5, drift=1)
     for given, wanted in (None, 0.4), (np.array([1, 3]), 0.75), (np.array([1, 0]), 0):
         calibration = fit_calibration(*held_out, pool, ratings=False, shares_C=given)
+        assert sum(calibration.shares) == pytest.approx(1, abs=1e-12)
         assert calibration(pool).argmax(axis=1).mean() == pytest.approx(wanted, abs=0.01)
 
 

@@ -128,6 +128,16 @@ def test_the_best_preset_on_ones_own_texts(bert, caplog):
         model.fit(*toys.raw_reviews(150), unlabeled=toys.raw_reviews(9, 4)[0])
 
 
+def test_calibration_warns_when_it_moves_many_answers(bert):
+    texts, labels = toys.raw_reviews(150, labels=("bad", "good"))
+    only_bad = toys.raw_reviews(120, 4, labels=("bad",))[0]
+    model = lengthxfer.LengthTransferClassifier("best", config={"model.pretrained": bert})
+    with pytest.warns(UserWarning, match="from 100% / 0% to .*model.target_shares"):
+        model.fit(texts, labels, only_bad)
+    model.config["model.target_shares"] = (1, 0)
+    assert np.mean(model.fit(texts, labels, only_bad).predict(only_bad) == "bad") > 0.98
+
+
 @pytest.mark.parametrize(
     ("text", "encoder"), [("This is the one", ENGLISH_ENCODER), ("좋다", MULTILINGUAL_ENCODER)]
 )
