@@ -10,7 +10,7 @@ import numpy as np
 from lengthxfer.evaluation.logits import centred_logits, class_means, softmax, spread
 from lengthxfer.evaluation.shares import estimate_shares, tilted
 
-FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS, FEWEST_HELD_OUT_OF_A_CLASS = 100, 10, 3
+FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS, FEWEST_HELD_OUT_FOR_A_CLASS = 100, 10, 3
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.
 
 
@@ -41,8 +41,9 @@ class Calibration:
 def shortage(pool_size: int, labels_V: np.ndarray, num_classes: int) -> str | None:
     """Why there are too few texts to calibrate on, if there are."""
     fewest = max(FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS * num_classes)
-    if np.bincount(labels_V, minlength=num_classes).min() < FEWEST_HELD_OUT_OF_A_CLASS:
-        return f"it needs {FEWEST_HELD_OUT_OF_A_CLASS} held-out texts of every class"
+    fewest_held_out = FEWEST_HELD_OUT_FOR_A_CLASS * num_classes
+    if len(set(labels_V)) < num_classes or len(labels_V) < fewest_held_out:
+        return f"it needs {fewest_held_out} held-out texts, and some of every class"
     return f"it needs {fewest} texts, and has {pool_size}" if pool_size < fewest else None
 
 

@@ -82,6 +82,7 @@ def test_a_model_that_learnt_nothing_stays_finite(ratings):
 
 def test_too_few_texts_are_named():
     assert shortage(100, np.arange(9) % 3, 3) is None
+    assert shortage(100, np.array([0] * 7 + [1, 2]), 3) is None  # A rare class is no obstacle.
     assert "needs 100 texts, and has 99" in shortage(99, np.arange(9) % 3, 3)
     assert "of every class" in shortage(100, np.arange(9) % 3, 4)
 
