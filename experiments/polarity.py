@@ -16,13 +16,13 @@ from lengthxfer.evaluation.published import published_scores
 
 MODELS = {"cnn": "CNN", "bagged_cnn": "BaggedCNN", "letranets": "LeTraNets"}
 SYSTEMS = {"constant": "Best constant answer", "tfidf": "TF-IDF"} | MODELS
-SYSTEMS["calibrated"] = "LeTraNets, calibrated"
 
 
 def measure(system: str, name: str, direction: str) -> dict[str, float]:
-    if system in (*MODELS, "calibrated"):
-        model = {"model.name": system} if system in MODELS else {"model.calibration": "unlabeled"}
-        results, _ = run(name, model | {"data.direction": direction, "train.folds": 1})
+    if system in MODELS:
+        results, _ = run(
+            name, {"model.name": system, "data.direction": direction, "train.folds": 1}
+        )
         scores = {key: results[key] for key in ("accuracy", "auc", "wall_seconds")}
         return scores | {"called_positive": results["folds"][0]["predicted_shares"][1]}
     data = load_transfer_data(name, "", direction, "polarity", "test")
