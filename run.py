@@ -15,7 +15,7 @@ VENV = ROOT / ".venv"
 PYTHON = str(VENV / "bin" / "python")
 JOBS = {
     "demo": ["-m", "lengthxfer.main", "--config=configs/demo.py"],
-    "test": ["-m", "pytest", "--numprocesses=2"],
+    "test": ["-m", "pytest", "--numprocesses=2", "--dist=worksteal"],
     "setup": ["-c", "import lengthxfer"],
 }
 

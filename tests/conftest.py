@@ -24,6 +24,11 @@ hypothesis.settings.load_profile("quick")
 REAL_DATA = os.environ.get("LENGTHXFER_DATA")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that no worker is left waiting for it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_hosts.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     """One for all workers, which compile many of the same programs."""
