@@ -50,11 +50,8 @@ class Folds:
         self.model = self._method.model
         self._initialise = jax.jit(self.model.init)
 
-        batcher, optimizer, stages = (
-            reader.batcher(devices),
-            reader.optimizer(),
-            self._method.stages,
-        )
+        batcher = reader.batcher(devices)
+        optimizer, stages = reader.optimizer(), self._method.stages
         fast_path = isinstance(batcher.layout, Packed)
         self.trainer = Trainer(self.model, stages, optimizer, devices, fast_path=fast_path)
         self._predict = Predictor(self.model, devices)

@@ -110,15 +110,14 @@ def run(
         if save_model:
             params = folds.train(0, workdir.path / "fold_0").params  # Only restores it.
             ratings = config.data.labels == "fine"
+            calibration, _ = calibrating.calibrate(config, folds, 0, params, pool, ratings=ratings)
             model = export.trained_model(
                 folds.model,
                 *reader.standalone(params),
                 config=config,
                 classes=data.classes,
                 labels=labels,
-                calibration=calibrating.calibrate(config, folds, 0, params, pool, ratings=ratings)[
-                    0
-                ],
+                calibration=calibration,
             )
             workdir.save_model(model)
     return results
