@@ -121,6 +121,8 @@ def _classify() -> _Sections:
         "embedding_size": 100,
         "train_embeddings": True,
         "lstm_size": 128,
+        "long_texts": "head",
+        "chunk_length": 256,
     }
     train = {
         "epochs": 20,
@@ -159,6 +161,7 @@ _CHOICES = {
     "data.labels": ("polarity", "fine"),
     "data.score_on": ("test", "dev"),
     "model.calibration": ("none", "pseudo", "unlabeled"),
+    "model.long_texts": ("head", "head_tail", "chunks"),
     "train.parallel": ("jit", "pmap"),
     "train.dtype": ("float32", "bfloat16"),
 }
@@ -173,6 +176,7 @@ _RANGES: dict[str, _Range] = {
     "seed": ("from 0 to 2147483647", lambda seed: 0 <= seed < 2**31),
     "data.length": _LENGTH,
     "data.max_length": _LENGTH,
+    "model.chunk_length": _LENGTH,
     "data.min_words": _NOT_NEGATIVE,
     "model.vectors": ("a hub model, a folder, a vector file or 'random'", bool),
     "model.filter_widths": (

@@ -58,12 +58,14 @@ class SequenceTokens:
 
     Attributes:
         before, after: The ids that frame each row, within `max_length`.
+        chunk_length: A row is then a run of chunks of this length, each in its own frame.
     """
 
     lexicon: Lexicon
     max_length: int
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
+    chunk_length: int | None = None
 
     def spans(self, text: str) -> list[sentences.Span]:
         return sentences.sentence_spans(text)
@@ -77,10 +79,19 @@ class SequenceTokens:
 
     @property
     def room(self) -> int:
-        return self.max_length - len(self.before) - len(self.after)
+        """For a text's own tokens."""
+        chunks, rest = divmod(self.max_length, self.chunk_length or self.max_length)
+        frame = len(self.before) + len(self.after)
+        return chunks * self._room_in_a_chunk + max(rest - frame, 0)
 
     def framed(self, ids: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.before, ids, self.after]).astype(np.int32)
+        chunks = np.split(ids, range(self._room_in_a_chunk, len(ids), self._room_in_a_chunk))
+        parts = [part for chunk in chunks for part in (self.before, chunk, self.after)]
+        return np.concatenate(parts).astype(np.int32)
+
+    @property
+    def _room_in_a_chunk(self) -> int:
+        return (self.chunk_length or self.max_length) - len(self.before) - len(self.after)
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
         """The fewest rows, of even length, that hold every token."""

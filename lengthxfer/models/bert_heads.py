@@ -1,6 +1,6 @@
 """BERT with its heads, for pretraining and for classification.
 
-Shapes as in `bert.py`, with M guessed tokens a text and V tokens in the vocabulary.
+Shapes as in `bert.py`, with M guessed tokens a text, V tokens in the vocabulary and P chunks.
 """
 
 import flax.linen as nn
@@ -39,18 +39,42 @@ class BertForPretraining(nn.Module):
 
 
 class BertClassifier(nn.Module):
-    """A softmax over the pooled [CLS] state."""
+    """A softmax over the pooled [CLS] state.
+
+    Attributes:
+        chunk_length: Read each row as a bag of chunks of this length, which all start with
+            [CLS]. Their pooled states are averaged, weighted by their numbers of tokens.
+    """
 
     config: BertConfig
     num_classes: int
+    chunk_length: int | None = None
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
-        c = self.config
-        hidden_BxKxH, _ = Bert(c, name="bert")(texts, train=train)
-        pooled_BxH = RowDropout(c.dropout)(_pool(c, hidden_BxKxH), texts.positions, train=train)
+        c, count = self.config, len(texts.ids)
+        chunks = _into_chunks(texts, self.chunk_length or texts.ids.shape[1])
+        hidden_BPxKxH, _ = Bert(c, name="bert")(chunks, train=train)
+        pooled_BxPxH = _pool(c, hidden_BPxKxH).reshape(count, -1, c.hidden_size)
+        tokens_BxPx1 = chunks.mask.sum(axis=1).reshape(count, -1, 1)
+        shares_BxPx1 = tokens_BxPx1 / jnp.maximum(tokens_BxPx1.sum(axis=1, keepdims=True), 1)
+        pooled_BxH = (shares_BxPx1 * pooled_BxPxH).sum(axis=1)
+        pooled_BxH = RowDropout(c.dropout)(pooled_BxH, texts.positions, train=train)
         logits_BxC = c.dense(self.num_classes, "lone_head")(pooled_BxH).astype(jnp.float32)
         return Outputs(nn.softmax(logits_BxC), {"lone": logits_BxC})
+
+
+def _into_chunks(texts: Sequences, length: int) -> Sequences:
+    if texts.ids.shape[1] <= length:
+        return texts
+
+    def cut(rows_BxL: jax.Array) -> jax.Array:
+        return jnp.pad(rows_BxL, ((0, 0), (0, -rows_BxL.shape[1] % length))).reshape(-1, length)
+
+    ids, mask, type_ids = jax.tree.map(cut, (texts.ids, texts.mask, texts.type_ids))
+    count = len(ids) // len(texts.ids)
+    positions = texts.positions[:, None] * count + jnp.arange(count)  # For dropout.
+    return Sequences(ids, mask, positions.ravel(), type_ids)
 
 
 def _pool(config: BertConfig, hidden_BxKxH: jax.Array) -> jax.Array:

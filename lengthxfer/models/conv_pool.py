@@ -9,6 +9,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+_LIFT = 0.25  # Several times the deviation of a BERT's token vectors.
+
 
 class ConvPool(nn.Module):
     """Shortens a sequence of embeddings, for any model to read afterwards.
@@ -68,3 +70,18 @@ class ConvPool(nn.Module):
         """(first, stride): position j is centred on `stride` tokens from first + j * stride on."""
         first = sum((self.width - 1) // 2 * self.pool**layer for layer in range(self.layers))
         return first, self.pool**self.layers
+
+
+def passing_through(params: dict[str, Any]) -> dict[str, Any]:
+    """Weights like `params` under which a position is the maximum of the vectors at its centre.
+
+    Random filters would hide the embeddings from layers that were pretrained without any.
+    The bias lifts negative values over the ReLU, and the layer norm after it takes it away.
+    """
+
+    def layer(kernel_WxExE: jax.Array) -> dict[str, jax.Array]:
+        width, size, _ = kernel_WxExE.shape
+        identity = jnp.zeros_like(kernel_WxExE).at[(width - 1) // 2].set(jnp.eye(size))
+        return {"kernel": identity, "bias": jnp.full(size, _LIFT)}
+
+    return {name: layer(each["kernel"]) for name, each in params.items()}

@@ -20,6 +20,7 @@ from lengthxfer.data.sequences import batch_sequences
 from lengthxfer.data.wordpiece import cached_wordpiece, parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertConfig
+from lengthxfer.models.conv_pool import passing_through
 from lengthxfer.pretrained.stored import TOKENIZER
 from lengthxfer.storage import atomic_file
 from lengthxfer.training import hosts, optimizers
@@ -46,19 +47,24 @@ class BertSetup:
             warn_of_unused(config, [f"model.{key}" for key in _CONV_POOL])
         limit = self._architecture.max_length
         self.max_length: int = config.data.max_length or limit
-        if self.max_length > limit:
+        self.chunk_length = model.chunk_length if model.get("long_texts") == "chunks" else None
+        self._read_at_once = min(self.max_length, self.chunk_length or self.max_length)
+        if self._read_at_once > limit:
+            key = "model.chunk_length" if self.chunk_length else "data.max_length"
+            can_chunk = config.task == "classify" and not self.chunk_length
             raise UserError(
-                f"data.max_length={self.max_length}, but this BERT reads at most {limit} tokens; "
-                "lower it, or use a model with more model.conv_pool_layers"
+                f"{key}={self.chunk_length or self.max_length}, but this BERT reads at most "
+                f"{limit} tokens; lower it, or use more model.conv_pool_layers"
+                + " or model.long_texts=chunks" * can_chunk
             )
 
     def warn_of_untrained_weights(self) -> None:
         if not self._source:
             _log.warning("warning: model.pretrained is not set, so BERT starts from random weights")
-        elif self.max_length > (self._source.trained_length or self.max_length):
+        elif self._read_at_once > (self._source.trained_length or self._read_at_once):
             _log.warning(
-                "warning: data.max_length is %d, but pretraining never went beyond %d tokens",
-                *(self.max_length, self._source.trained_length),
+                "warning: BERT reads %d tokens at once, but pretraining never went beyond %d",
+                *(self._read_at_once, self._source.trained_length),
             )
 
     def vocabulary(
@@ -92,7 +98,10 @@ class BertSetup:
         fresh = jax.jit(model.init)(key, example.replace(predict_at=example.ids))["params"]
         known = defaults | (self._source.params if self._source else {})
         params = {name: known.get(name, value) for name, value in fresh.items()}
-        return params | {"bert": fresh["bert"] | params["bert"]}  # Conv-pool layers may be new.
+        if self._source and "conv_pool" in fresh["bert"]:  # Unless it brings its own.
+            new = {"conv_pool": passing_through(fresh["bert"]["conv_pool"])}
+            return params | {"bert": new | params["bert"]}
+        return params
 
     def optimizer(self, steps: int) -> optax.GradientTransformation:
         train = self._config.train

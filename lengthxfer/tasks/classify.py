@@ -48,6 +48,8 @@ def check_model(config: ConfigDict) -> None:
     check_choice("model.name", name, RECIPES)
     if name != "bert" and config.model.pretrained:
         raise UserError(f"model.pretrained does not apply to model.name={name}; see model.vectors")
+    if name != "bert" and config.model.long_texts == "chunks":
+        raise UserError("model.long_texts=chunks needs model.name=bert")
     if name == "lstm" and config.model.conv_pool_layers:
         raise UserError("the LSTM with conv-pool layers is model.name=encoder_lstm")
 
@@ -91,7 +93,8 @@ class Job:
 
     def batcher(self, name: str, split: LabelledTexts) -> SequenceBatcher:
         tokens = self.method.tokens
-        texts, self.cuts[name] = cut_texts(tokens.encode(split.texts), tokens)
+        keep_tail = self.config.model.long_texts == "head_tail"
+        texts, self.cuts[name] = cut_texts(tokens.encode(split.texts), tokens, keep_tail=keep_tail)
         sizes = self.config.train.batch_size, tokens.max_length, self._devices.shards
         return SequenceBatcher(texts, split.labels, *sizes)
 
@@ -138,9 +141,12 @@ def _score(job: Job, trained: Trained, data: HoldoutData, workdir: Workdir) -> d
 
 
 def cut_texts(
-    texts: Sequence[np.ndarray], tokens: SequenceTokens
+    texts: Sequence[np.ndarray], tokens: SequenceTokens, *, keep_tail: bool = False
 ) -> tuple[list[np.ndarray], dict[str, int]]:
-    """Keeps the start of each text, inside its frame, and counts what that loses."""
+    """Keeps the start of each text, inside its frame, and counts what that loses.
+
+    With `keep_tail`, three quarters of the room go to its end (Sun et al., 2019).
+    """
     lengths = np.array([len(text) for text in texts])
     lost = np.maximum(lengths - tokens.room, 0)
     counts = {
@@ -150,4 +156,6 @@ def cut_texts(
         "tokens_cut": int(lost.sum()),
         "longest_cut": int(lost.max()),
     }
-    return [tokens.framed(text[: tokens.room]) for text in texts], counts
+    head = tokens.max_length // 4 if keep_tail else tokens.room
+    kept = (np.delete(text, slice(head, head + n)) for text, n in zip(texts, lost, strict=True))
+    return list(map(tokens.framed, kept)), counts

@@ -97,7 +97,7 @@ def _classify(config: ConfigDict, data: TrainingSet, devices: Devices) -> Traine
     )
     if cut["texts_cut"]:
         model.about["warnings"] = [
-            f"training read only the first {config.data.max_length} tokens of {cut['texts_cut']} "
+            f"training read only {config.data.max_length} tokens of {cut['texts_cut']} "
             f"texts (data.max_length), losing {cut['tokens_cut']} of {cut['tokens']} tokens; "
             "predictions read every token"
         ]

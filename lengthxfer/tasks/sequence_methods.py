@@ -30,7 +30,7 @@ _WORD_KEYS = (
 )
 _BERT_KEYS = (
     *("model.tokenizer", "model.vocabulary_size", "model.layers", "model.hidden_size"),
-    *("model.heads", "model.feed_forward_size", "model.dropout"),
+    *("model.heads", "model.feed_forward_size", "model.dropout", "model.chunk_length"),
     *("train.warmup_share", "train.weight_decay", "train.dtype", "train.remat"),
 )
 
@@ -106,6 +106,7 @@ class _Bert:
         warn_of_unused(config, _WORD_KEYS)
         self._setup = BertSetup(config)
         self._setup.warn_of_untrained_weights()
+        warn_of_unused(config, () if self._setup.chunk_length else ["model.chunk_length"])
         self.checksums = self._setup.checksums
 
     def prepare(self, training_texts: Sequence[str], num_classes: int) -> None:
@@ -114,11 +115,13 @@ class _Bert:
     def build(self, folder: epath.Path, key: jax.Array) -> SequenceMethod:
         setup, texts = self._setup, self._texts
         architecture, tokenizer, checksums = setup.vocabulary(folder, texts, fingerprint(texts))
-        model, special = BertClassifier(architecture, self._classes), special_tokens(tokenizer)
+        model = BertClassifier(architecture, self._classes, setup.chunk_length)
+        special = special_tokens(tokenizer)
+        frame = (special.cls,), (special.sep,)
         return SequenceMethod(
             model,
             setup.initial_params(model, key),
-            SequenceTokens(tokenizer, setup.max_length, (special.cls,), (special.sep,)),
+            SequenceTokens(tokenizer, setup.max_length, *frame, setup.chunk_length),
             setup.optimizer,
             checksums=checksums,
         )

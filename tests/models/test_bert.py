@@ -8,6 +8,7 @@ from lengthxfer import models
 from lengthxfer.data.batching import Batch
 from lengthxfer.data.masking import mask_tokens
 from lengthxfer.data.wordpiece import SpecialTokens
+from lengthxfer.models.conv_pool import passing_through
 from lengthxfer.objectives import masked_lm
 from tests import reference, toys
 
@@ -124,3 +125,25 @@ def test_pretraining_losses_equal_plain_numpy():
             "next_sentence_accuracy": 0,
         }
     )
+
+
+def test_a_bag_of_chunks_is_the_weighted_mean_of_its_chunks():
+    ids = np.arange(1, 21)
+    plain, bag = (models.BertClassifier(CONFIG, 3, length) for length in (None, 8))
+    variables = {"params": toys.random_params(plain, models.batch_sequences([ids]))}
+    alone, together = (
+        jax.jit(model.apply)(variables, texts).document_logits["lone"]
+        for model, texts in [
+            (plain, models.batch_sequences(np.split(ids, [8, 16]))),
+            (bag, models.batch_sequences([ids, ids[:8]], 30)),
+        ]
+    )
+    toys.assert_trees_close(together, np.array([[0.4, 0.4, 0.2], [1, 0, 0]]) @ alone)
+
+
+def test_new_conv_pool_layers_pass_pretrained_vectors_through():
+    vectors, layer = np.random.default_rng(0).normal(0, 0.05, (1, 12, 8)), models.ConvPool()
+    params = passing_through(toys.random_params(layer, vectors))
+    pooled, _ = layer.apply({"params": params}, vectors)
+    lift = pooled - vectors[:, 2:10].reshape(1, 4, 2, 8).max(axis=2)
+    np.testing.assert_allclose(lift, lift.mean(), atol=1e-6)  # Which a layer norm removes.

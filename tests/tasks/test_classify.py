@@ -2,7 +2,9 @@ import jax
 import numpy as np
 import pytest
 
+import lengthxfer
 from lengthxfer.data.tokens import SequenceTokens
+from lengthxfer.errors import UserError
 from lengthxfer.tasks import classify, report
 from tests import toys
 
@@ -59,9 +61,41 @@ def test_embeddings_can_be_frozen(toy_data, tmp_path, monkeypatch, trains):
     assert np.array_equal(*tables) != trains
 
 
-def test_a_cut_text_keeps_its_frame():
-    texts, counts = classify.cut_texts(
-        [np.arange(10, 20), np.arange(3)], SequenceTokens([], 5, (2,), (3,))
-    )
-    assert [text.tolist() for text in texts] == [[2, 10, 11, 12, 3], [2, 0, 1, 2, 3]]
-    assert (counts["texts_cut"], counts["tokens_cut"]) == (1, 7)
+@pytest.mark.parametrize(
+    ("max_length", "chunk_length", "keep_tail", "kept"),
+    [
+        (5, None, False, [2, 10, 11, 12, 3]),
+        (8, None, True, [2, 10, 11, 16, 17, 18, 19, 3]),
+        (13, 5, False, [2, 10, 11, 12, 3, 2, 13, 14, 15, 3, 2, 16, 3]),
+        (12, 5, False, [2, 10, 11, 12, 3, 2, 13, 14, 15, 3]),
+    ],
+)
+def test_a_cut_text_keeps_its_frame(max_length, chunk_length, keep_tail, kept):
+    tokens = SequenceTokens([], max_length, (2,), (3,), chunk_length)
+    whole = [np.arange(10, 20), np.arange(7, 10), np.arange(0)]
+    texts, counts = classify.cut_texts(whole, tokens, keep_tail=keep_tail)
+    assert [text.tolist() for text in texts] == [kept, [2, 7, 8, 9, 3], [2, 3]]
+    assert (counts["texts_cut"], counts["tokens_cut"]) == (1, 10 - sum(x > 3 for x in kept))
+
+
+def test_a_bag_of_chunks_reads_beyond_berts_positions_and_can_be_saved(toy_data, tmp_path):
+    texts, labels = toys.raw_reviews(60, labels=("bad", "good"))
+    texts = [f"{'The film and the plot. ' * 3}{text}" for text in texts]  # 18 tokens say nothing.
+    settings = {
+        "data.name": toys.write_table(tmp_path / "a.csv", text=texts, label=labels),
+        "data.max_length": 32,
+        "model.name": "bert",
+        "model.pretrained": toys.write_bert(tmp_path / "bert", texts, positions=16),
+        "model.dropout": 0.0,
+        "train.batch_size": 8,
+        "train.epochs": 25,
+        "train.patience": 25,
+        "train.learning_rate": 0.005,
+    }
+    with pytest.raises(UserError, match=r"at most 16 tokens.*model.long_texts=chunks"):
+        classify.run(toys.task_config("classify", settings), tmp_path / "run")
+    settings |= {"model.long_texts": "chunks", "model.chunk_length": 16}
+    config = toys.task_config("classify", settings)
+    results = classify.run(config, tmp_path / "run", jax.devices()[:1], save_model=True)
+    assert results["accuracy"] == 1
+    assert lengthxfer.load(tmp_path / "run/model").predict(texts).tolist() == labels

@@ -113,7 +113,7 @@ def test_a_saved_sequence_model_repeats_its_run_on_a_file_of_ones_own(tmp_path, 
 def test_a_sequence_model_trains_on_ones_own_texts_and_says_what_it_cut():
     config = {"model.name": "lstm", "model.vectors": "random", "data.max_length": 8}
     config |= {"model.embedding_size": 8, "model.lstm_size": 8, "train.learning_rate": 0.05}
-    with pytest.warns(UserWarning, match="read only the first 8 tokens"):
+    with pytest.warns(UserWarning, match="read only 8 tokens"):
         model = lengthxfer.LengthTransferClassifier(config=config).fit(*toys.raw_reviews(60, 4))
     assert model.score(*toys.raw_reviews(30, 9, seed=1)) > 0.9
 
