@@ -1,17 +1,21 @@
-"""Ablations of the best recipe, and calibration under other class shares. One fold, on dev.
+"""Ablations of both presets' recipes, and calibration under other class shares. One fold, on dev.
 
-python experiments/choose_recipe.py
+python experiments/choose_recipe.py [best | ratings | shares | fast | tuned ...]
 """
 
 import functools
+import sys
 import tempfile
+import time
 from typing import Any
 
 import jax
 import numpy as np
-from cells import Table, print_table
+from cells import POLARITY_TASKS, Table, print_table
 from etils import epath
 
+from lengthxfer import allocator
+from lengthxfer.config import MULTILINGUAL_VECTORS
 from lengthxfer.data.splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.flags import load_config
@@ -21,43 +25,54 @@ from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import open_reader
 from lengthxfer.training.devices import Devices, keep_compiled_programs
 
-TASKS = [(x, y) for x in ("res_en", "mov_ko") for y in ("long_to_short", "short_to_long")]
+TASKS = POLARITY_TASKS[2:]
+SMALL_ENCODER = {"model.pretrained": MULTILINGUAL_VECTORS}
+BAGGED, NARROW = {"model.name": "bagged_cnn"}, {"model.filter_widths": (1, 2, 3)}
 VARIANTS: dict[str, dict[str, Any]] = {
     "recipe": {},
     "letranets": {"model.name": "letranets"},
     "cnn_head": {"train.learning_rate": 1.0, "train.max_norm": 3.0},
+    "minilm": SMALL_ENCODER,
+    "tuned_minilm": SMALL_ENCODER | {"model.tuned_layers": 2, "train.patience": 1},
+    "fast_bagged_cnn": BAGGED,
+    "fast_narrow": BAGGED | NARROW,
+    "fast_narrow_small_head": BAGGED | NARROW | {"train.max_norm": 0.5},
 }
-POSITIVE_SHARES = (0.1, 0.25, 0.75, 0.9)
 
 
 @functools.lru_cache(1)
-def trained(variant: str, name: str, direction: str) -> tuple[Any, ...]:
-    config = load_config(f"{name}_best")
-    config.data.direction, config.data.score_on, config.train.folds = direction, "dev", 1
+def trained(variant: str, name: str, direction: str, labels: str) -> tuple[Any, ...]:
+    config = load_config(name if variant.startswith("fast") else f"{name}_best")
+    config.data.direction, config.data.labels, config.data.score_on = direction, labels, "dev"
+    config.model.calibration, config.train.folds = "unlabeled", 1
     config.update_from_flattened_dict(VARIANTS[variant])
     data, reader = load_transfer_data(**config.data), open_reader(config, raw=False)
     count, pool = len(data.scored.texts), calibrating.pool_sample(config, data.pool)
     source, others = reader.read(data.source.texts, data.scored.texts + pool)
-    folds = Folds(config, reader, source, data.source.labels, 2, Devices(tuple(jax.devices())))
+    devices = Devices(tuple(jax.devices()))
+    folds = Folds(config, reader, source, data.source.labels, len(data.classes), devices)
     with tempfile.TemporaryDirectory() as folder:
         params = folds.train(0, epath.Path(folder)).params
     return config, folds, params, others[:count], data.scored.labels, others[count:]
 
 
-def ablation(variant: str, name: str, direction: str) -> dict[str, float]:
-    config, folds, params, scored, labels, pool = trained(variant, name, direction)
-    answers = folds.predict(params, scored)[ANSWER]
-    scores = {"auc": metrics.score(answers, labels)["auc"]}
+def ablation(variant: str, name: str, direction: str, labels: str = "polarity") -> dict[str, float]:
+    started = time.monotonic()
+    config, folds, params, scored, truth, pool = trained(variant, name, direction, labels)
+    answers, ratings = folds.predict(params, scored)[ANSWER], labels == "fine"
+    cell = {"seconds": time.monotonic() - started}
     for method in "none", "pseudo", "unlabeled":
         config.model.calibration = method
-        fitted, _ = calibrating.calibrate(config, folds, 0, params, pool, ratings=False)
-        scores[method] = metrics.accuracy(fitted(answers) if fitted else answers, labels)
-    return scores
+        fitted, _ = calibrating.calibrate(config, folds, 0, params, pool, ratings=ratings)
+        scores = metrics.score(fitted(answers) if fitted else answers, truth, ratings=ratings)
+        cell[method] = scores["accuracy"]
+        cell |= {f"{method} rmse": scores["rmse"]} if ratings else {"auc": scores["auc"]}
+    return cell
 
 
 def other_shares(share: float, name: str, direction: str) -> dict[str, float]:
     """Dev texts, thinned to a share of positives, are both the pool and what is scored."""
-    config, folds, params, scored, labels, _ = trained("recipe", name, direction)
+    config, folds, params, scored, labels, _ = trained("recipe", name, direction, "polarity")
     wanted = np.array([1 - share, share])
     counts = (wanted * (np.bincount(labels) / wanted).min()).astype(int)
     random = np.random.default_rng(0)
@@ -73,18 +88,24 @@ def other_shares(share: float, name: str, direction: str) -> dict[str, float]:
     return scores
 
 
+STUDIES = {
+    "ratings": [(ablation, "recipe", *task, "fine") for task in TASKS],
+    "best": [(ablation, x, *task) for task in TASKS for x in ("recipe", "letranets", "cnn_head")]
+    + [(ablation, "minilm", *task) for task in TASKS[2:]],
+    "shares": [(other_shares, x, *task) for task in TASKS[:2] for x in (0.1, 0.25, 0.75, 0.9)],
+    "fast": [(ablation, x, *task) for x in VARIANTS if "fast" in x for task in POLARITY_TASKS[1:]],
+    "tuned": [(ablation, x, *TASKS[-1]) for x in ("minilm", "tuned_minilm")],
+}
+
+
 def main() -> None:
+    allocator.keep_freed_memory()
     keep_compiled_programs()
-    table, ablations, shifts = Table("choose_recipe"), [], []
-    for name, direction in TASKS:
-        for variant in VARIANTS:
-            cell = table.cell(ablation, variant, name, direction)
-            ablations.append([name, direction, variant, *cell.values()])
-            for share in POSITIVE_SHARES if (variant, name) == ("recipe", "res_en") else ():
-                cell = table.cell(other_shares, share, name, direction)
-                shifts.append([direction, f"{share:.0%}", *cell.values()])
-    print_table(["Set", "Direction", "Variant", "AUC", "none", "pseudo", "unlabeled"], ablations)
-    print_table(["Direction", "Positive", "none", "given", "estimated"], shifts)
+    table = Table("choose_recipe")
+    for study in sys.argv[1:] or STUDIES:
+        cells = {" ".join(map(str, job[1:])): table.cell(*job) for job in STUDIES[study]}
+        columns = list(next(iter(cells.values())))
+        print_table([study, *columns], [[key, *map(x.get, columns)] for key, x in cells.items()])
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ NUM_FOLDS = 5
 TASKS = ("transfer", "classify", "pretrain")
 ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-ENGLISH_ENCODER, MULTILINGUAL_ENCODER = "intfloat/e5-base-v2", MULTILINGUAL_VECTORS
+ENGLISH_ENCODER, MULTILINGUAL_ENCODER = "intfloat/e5-base-v2", "sentence-transformers/LaBSE"
 _log = logging.getLogger(__name__)
 
 

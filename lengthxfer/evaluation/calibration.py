@@ -4,6 +4,8 @@ Shapes: N texts, V held-out source texts, P unlabelled target texts (the pool), 
 """
 
 import dataclasses
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +30,11 @@ class Calibration:
     bias: tuple[float, ...]
     shares: tuple[float, ...]
     rating_variance: float | None = None
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """From its fields as JSON gives them back."""
+        return cls(**{**record, "bias": tuple(record["bias"]), "shares": tuple(record["shares"])})
 
     def __call__(self, probabilities_NxC: np.ndarray) -> np.ndarray:
         answers_NxC = softmax(self.scale * centred_logits(probabilities_NxC) + self.bias)
@@ -65,18 +72,26 @@ def fit_calibration(
     ratings: bool,
     shares_C: np.ndarray | None = None,
     class_weights_C: np.ndarray | None = None,
+    pseudo_QxC: np.ndarray | None = None,
 ) -> Calibration:
-    """From the model's probabilities. Without `shares_C`, the pool's are estimated."""
+    """From the model's probabilities. Without `shares_C`, the pool's are estimated.
+
+    For ratings, the answers on Q pseudo-texts say how far length alone moves the logits.
+    """
     confidence = _best_confidence(centred_logits(held_out_VxC), labels_V)
     source_VxC, pool_PxC = (
         confidence * centred_logits(held_out_VxC),
         confidence * centred_logits(pool_PxC),
     )
     source_shares_C = np.bincount(labels_V) / len(labels_V)
-    if shares_C is None:
+    ratings_C = np.arange(len(source_shares_C))
+    if shares_C is None and ratings:  # Neighbours overlap too much for more than their mean.
+        pseudo_QxC = source_VxC if pseudo_QxC is None else confidence * centred_logits(pseudo_QxC)
+        slope_C = np.linalg.lstsq(source_VxC - source_VxC.mean(axis=0), labels_V, rcond=1e-3)[0]
+        shift = (pool_PxC.mean(axis=0) - pseudo_QxC.mean(axis=0)) @ slope_C
+        shares_C = tilted(source_shares_C, mean=labels_V.mean() + shift)
+    elif shares_C is None:
         shares_C = estimate_shares(source_VxC, labels_V, pool_PxC)
-        if ratings:  # Neighbours overlap so much that only the mean rating can be trusted.
-            shares_C = tilted(source_shares_C, mean=shares_C @ np.arange(len(shares_C)))
     shares_C = np.maximum(shares_C / shares_C.sum(), 1e-3 * source_shares_C)
     shares_C = shares_C / shares_C.sum()  # Under any other total, no bias matches them.
     ratio_C = shares_C / source_shares_C
@@ -86,7 +101,7 @@ def fit_calibration(
     mean_C = np.average(source_VxC, axis=0, weights=weights_V)
     scale, variance = spread(source_VxC, weights_V) / spread(pool_PxC), None
     if ratings:
-        expected_V = softmax(source_VxC + np.log(ratio_C)) @ np.arange(len(shares_C))
+        expected_V = softmax(source_VxC + np.log(ratio_C)) @ ratings_C
         variance = max(float(np.average((expected_V - labels_V) ** 2, weights=weights_V)), 0.01)
         # Averaging over a long text removes noise. Only the signal's spread must be restored.
         explained = max(0, 1 - variance / spread(labels_V[:, None], weights_V) ** 2)

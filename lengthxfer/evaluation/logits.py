@@ -3,12 +3,18 @@
 import numpy as np
 
 
+def finite_log(probabilities: np.ndarray) -> np.ndarray:
+    """A float32 softmax can round to zero."""
+    return np.asarray(np.log(np.maximum(probabilities, np.finfo(np.float32).tiny), dtype=float))
+
+
 def centred_logits(probabilities_NxC: np.ndarray) -> np.ndarray:
-    log_NxC = np.log(np.maximum(probabilities_NxC, np.finfo(np.float32).tiny), dtype=float)
+    log_NxC = finite_log(probabilities_NxC)
     return np.asarray(log_NxC - log_NxC.mean(axis=1, keepdims=True))
 
 
 def softmax(logits_NxC: np.ndarray) -> np.ndarray:
+    """SciPy's would add its import to the start of every prediction."""
     return np.asarray(np.exp(logits_NxC - np.logaddexp.reduce(logits_NxC, axis=1, keepdims=True)))
 
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from lengthxfer.evaluation.logits import finite_log
+
 
 def accuracy(probabilities_NxC: np.ndarray, labels_N: np.ndarray) -> float:
     return float(np.mean(probabilities_NxC.argmax(axis=1) == labels_N))
@@ -24,7 +26,7 @@ def score(
         scores["rmse"] = float(np.sqrt(np.mean(errors_N**2)))
     elif probabilities_NxC.shape[1] == len(np.unique(labels_N)) == 2:
         # Log-odds still rank the texts whose probability has rounded to 1.
-        log_NxC = np.log(np.maximum(probabilities_NxC, np.finfo(np.float32).tiny), dtype=float)
+        log_NxC = finite_log(probabilities_NxC)
         scores["auc"] = float(roc_auc_score(labels_N, log_NxC[:, 1] - log_NxC[:, 0]))
     return scores
 

@@ -80,4 +80,5 @@ def tilted(shares_C: np.ndarray, mean: float) -> np.ndarray:
     def tilt(slope: float) -> np.ndarray:
         return np.asarray(softmax(np.log(shares_C)[None] + slope * ratings_C)[0])
 
+    mean = np.clip(mean, 1e-3, ratings_C[-1] - 1e-3)
     return tilt(brentq(lambda slope: tilt(slope) @ ratings_C - mean, -50, 50))

@@ -56,9 +56,9 @@ def calibrate(
         return Outcome()
     documents, labels = folds.held_out(fold)
     shares = np.array(config.model.target_shares, float) if config.model.target_shares else None
+    pseudo = pseudo_texts(documents, labels, config.data.direction, (config.seed, fold))
     if config.model.calibration == "pseudo":
-        pool = pseudo_texts(documents, labels, config.data.direction, (config.seed, fold))
-        shares = np.bincount(labels)
+        pool, shares = pseudo, np.bincount(labels)
     if reason := shortage(len(pool), labels, folds.num_classes):
         return Outcome(warning=f"calibration was skipped: {reason}")
 
@@ -71,6 +71,7 @@ def calibrate(
         ratings=ratings,
         shares_C=shares,
         class_weights_C=folds.class_weights,
+        pseudo_QxC=folds.predict(params, pseudo)[ANSWER] if ratings and shares is None else None,
     )
     answers = before.argmax(axis=1), calibration(before).argmax(axis=1)
     old, new = (np.bincount(each, minlength=folds.num_classes) / len(pool) for each in answers)

@@ -80,8 +80,12 @@ class Folds:
 
     def initial_params(self, fold: int, key: jax.Array) -> Params:
         fresh = self._initialise(key, batch_documents([[[1]]], self.batcher.vectors))["params"]
-        training = [self._documents[i] for i in self._splits[fold][0]]
-        return self.reader.initial_params(fresh, training)
+        training = self._splits[fold][0]
+        counts = np.bincount(self._labels[training], minlength=self.num_classes) + 0.5
+        counts *= 1 if self.class_weights is None else self.class_weights
+        return self.reader.initial_params(
+            fresh, [self._documents[i] for i in training], counts / counts.sum()
+        )
 
     def train(self, fold: int, folder: epath.Path) -> Trained:
         settings = self._config.train

@@ -51,7 +51,9 @@ class Reader(Protocol):
 
     def batcher(self, devices: Devices) -> Batcher: ...
 
-    def initial_params(self, fresh: Params, training: Sequence[Document]) -> Params: ...
+    def initial_params(
+        self, fresh: Params, training: Sequence[Document], shares_C: np.ndarray
+    ) -> Params: ...
 
     def params_for_others(self, trained: Params) -> Params: ...
 
@@ -91,7 +93,9 @@ class CnnReader:
             return Batcher(Packed(gap=max(self._config.model.filter_widths) - 1), shards=1)
         return Batcher(Bucketed(), devices.shards)
 
-    def initial_params(self, fresh: Params, training: Sequence[Document]) -> Params:
+    def initial_params(
+        self, fresh: Params, training: Sequence[Document], shares_C: np.ndarray
+    ) -> Params:
         return fresh | {"embedding": {"table": self._texts.source_table}}
 
     def params_for_others(self, trained: Params) -> Params:
@@ -156,8 +160,13 @@ class BertReader:
     def batcher(self, devices: Devices) -> Batcher:
         return Batcher(self._frozen.layout, devices.shards, vectors=self._rows)
 
-    def initial_params(self, fresh: Params, training: Sequence[Document]) -> Params:
-        """Encodings start with mean 0 and deviation 1 over some of the training texts."""
+    def initial_params(
+        self, fresh: Params, training: Sequence[Document], shares_C: np.ndarray
+    ) -> Params:
+        """Encodings start with mean 0 and deviation 1 over some of the training texts.
+
+        Heads start at the class shares, which a small learning rate would never reach.
+        """
         size = self._frozen.config.hidden_size
         plain = self._tuned_params | {"centre": np.zeros(size), "scale": np.ones(size)}
         sample = training[:: -(-len(training) // _TEXTS_TO_STANDARDISE_BY)]
@@ -170,7 +179,9 @@ class BertReader:
         means_NxH: Any = np.concatenate(by_batch)[batches.rows]
         scale_H = np.where(means_NxH.std(axis=0) > 1e-4, means_NxH.std(axis=0), 1)
         encoder = plain | {"centre": means_NxH.mean(axis=0), "scale": scale_H}
-        return fresh | {name: encoder for name in fresh if name.endswith("encoder")}
+        bias = {"bias": np.log(shares_C * len(shares_C))}
+        heads = {name: fresh[name] | bias for name in fresh if name.endswith("_head")}
+        return fresh | heads | {name: encoder for name in fresh if name.endswith("encoder")}
 
     def params_for_others(self, trained: Params) -> Params:
         return trained

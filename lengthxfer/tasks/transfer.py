@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from lengthxfer.config import (
     ENGLISH_ENCODER,
     ENGLISH_VECTORS,
+    NUM_FOLDS,
     check_choice,
     validate,
     warn_of_unused,
@@ -17,9 +18,10 @@ from lengthxfer.config import (
 from lengthxfer.data.benchmark import REVIEW_SETS
 from lengthxfer.data.documents import Document
 from lengthxfer.data.own_files import check_name
-from lengthxfer.data.splits import TransferData, load_transfer_data
+from lengthxfer.data.splits import TransferData, load_transfer_data, stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation import metrics
+from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.objectives.stages import ANSWER
 from lengthxfer.tasks import calibrating, export, scores
@@ -100,24 +102,30 @@ def run(
         *(len(data.source.texts), len(data.scored.texts), config.data.score_on, folder),
     )
     labels, count = data.source.labels, len(data.scored.texts)
-    source, others = reader.read(
-        data.source.texts, data.scored.texts + calibrating.pool_sample(config, data.pool)
-    )
-    scored, pool = others[:count], others[count:]
-    folds = Folds(config, reader, source, labels, len(data.classes), workdir.devices)
+    splits = stratified_folds(labels, NUM_FOLDS, config.seed)
     with workdir.claim(data.checksums | reader.checksums):
-        results = workdir.results() or _run_folds(config, folds, scored, pool, data, workdir)
+        results = workdir.results()
+        if results and not save_model:
+            return results
+        source, others = reader.read(
+            data.source.texts, data.scored.texts + calibrating.pool_sample(config, data.pool)
+        )
+        folds = Folds(
+            config, reader, source, labels, len(data.classes), workdir.devices, splits=splits
+        )
+        results = results or _run_folds(
+            config, folds, others[:count], others[count:], data, workdir
+        )
         if save_model:
             params = folds.train(0, workdir.path / "fold_0").params  # Only restores it.
-            ratings = config.data.labels == "fine"
-            calibration, _ = calibrating.calibrate(config, folds, 0, params, pool, ratings=ratings)
+            fitted = results["folds"][0].get("calibration")
             model = export.trained_model(
                 folds.model,
                 *reader.standalone(params),
                 config=config,
                 classes=data.classes,
                 labels=labels,
-                calibration=calibration,
+                calibration=Calibration.from_record(fitted) if fitted else None,
             )
             workdir.save_model(model)
     return results

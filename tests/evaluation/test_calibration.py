@@ -68,6 +68,17 @@ def test_ratings_are_spread_out_only_as_far_as_the_scores_can_be_trusted():
     assert accuracy(middling, truth) < 0.4 < 0.7 < accuracy(calibration(middling), truth)
 
 
+@pytest.mark.parametrize("length_explains_it", [False, True])
+def test_higher_ratings_are_believed_unless_length_alone_raises_the_scores(length_explains_it):
+    held_out, labels = rating_scores([100] * 5, 0, noise=1)
+    raised, _ = rating_scores([200] * 5, 1, noise=1)
+    raised = softmax(np.log(raised) + 0.8 * np.arange(5), axis=1)
+    pseudo = raised[::3] if length_explains_it else held_out
+    calibration = fit_calibration(held_out, labels, raised, ratings=True, pseudo_QxC=pseudo)
+    mean = calibration(raised).argmax(axis=1).mean()
+    assert mean == pytest.approx(2 if length_explains_it else 2.5, abs=0.15)
+
+
 def test_numbered_classes_are_not_taken_for_ratings():
     assert lie_on_a_scale(*rating_scores([80] * 5, 0, noise=1))
     assert not any(lie_on_a_scale(*scores([80] * count, 0)) for count in (2, 3, 5))
