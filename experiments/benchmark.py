@@ -1,98 +1,80 @@
-"""Times the full LeTraNets step on MOV_EN, long to short, beside PyTorch.
+"""Times the hot paths beside PyTorch, on real data, on the first device that each side has.
 
     pip install '.[benchmark]'
-    python experiments/benchmark.py
+    python experiments/benchmark.py [WORKLOAD ...] [--json] [--scale 0.2]
 
-Both sides take turns on the same batches in one process, in float32, and each is timed
-from lists of token ids to the updated weights.
+The two sides take turns on the same items in one process, in full float32. Wherever they
+can start from the same weights, a workload first checks that they compute the same thing.
 """
 
 import argparse
+import functools
+import json
 import os
-import statistics
-import time
-from collections.abc import Callable
-
-import jax
-import numpy as np
-import torch
-from cells import print_table
-from ml_collections import ConfigDict
-from torch_peer import Peer
+import sys
 
 from lengthxfer import allocator
-from lengthxfer.data.batching import Examples
-from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.flags import load_config
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.tasks.readers import CnnReader
-from lengthxfer.training.devices import Devices
 
-Step = Callable[[Examples], float]
+allocator.keep_freed_memory()  # As the commands do, before any threads start. It serves both sides.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The two share a GPU.
 
+import jax  # noqa: E402
+import torch  # noqa: E402
+from cells import print_table  # noqa: E402
+from speed import bert, letranets, lstm  # noqa: E402
+from speed.race import PEER_DEVICE, race  # noqa: E402
 
-def make_steps(config: ConfigDict, folds: Folds) -> dict[str, Step]:
-    """Our step and the peer's, from the same weights. Each returns its loss."""
-    params = jax.device_get(folds.initial_params(0, jax.random.key(0)))
-    state = folds.trainer.start_stage(0, params, jax.random.key(0))
-
-    def ours(examples: Examples) -> float:
-        nonlocal state
-        state, losses = jax.block_until_ready(
-            folds.trainer.steps[0](state, folds.batcher.batch(examples))
-        )
-        return float(losses["loss"])
-
-    peer = Peer(params, config.model.dropout, config.model.prediction_regularization)
-    return {"lengthxfer": ours, "PyTorch": peer.step}
+WORKLOADS = {  # With the ratio that each is meant to reach.
+    "long_to_short": (functools.partial(letranets.step, "long_to_short"), 8),
+    "short_to_long": (functools.partial(letranets.step, "short_to_long"), 4),
+    "prediction": (letranets.prediction, 8),
+    "pretraining": (functools.partial(bert.pretraining, 0), 2.5),
+    "pretraining_conv_pool": (functools.partial(bert.pretraining, 1), 4),
+    "encoder_lstm": (lstm.epoch, 1.2),
+    "frozen_features": (bert.frozen_features, 1.2),
+}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=20, help="timed steps on each side")
-    count = parser.parse_args().steps
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; default: all")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_argument("--scale", type=float, default=1, help="times the usual amount of work")
+    parser.add_argument("--steps", type=int, help="the scale, in LeTraNets' 20 long-to-short steps")
+    options = parser.parse_args()
+    if unknown := set(options.workloads).difference(WORKLOADS):
+        parser.error(f"no workload is called {min(unknown)}")
+    jax.config.update("jax_default_matmul_precision", "highest")
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
 
-    config = load_config("mov_en")
-    config.data.direction, config.data.score_on = "long_to_short", "dev"
-    config.model.stepwise_pretraining = False
-    data = load_transfer_data(**config.data)
-    reader = CnnReader(config, raw=False)
-    source, _ = reader.read(data.source.texts, [])
+    figures = {}
+    for name in options.workloads or WORKLOADS:
+        print(f"Timing {name}", file=sys.stderr)
+        make, target = WORKLOADS[name]
+        scale = options.steps / 20 if options.steps else options.scale
+        figures[name] = race(make(scale)) | {"target": target}
+    machine = {"cores": os.cpu_count(), "device": jax.devices()[0].device_kind}
+    machine |= {"peer_device": str(PEER_DEVICE), "jax": jax.__version__, "torch": torch.__version__}
+    if options.json:
+        print(json.dumps(machine | {"workloads": figures}, indent=1))
+        return
+    print(", ".join(f"{key} {value}" for key, value in machine.items()), end="\n\n")
+    header = ["Workload", "Times as fast", "Range", "Target", "Tokens a second", "Warm-up, s"]
+    print_table(header, [[name, *_row(**each)] for name, each in figures.items()])
+    for name, each in figures.items():
+        if "share_of_peak" in each:
+            print(f"{name}: {each['share_of_peak']:.0%} of {each['peak_gflops']:.0f} GFLOP/s")
 
-    def make_folds() -> Folds:
-        devices = Devices(tuple(jax.devices()))
-        return Folds(config, reader, source, data.source.labels, 2, devices)
 
-    folds = make_folds()
-    batches = [folds.sampler(0, 0).examples(step) for step in range(count + 2)]
-    steps = make_steps(config, folds)
-    seconds: dict[str, list[float]] = {name: [] for name in steps}
-    for examples in batches:
-        for name, step in steps.items():
-            time.sleep(0.1)  # Lets the other side's threads stop spinning.
-            started = time.perf_counter()
-            step(examples)
-            seconds[name].append(time.perf_counter() - started)
-
-    config.model.dropout = 0.0  # The two draw different masks.
-    losses = [list(map(step, batches[:4])) for step in make_steps(config, make_folds()).values()]
-    np.testing.assert_allclose(*losses, rtol=1e-3, err_msg="the two sides compute different things")
-
-    tokens = statistics.mean(sum(len(s) for d in each.documents for s in d) for each in batches)
-    print(f"{count} steps of {tokens:.0f} tokens; {os.cpu_count()} cores, {jax.devices()}")
-    print(f"jax {jax.__version__}, torch {torch.__version__}")
-    print(f"Without dropout, four steps' losses differ by {np.ptp(losses, axis=0).max():.0e}\n")
-    mean = {name: statistics.mean(each[2:]) for name, each in seconds.items()}
-    print_table(
-        ["", "Mean ms a step", "Fastest", "Slowest", "First step, with compilation (s)"],
-        [
-            [name, *(round(1e3 * x) for x in (mean[name], min(t[2:]), max(t[2:]))), f"{t[0]:.1f}"]
-            for name, t in seconds.items()
-        ],
-    )
-    print(f"lengthxfer is {mean['PyTorch'] / mean['lengthxfer']:.1f} times as fast")
+def _row(**x: float) -> list[str]:
+    return [
+        f"{x['ratio']:.2f}",
+        f"{x['lowest_ratio']:.2f} to {x['highest_ratio']:.2f}",
+        f"{x['target']}",
+        f"{x['ours_tokens_per_second']:,.0f} against {x['peer_tokens_per_second']:,.0f}",
+        f"{x['ours_warm_up_seconds']:.1f} against {x['peer_warm_up_seconds']:.1f}",
+    ]
 
 
 if __name__ == "__main__":
-    allocator.keep_freed_memory()  # As the command does; it holds for both sides.
     main()

@@ -1,6 +1,7 @@
 """Run one experiment: length transfer, classification of long texts, or pretraining."""
 
 import argparse
+import contextlib
 import logging
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,9 @@ def _parser() -> console.Parser:
     parser.add_argument(
         "--save-model", action="store_true", help="leave a model for `lengthxfer` in DIR/model"
     )
+    parser.add_argument(
+        "--profile", action="store_true", help="write a JAX trace of ten steps to DIR/profile"
+    )
     group = parser.add_argument_group("several hosts")
     group.add_argument("--distributed", action="store_true", help="ask the TPU pod or Slurm")
     group.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0 yourself")
@@ -52,8 +56,9 @@ def _run(arguments: Sequence[str] | None) -> None:
         raise UserError("--save-model needs a classifier's config and a local workdir")
 
     # Late, so that --help and most errors come at once.
+    from lengthxfer import storage
     from lengthxfer.tasks import classify, pretrain, report, transfer, workdir
-    from lengthxfer.training import devices, hosts
+    from lengthxfer.training import devices, hosts, profiling
 
     task = {"transfer": transfer, "classify": classify, "pretrain": pretrain}[config.task]
     task.check(config)
@@ -61,7 +66,9 @@ def _run(arguments: Sequence[str] | None) -> None:
     _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)
     devices.keep_compiled_programs()
     folder = options.workdir or workdir.default_folder(config)
-    results = task.run(config, folder, **({"save_model": True} if options.save_model else {}))
+    trace = profiling.tracing(str(storage.folder_path(folder) / "profile"))
+    with trace if options.profile else contextlib.nullcontext():
+        results = task.run(config, folder, **({"save_model": True} if options.save_model else {}))
     if hosts.is_leader():
         print(report.summarise(results))
         print(f"\nResults: {str(folder).rstrip('/')}/{workdir.RESULTS}")

@@ -6,6 +6,7 @@ import time
 import zipfile
 from pathlib import Path
 
+import jax
 import pytest
 
 from lengthxfer import flags
@@ -143,7 +144,8 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)  # The working folder comes first among Python's paths.
-    quicker = ["--config.train.folds=1", "--config.model.stepwise_pretraining=false"]
+    quicker = ["--config.train.folds=1", "--config.model.name=cnn", "--config.train.steps=40"]
+    quicker += ["--profile"]
     done = subprocess.run(
         [*COMMAND, "--config=configs/demo.py", *quicker],
         cwd=tmp_path,
@@ -157,15 +159,21 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     assert accuracy > 0.6
     assert f"{accuracy:.3f}" in done.stdout
     assert "model-written" in done.stdout
+    (trace,) = path.parent.glob("profile/**/*.xplane.pb")
+    lines = [
+        line for x in jax.profiler.ProfileData.from_file(str(trace)).planes for line in x.lines
+    ]
+    steps = [dict(x.stats)["step_num"] for line in lines for x in line.events if x.name == "train"]
+    assert sorted(steps) == list(range(3, 13))
     assert any((Path(os.environ["LENGTHXFER_CACHE"]) / "compiled").iterdir())
 
 
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(toy_data, tmp_path):
-    arguments = toys.flags({"train.folds": 2, "train.steps": 12, "model.joint_training": False})
+    settings = {"train.folds": 2, "train.steps": 12, "model.name": "bagged_cnn"}
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    unbroken = [*COMMAND, *arguments, f"--workdir={whole}"]
-    subprocess.run(unbroken, env=toys.environment(), check=True, capture_output=True)
-    command = [*COMMAND, *arguments, f"--workdir={broken}", "--config.train.checkpoint_seconds=0"]
+    transfer.run(toys.config(settings), whole, jax.devices()[:1])
+    command = [*COMMAND, *toys.flags(settings | {"train.checkpoint_seconds": 0})]
+    command += [f"--workdir={broken}"]
     # While a checkpoint is half written, then just as one of the next fold is complete.
     for sign in "fold_0/checkpoints/[2-4].*tmp*", "fold_1/checkpoints/[3-4]":
         with subprocess.Popen(

@@ -1,8 +1,7 @@
-"""LeTraNets' long-to-short step in PyTorch, as the benchmark's peer.
+"""LeTraNets in PyTorch, as the benchmark's peer.
 
 Documents and segments are each sorted by length and split into four buckets, which is
-about where more buckets stop paying. It computes the same function as our model:
-benchmark.py checks that, from the same weights, before it times anything.
+about where more buckets stop paying. It computes the same function as our model.
 """
 
 from collections.abc import Sequence
@@ -14,12 +13,17 @@ from torch import nn
 from torch.nn import functional
 
 from lengthxfer.data.batching import Examples
+from lengthxfer.data.documents import Document, token_counts
+from speed.race import PEER_DEVICE, tensor
 
-BUCKETS = 4
+BUCKETS, TEXTS_IN_A_PREDICTION = 4, 32
+Buckets = tuple[
+    list, list, torch.Tensor
+]  # Padded rows, their lengths, and how to undo the sorting.
 
 
 def _parameter(array: Any) -> nn.Parameter:
-    return nn.Parameter(torch.tensor(np.asarray(array)).contiguous())
+    return nn.Parameter(tensor(array))
 
 
 class Encoder(nn.Module):
@@ -33,15 +37,20 @@ class Encoder(nn.Module):
         pooled = []
         for width, kernel, bias in zip(self.widths, self.kernels, self.biases, strict=True):
             scores = functional.conv1d(vectors_NxExL, kernel, bias, padding=width - 1)
-            beyond = torch.arange(scores.shape[2]) >= (lengths_N + width - 1)[:, None]
-            pooled.append(scores.masked_fill_(beyond[:, None], -torch.inf).max(dim=2).values)
+            places = torch.arange(scores.shape[2], device=PEER_DEVICE)
+            beyond = places >= (lengths_N + width - 1)[:, None]
+            scores.masked_fill_(beyond[:, None], -torch.inf)
+            # `max` has the cheaper gradient, and `amax` the cheaper value.
+            pooled.append(scores.max(dim=2).values if scores.requires_grad else scores.amax(dim=2))
         return torch.cat(pooled, dim=1).relu()
 
 
 class Peer(nn.Module):
     """Starts from our parameters."""
 
-    def __init__(self, params: dict[str, Any], dropout: float, regularization: float) -> None:
+    def __init__(
+        self, params: dict[str, Any], dropout: float, regularization: float, short_source: bool
+    ) -> None:
         super().__init__()
         self.table = _parameter(params["embedding"]["table"])
         self.lone, self.bag = Encoder(params["lone_encoder"]), Encoder(params["bag_encoder"])
@@ -51,6 +60,7 @@ class Peer(nn.Module):
         self.weights = nn.ParameterDict({k: _parameter(v["kernel"].T) for k, v in layers.items()})
         self.biases = nn.ParameterDict({k: _parameter(v["bias"]) for k, v in layers.items()})
         self.dropout, self.regularization = nn.Dropout(dropout), regularization
+        self.short_source = short_source
         self.optimizer = torch.optim.Adadelta(self.parameters(), 1.0, rho=0.95, eps=1e-6)
 
     def step(self, examples: Examples) -> float:
@@ -64,57 +74,76 @@ class Peer(nn.Module):
         return loss.item()
 
     def loss(self, examples: Examples) -> torch.Tensor:
-        documents = examples.documents
+        whole, segments = self._look_up(examples.documents)
+        lone_S, bag_S = self._encode(self.lone, segments), self._encode(self.bag, segments)
+        by_document = self._encode(self.lone, whole), self._bags(bag_S, examples.documents)
+        levels = [by_document, (lone_S, bag_S)]
+        (lone, bag), pseudo = reversed(levels) if self.short_source else levels
+
+        logs = [
+            self._dense(*x).log_softmax(dim=1) for x in zip(("lone", "bag"), pseudo, strict=True)
+        ]
+        weaker, stronger = reversed(logs) if self.short_source else logs
+        divergence = functional.kl_div(
+            weaker, stronger.detach(), reduction="batchmean", log_target=True
+        )
+        encodings = {"lone": lone, "bag": bag, "joint": torch.cat([lone, bag], dim=1)}
+        return self.regularization * divergence + sum(
+            functional.cross_entropy(self._dense(name, x), tensor(examples.labels))
+            for name, x in encodings.items()
+        )
+
+    @torch.inference_mode()
+    def predict(self, documents: Sequence[Document]) -> np.ndarray:
+        """The joint head's answers, in batches of similar length."""
+        order, answers = np.argsort(token_counts(documents)), []
+        for start in range(0, len(order), TEXTS_IN_A_PREDICTION):
+            hand = [documents[index] for index in order[start : start + TEXTS_IN_A_PREDICTION]]
+            whole, segments = self._look_up(hand)
+            both = (
+                self._encode(self.lone, whole),
+                self._bags(self._encode(self.bag, segments), hand),
+            )
+            answers.append(self._dense("joint", torch.cat(both, dim=1)).softmax(dim=1))
+        return torch.cat(answers).cpu().numpy()[order.argsort()]
+
+    def _look_up(self, documents: Sequence[Document]) -> list[Buckets]:
+        """Of the whole documents, and of their segments."""
         whole = [np.concatenate(document) for document in documents]
-        segments = [segment for document in documents for segment in document]
+        plans = [_bucket(whole), _bucket([segment for each in documents for segment in each])]
         # One lookup for all buckets: each lookup's gradient is as large as the table.
-        plans = [_bucket(whole), _bucket(segments)]
         ids = [bucket for buckets, _, _ in plans for bucket in buckets]
         flat = functional.embedding(torch.cat([x.ravel() for x in ids]), self.table, padding_idx=0)
         parts = flat.split([x.numel() for x in ids])
-        vectors = [p.view(*x.shape, -1).mT.contiguous() for p, x in zip(parts, ids, strict=True)]
+        vectors = (p.view(*x.shape, -1).mT.contiguous() for p, x in zip(parts, ids, strict=True))
+        return [([next(vectors) for _ in buckets], *rest) for buckets, *rest in plans]
 
-        def encode(encoder: Encoder, which: int) -> torch.Tensor:
-            _, lengths, restore = plans[which]
-            buckets = vectors[which * BUCKETS : (which + 1) * BUCKETS]
-            return self.dropout(torch.cat(list(map(encoder, buckets, lengths)))[restore])
+    def _encode(self, encoder: Encoder, buckets: Buckets) -> torch.Tensor:
+        vectors, lengths, restore = buckets
+        return self.dropout(torch.cat(list(map(encoder, vectors, lengths)))[restore])
 
-        lone_D, lone_S, bag_S = encode(self.lone, 0), encode(self.lone, 1), encode(self.bag, 1)
-        counts = torch.tensor([len(document) for document in documents])
-        owner_S = torch.repeat_interleave(counts)
+    def _bags(self, bag_S: torch.Tensor, documents: Sequence[Document]) -> torch.Tensor:
+        owner_S = torch.repeat_interleave(tensor([len(document) for document in documents]))
         scores_S = self._dense("attention", bag_S).tanh() @ self.query
-        is_other_DxS = owner_S != torch.arange(len(documents))[:, None]
-        bag_D = torch.where(is_other_DxS, -torch.inf, scores_S).softmax(dim=1) @ bag_S
-
-        labels = torch.tensor(examples.labels, dtype=torch.long)
-        encodings = {"lone": lone_D, "bag": bag_D, "joint": torch.cat([lone_D, bag_D], dim=1)}
-        divergence = functional.kl_div(
-            self._dense("lone", lone_S).log_softmax(dim=1),
-            self._dense("bag", bag_S).detach().log_softmax(dim=1),
-            reduction="batchmean",
-            log_target=True,
-        )
-        return self.regularization * divergence + sum(
-            functional.cross_entropy(self._dense(name, x), labels) for name, x in encodings.items()
-        )
+        is_other_DxS = owner_S != torch.arange(len(documents), device=PEER_DEVICE)[:, None]
+        return torch.where(is_other_DxS, -torch.inf, scores_S).softmax(dim=1) @ bag_S
 
     def _dense(self, name: str, inputs: torch.Tensor) -> torch.Tensor:
         return functional.linear(inputs, self.weights[name], self.biases[name])
 
 
-def _bucket(texts: Sequence[np.ndarray]) -> tuple[list, list, torch.Tensor]:
-    """Padded ids and lengths of each bucket, and the indices that undo the sorting."""
+def _bucket(texts: Sequence[np.ndarray]) -> Buckets:
     lengths = np.array([len(text) for text in texts])
     order = np.argsort(lengths)
-    groups = np.split(order, _cuts(lengths[order]))
+    groups = np.split(order, _cuts(lengths[order]) if len(texts) > BUCKETS else [])
     ids = []
     for group in groups:
         padded = np.zeros((len(group), lengths[group].max()), np.int64)
         padded[np.arange(padded.shape[1]) < lengths[group, None]] = np.concatenate(
             [texts[i] for i in group]
         )
-        ids.append(torch.from_numpy(padded))
-    return ids, [torch.tensor(lengths[group]) for group in groups], torch.tensor(order.argsort())
+        ids.append(tensor(padded))
+    return ids, [tensor(lengths[group]) for group in groups], tensor(order.argsort())
 
 
 def _cuts(lengths: np.ndarray) -> list[int]:

@@ -18,9 +18,10 @@ from lengthxfer.data.documents import (
     token_counts,
     with_vectors,
 )
-from lengthxfer.data.layouts import Array, Layout
+from lengthxfer.data.layouts import Array, Bucketed, Layout, Packed
 
-_TOKENS_PER_SHARD = 30_000  # In prediction.
+# In prediction. Packed texts share the work on each distinct token, so more of them are cheaper.
+_TOKENS_PER_SHARD = {Bucketed: 30_000, Packed: 200_000}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,9 +102,8 @@ class Batcher:
 
     def for_prediction(self, documents: Sequence[Document]) -> PredictionBatches:
         lengths = token_counts(documents)
-        count = int(
-            np.clip(-(-lengths.sum() // (_TOKENS_PER_SHARD * self.shards)), 1, len(lengths))
-        )
+        capacity = _TOKENS_PER_SHARD[type(self.layout)] * self.shards
+        count = int(np.clip(-(-lengths.sum() // capacity), 1, len(lengths)))
         # Dealt out in order of length, the batches come out alike and share one shape.
         hands = [np.argsort(lengths, kind="stable")[start::count] for start in range(count)]
         groups = [[documents[i] for i in hand] for hand in hands]

@@ -2,8 +2,9 @@
 
 import re
 
-_SENTENCE_ENDS = frozenset({".", "...", "!", "?"})
-_MOST_WORDS = 100
+_STOP = r"(?:\.\.\.|[.!?])(?!\S)"
+# Up to 99 words that are no stop, and then one more.
+_SEGMENT = re.compile(rf"(?:(?!{_STOP})\S++\s++(?=\S)){{0,99}}\S+")
 
 
 def segment_spans(text: str) -> list[tuple[int, int]]:
@@ -11,13 +12,4 @@ def segment_spans(text: str) -> list[tuple[int, int]]:
 
     This is the rule of the benchmark's authors: cut after a stop, and after 100 words.
     """
-    spans = []
-    start = end = words = 0
-    for word in re.finditer(r"\S+", text):
-        if words == 0:
-            start = word.start()
-        end, words = word.end(), words + 1
-        if word.group() in _SENTENCE_ENDS or words == _MOST_WORDS:
-            spans.append((start, end))
-            words = 0
-    return [*spans, (start, end)] if words else spans
+    return [segment.span() for segment in _SEGMENT.finditer(text)]

@@ -12,7 +12,7 @@ from lengthxfer.data.batching import Batch, PredictionBatches
 from lengthxfer.data.documents import SPARE
 from lengthxfer.data.layouts import Array
 
-_SHORTEST_ROW, _LONG_ROW = 64, 512
+_SHORTEST_ROW = 64
 _BATCHES_SORTED_TOGETHER = 16
 
 
@@ -41,10 +41,10 @@ def batch_sequences(
 
 
 def padded_length(longest: int, max_length: int) -> int:
-    """One of a few lengths: a power of two, in long rows halfway between two, or `max_length`."""
+    """One of a few lengths: a power of two, halfway between two, or `max_length`."""
     power = 1 << (max(longest, _SHORTEST_ROW) - 1).bit_length()
     halfway = power * 3 // 4
-    return min(halfway if _LONG_ROW < longest <= halfway else power, max_length)
+    return min(halfway if _SHORTEST_ROW < longest <= halfway else power, max_length)
 
 
 def into_shards(batch: Batch, rows: int, shards: int) -> Batch:

@@ -20,6 +20,7 @@ from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 _SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
+_MOST_KNOWN_WORDS = 200_000
 
 
 def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
@@ -62,10 +63,34 @@ def parse_tokenizer(content: bytes, name: object) -> Tokenizer:
 def token_ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
     """Each text's ids, uncut. A literal "[SEP]" in a text stays text."""
     tokenizer.encode_special_tokens = True
+    lists = _by_word(tokenizer, texts) if _reads_words_alone(tokenizer) else _ids(tokenizer, texts)
+    return (np.array(ids, np.int32) for ids in lists)
+
+
+def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         some = list(texts[start : start + _TEXTS_AT_ONCE])
-        for encoding in tokenizer.encode_batch_fast(some, add_special_tokens=False):
-            yield np.array(encoding.ids, np.int32)
+        yield from (x.ids for x in tokenizer.encode_batch_fast(some, add_special_tokens=False))
+
+
+def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
+    """The same ids, with each distinct word tokenised once. Most words are repeats."""
+    known: dict[str, list[int]] = {}
+    for start in range(0, len(texts), _TEXTS_AT_ONCE):
+        words = [text.split(" ") for text in texts[start : start + _TEXTS_AT_ONCE]]
+        known = known if len(known) < _MOST_KNOWN_WORDS else {}
+        new = list(set().union(*words).difference(known))
+        known.update(zip(new, _ids(tokenizer, new), strict=True))
+        yield from ([index for word in text for index in known[word]] for text in words)
+
+
+def _reads_words_alone(tokenizer: Tokenizer) -> bool:
+    """Whether no token, and no step before it, looks across a space."""
+    return (
+        isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+        and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+        and all(token.special for token in tokenizer.get_added_tokens_decoder().values())
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,12 +17,13 @@ from lengthxfer.data.layouts import CHUNK, Packed
 from lengthxfer.data.parts import LEAST_ROOM, fill_in_order, into_parts, room
 from lengthxfer.data.sequences import batch_sequences, padded_length
 from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.evaluation.logits import finite_log, softmax
 from lengthxfer.models import TextCNN
 from lengthxfer.pretrained.frozen import FrozenBert, on_device
 
 Answers = tuple[np.ndarray, list[np.ndarray]]  # Probabilities; sentence weights, if any.
 
-_DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192}  # By the positions in a batch.
+_DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192, 262144: 16384}  # By a batch's positions.
 _ROWS = (1, 16)
 
 
@@ -58,7 +59,9 @@ class DocumentRunner:
         rooms = [sum(map(room, part)) for part in parts]
         counts = np.array([len(part) for part in parts])
         probabilities, attention = [], []
-        for hand in fill_in_order(rooms, max(_DISTINCT_TOKENS)):
+        # A token costs most at its first place in a batch, so large batches pay, once a third full.
+        *_, smaller, largest = _DISTINCT_TOKENS
+        for hand in fill_in_order(rooms, largest if 3 * sum(rooms) > largest else smaller):
             batch = self._batcher(parts[hand], sum(rooms[hand])).documents(parts[hand])
             batch = with_vectors(jax.tree.map(lambda shards: shards[0], batch), vectors)
             answers, weights = self._forward(self._params, batch)
@@ -117,7 +120,6 @@ def _combine(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The answer [texts, C] from those of P parts, and each part's share in its text."""
     shares_P = weights_P / np.bincount(owners_P, weights_P)[owners_P]
-    log_PxC = np.log(np.maximum(probabilities_PxC, np.finfo(np.float32).tiny), dtype=float)
     starts = np.flatnonzero(np.diff(owners_P, prepend=-1))
-    combined = np.exp(np.add.reduceat(shares_P[:, None] * log_PxC, starts))
-    return combined / combined.sum(axis=1, keepdims=True), shares_P
+    weighted_PxC = shares_P[:, None] * finite_log(probabilities_PxC)
+    return softmax(np.add.reduceat(weighted_PxC, starts)), shares_P

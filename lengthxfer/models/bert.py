@@ -5,6 +5,7 @@ N attention heads of size Q.
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -15,6 +16,7 @@ from einops import rearrange
 from lengthxfer.data.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import RowDropout
+from lengthxfer.ops.attention import attend
 
 INITIALIZER = nn.initializers.truncated_normal(0.02)
 
@@ -76,18 +78,10 @@ class Bert(nn.Module):
         self.layer = [layer(c) for _ in range(c.layers)]
 
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
-        if texts.ids.shape[1] > self.config.max_length:
-            raise ValueError(
-                f"{texts.ids.shape[1]} tokens exceed the {self.config.max_length} that fit"
-            )
-        vectors, mask, types = self.tokens(texts.ids), texts.mask.astype(bool), _type_ids(texts)
-        if self.config.conv_pool_layers:
-            vectors, mask, types = self._shorten(vectors, mask, types)
-        hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
-        hidden_BxKxH = self.dropout(hidden_BxKxH, texts.positions, train=train)
+        hidden_BxKxH, mask_BxK = self._inputs(texts, train)
         for layer in self.layer:
-            hidden_BxKxH = layer(hidden_BxKxH, mask, texts.positions, train)
-        return hidden_BxKxH, mask
+            hidden_BxKxH = layer(hidden_BxKxH, mask_BxK, texts.positions, train)
+        return hidden_BxKxH, mask_BxK
 
     def states_at(
         self, places_BxM: jax.Array, texts: Sequences, hidden_BxKxH: jax.Array, mask_BxK: jax.Array
@@ -97,18 +91,46 @@ class Bert(nn.Module):
         Under conv-pool, it is the state of the position centred on the token, plus the
         token's own input embedding: Funnel's way (Dai et al., 2020), without a decoder.
         """
-        rows_Bx1 = jnp.arange(len(places_BxM))[:, None]
+        positions_BxM, own_BxMxH = self._locate(places_BxM, texts, mask_BxK)
+        return _pick(hidden_BxKxH, positions_BxM) + own_BxMxH
+
+    def cls_and_states_at(
+        self, places_BxM: jax.Array, texts: Sequences, train: bool
+    ) -> tuple[jax.Array, jax.Array]:
+        """[CLS]'s state [B, H], and what `states_at` gives. The last layer computes no others."""
+        hidden, mask_BxK = self._inputs(texts, train)
+        positions_BxM, own_BxMxH = self._locate(places_BxM, texts, mask_BxK)
+        wanted = jnp.pad(positions_BxM, ((0, 0), (1, 0)))
+        for layer in self.layer:
+            only = wanted if layer is self.layer[-1] else None
+            hidden = layer(hidden, mask_BxK, texts.positions, train, only)
+        hidden = hidden if self.layer else _pick(hidden, wanted)
+        return hidden[:, 0], hidden[:, 1:] + own_BxMxH
+
+    def _inputs(self, texts: Sequences, train: bool) -> tuple[jax.Array, jax.Array]:
+        if texts.ids.shape[1] > self.config.max_length:
+            raise ValueError(
+                f"{texts.ids.shape[1]} tokens exceed the {self.config.max_length} that fit"
+            )
+        vectors, mask, types = self.tokens(texts.ids), texts.mask.astype(bool), _type_ids(texts)
+        if self.config.conv_pool_layers:
+            vectors, mask, types = self._shorten(vectors, mask, types)
+        hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
+        return self.dropout(hidden_BxKxH, texts.positions, train=train), mask
+
+    def _locate(
+        self, places_BxM: jax.Array, texts: Sequences, mask_BxK: jax.Array
+    ) -> tuple[jax.Array, jax.Array | int]:
+        """The tokens' positions, and what is added to the states there."""
         if not self.config.conv_pool_layers:
-            return hidden_BxKxH[rows_Bx1, places_BxM]
+            return places_BxM, 0
         first, stride = self.conv_pool.alignment()
         nearest_BxM, offset_BxM = jnp.divmod(places_BxM - 1 - first, stride)
         last_Bx1 = jnp.maximum(mask_BxK.sum(axis=1, keepdims=True) - 1, 0)
-        pooled_BxMxH = hidden_BxKxH[rows_Bx1, jnp.clip(1 + nearest_BxM, 1, last_Bx1)]
         # The offset tells apart the tokens that share a position.
-        vectors = self.tokens(jnp.asarray(texts.ids)[rows_Bx1, places_BxM])
-        return pooled_BxMxH + self._embed(
-            vectors, offset_BxM, _type_ids(texts)[rows_Bx1, places_BxM]
-        )
+        ids, types = (_pick(each, places_BxM) for each in (texts.ids, _type_ids(texts)))
+        own_BxMxH = self._embed(self.tokens(ids), offset_BxM, types)
+        return jnp.clip(1 + nearest_BxM, 1, last_Bx1), own_BxMxH
 
     def _shorten(
         self, vectors_BxLxH: jax.Array, mask_BxL: jax.Array, types_BxL: jax.Array
@@ -134,28 +156,53 @@ class BertLayer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, hidden_BxKxH: jax.Array, mask_BxK: jax.Array, rows_B: Any, train: bool
+        self,
+        hidden_BxKxH: jax.Array,
+        mask_BxK: jax.Array,
+        rows_B: Any,
+        train: bool,
+        only_BxI: jax.Array | None = None,
     ) -> jax.Array:
+        """The new states [B, I, H] of all K positions, or `only` of some."""
         c = self.config
 
+        def heads(name: str, states: jax.Array) -> jax.Array:
+            return rearrange(
+                c.dense(c.hidden_size, name)(states), "b k (n q) -> b k n q", n=c.heads
+            )
+
         def dropout(values: jax.Array) -> jax.Array:
-            return RowDropout(c.dropout)(values, rows_B, train=train)
+            drop = functools.partial(RowDropout(c.dropout), positions_N=rows_B, train=train)
+            if only_BxI is None:
+                return drop(values)
+            # A position's mask doesn't depend on which others are computed.
+            ones = jnp.ones((*values.shape[:-2], mask_BxK.shape[1], values.shape[-1]), values.dtype)
+            return values * _pick(drop(ones).swapaxes(1, -2), only_BxI).swapaxes(1, -2)
 
-        query, key, value = (
-            rearrange(c.dense(c.hidden_size, name)(hidden_BxKxH), "b k (n q) -> b n k q", n=c.heads)
-            for name in ("query", "key", "value")
+        hidden_BxIxH = hidden_BxKxH if only_BxI is None else _pick(hidden_BxKxH, only_BxI)
+        context = attend(
+            heads("query", hidden_BxIxH),
+            heads("key", hidden_BxKxH),
+            heads("value", hidden_BxKxH),
+            mask_BxK,
+            dropout if train and c.dropout else None,
         )
-        scores = jnp.einsum("bniq,bnjq->bnij", query * query.shape[-1] ** -0.5, key)
-        scores = jnp.where(mask_BxK[:, None, None], scores.astype(jnp.float32), -1e9)
-        context = dropout(nn.softmax(scores).astype(c.dtype)) @ value
-        attended = c.dense(c.hidden_size, "attention_output")(
-            rearrange(context, "b n k q -> b k (n q)")
-        )
-        hidden_BxKxH = c.layer_norm("attention_norm")(hidden_BxKxH + dropout(attended))
+        attended = c.dense(c.hidden_size, "attention_output")(context.reshape(hidden_BxIxH.shape))
+        hidden_BxIxH = c.layer_norm("attention_norm")(hidden_BxIxH + dropout(attended))
 
-        expanded = nn.gelu(c.dense(c.feed_forward_size, "expand")(hidden_BxKxH), approximate=False)
+        expanded = gelu(c.dense(c.feed_forward_size, "expand")(hidden_BxIxH))
         contracted = c.dense(c.hidden_size, "contract")(expanded)
-        return c.layer_norm("output_norm")(hidden_BxKxH + dropout(contracted))
+        return c.layer_norm("output_norm")(hidden_BxIxH + dropout(contracted))
+
+
+def gelu(values: jax.Array) -> jax.Array:
+    """The exact one. `nn.gelu` goes through erfc, which is several times as slow as erf."""
+    return values * (1 + jax.lax.erf(values * 0.5**0.5)) / 2
+
+
+def _pick(rows: jax.Array, places_BxM: jax.Array) -> jax.Array:
+    """Each row's entries at its own places."""
+    return jnp.asarray(rows)[jnp.arange(len(rows))[:, None], places_BxM]
 
 
 def _type_ids(texts: Sequences) -> jax.Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from lengthxfer.data.sequences import Sequences
-from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.models.bert import Bert, BertConfig, gelu
 from lengthxfer.models.layers import RowDropout
 from lengthxfer.models.outputs import Outputs
 
@@ -28,13 +28,12 @@ class BertForPretraining(nn.Module):
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> PretrainingOutputs:
         c, bert = self.config, Bert(self.config, name="bert")
-        hidden_BxKxH, mask_BxK = bert(texts, train=train)
-        states_BxMxH = bert.states_at(texts.predict_at, texts, hidden_BxKxH, mask_BxK)
+        cls_BxH, states_BxMxH = bert.cls_and_states_at(texts.predict_at, texts, train)
         states_BxMxH = c.dense(c.hidden_size, "token_transform")(states_BxMxH)
-        states_BxMxH = c.layer_norm("token_norm")(nn.gelu(states_BxMxH, approximate=False))
+        states_BxMxH = c.layer_norm("token_norm")(gelu(states_BxMxH))
         bias_V = self.param("token_bias", nn.initializers.zeros, (c.vocabulary_size,))
         token_logits = states_BxMxH @ bert.tokens.embedding.astype(c.dtype).T + bias_V
-        is_random_logits = c.dense(2, "next_sentence_head")(_pool(c, hidden_BxKxH))
+        is_random_logits = c.dense(2, "next_sentence_head")(_pool(c, cls_BxH))
         return PretrainingOutputs(token_logits, is_random_logits.astype(jnp.float32))
 
 
@@ -54,8 +53,8 @@ class BertClassifier(nn.Module):
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
         c, count = self.config, len(texts.ids)
         chunks = _into_chunks(texts, self.chunk_length or texts.ids.shape[1])
-        hidden_BPxKxH, _ = Bert(c, name="bert")(chunks, train=train)
-        pooled_BxPxH = _pool(c, hidden_BPxKxH).reshape(count, -1, c.hidden_size)
+        cls_BPxH, _ = Bert(c, name="bert").cls_and_states_at(chunks.ids[:, :0], chunks, train)
+        pooled_BxPxH = _pool(c, cls_BPxH).reshape(count, -1, c.hidden_size)
         tokens_BxPx1 = chunks.mask.sum(axis=1).reshape(count, -1, 1)
         shares_BxPx1 = tokens_BxPx1 / jnp.maximum(tokens_BxPx1.sum(axis=1, keepdims=True), 1)
         pooled_BxH = (shares_BxPx1 * pooled_BxPxH).sum(axis=1)
@@ -77,5 +76,5 @@ def _into_chunks(texts: Sequences, length: int) -> Sequences:
     return Sequences(ids, mask, positions.ravel(), type_ids)
 
 
-def _pool(config: BertConfig, hidden_BxKxH: jax.Array) -> jax.Array:
-    return jnp.tanh(config.dense(config.hidden_size, "pooler")(hidden_BxKxH[:, 0]))
+def _pool(config: BertConfig, cls_BxH: jax.Array) -> jax.Array:
+    return jnp.tanh(config.dense(config.hidden_size, "pooler")(cls_BxH))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from lengthxfer.data.documents import SPARE, Documents
 from lengthxfer.data.layouts import PAD, PackedTexts, Texts
 from lengthxfer.ops import convolution, packed_convolution
+from lengthxfer.ops.random_masks import bernoulli_rows
 
 
 class Embedding(nn.Module):
@@ -103,13 +104,9 @@ class RowDropout(nn.Module):
     def __call__(self, rows: jax.Array, positions_N: jax.Array, *, train: bool) -> jax.Array:
         if not train or self.rate == 0:
             return rows
-        key = self.make_rng("dropout")
-
-        def keep(position: jax.Array) -> jax.Array:
-            row_key = jax.random.fold_in(key, position)
-            return jax.random.bernoulli(row_key, 1 - self.rate, rows.shape[1:])
-
-        return jnp.where(jax.vmap(keep)(positions_N), rows / (1 - self.rate), 0)
+        keys_N = jax.vmap(jax.random.fold_in, (None, 0))(self.make_rng("dropout"), positions_N)
+        is_kept = bernoulli_rows(keys_N, 1 - self.rate, rows.shape[1:])
+        return jnp.where(is_kept, rows / (1 - self.rate), 0)
 
 
 def head(num_classes: int, name: str) -> nn.Dense:

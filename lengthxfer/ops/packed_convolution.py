@@ -3,12 +3,14 @@
 A window's score is the sum, over its offsets k, of (vector of the token at k) @ kernel[k].
 So each distinct token is multiplied by the kernel once, and windows only add rows up.
 A maximum passes gradient to a single window: the winners are found without gradient,
-and only their scores are computed again with it.
+and only their rows take part in the derivative.
 
-Shapes as in `convolution.py`, with P packed positions and C chunks.
+Shapes as in `convolution.py`, with P packed positions in C chunks of I.
 """
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,40 +33,56 @@ def best_window_scores(
 def _score_texts(projected_UWxF: jax.Array, width: int, texts: PackedTexts) -> jax.Array:
     if texts.gap < width - 1:
         raise ValueError(f"filters of width {width} would reach across a gap of {texts.gap}")
+    return _best_scores(width, projected_UWxF, texts)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _best_scores(width: int, projected_UWxF: jax.Array, texts: PackedTexts) -> jax.Array:
+    """[N, F]. Where no gradient is wanted, it doesn't matter which window wins."""
+    scores_CxIxF, _ = _window_scores(width, projected_UWxF, texts)
+    return _max_over_text(scores_CxIxF.max(axis=1), texts)
+
+
+@_best_scores.defjvp
+def _best_scores_and_tangents(width: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    (projected_UWxF, texts), (tangent_UWxF, _) = primals, tangents
+    scores_CxIxF, rows_WxP = _window_scores(width, projected_UWxF, texts)
+    best_NxF, winners_NxF = _find_winners(scores_CxIxF, texts)
+    filters = projected_UWxF.shape[1]
+    cells_WxNxF = jax.vmap(_take, (0, None))(rows_WxP, winners_NxF) * filters + jnp.arange(filters)
+    tangent_NxF = _take(tangent_UWxF.ravel(), cells_WxNxF).sum(axis=0)
+    return best_NxF, jnp.where(jnp.isfinite(best_NxF), tangent_NxF, 0)
+
+
+def _window_scores(
+    width: int, projected_UWxF: jax.Array, texts: PackedTexts
+) -> tuple[jax.Array, jax.Array]:
+    """The scores [C, I, F], and for each window the rows of the projection that it adds up."""
     # Window p ends at position p, so all the windows of a text lie in its own chunks.
     ids_WxP = sliding_windows(jnp.pad(texts.ids, (width - 1, 0), constant_values=PAD), width)
     rows_WxP = ids_WxP * width + jnp.arange(width)[:, None]
     covers_token_P = (ids_WxP != PAD).any(axis=0)
     # Without the barrier, XLA works the rows out again for each of the filters.
     rows_WxP, covers_token_P = jax.lax.optimization_barrier((rows_WxP, covers_token_P))
-
-    constant_UWxF = jax.lax.stop_gradient(projected_UWxF)
-    scores_PxF = sum(_take(constant_UWxF, rows_P) for rows_P in rows_WxP)
-    best_NxF, winners_NxF = _find_winners(
-        jnp.where(covers_token_P[:, None], scores_PxF, -jnp.inf), texts
-    )
-
-    filters = projected_UWxF.shape[1]
-    cells_WxNxF = jax.vmap(_take, (0, None))(rows_WxP, winners_NxF) * filters + jnp.arange(filters)
-    scores_NxF = _take(projected_UWxF.ravel(), cells_WxNxF).sum(axis=0)
-    return jnp.where(jnp.isfinite(best_NxF), scores_NxF, best_NxF)
+    scores_PxF = sum(_take(projected_UWxF, rows_P) for rows_P in rows_WxP)
+    scores_PxF = jnp.where(covers_token_P[:, None], scores_PxF, -jnp.inf)
+    return rearrange(scores_PxF, "(c i) f -> c i f", i=CHUNK), rows_WxP
 
 
-def _find_winners(scores_PxF: jax.Array, texts: PackedTexts) -> tuple[jax.Array, jax.Array]:
+def _find_winners(scores_CxIxF: jax.Array, texts: PackedTexts) -> tuple[jax.Array, jax.Array]:
     """The best score [N, F] of each text and filter, and the position where it stands."""
-
-    def max_over_text(values_CxF: jax.Array) -> jax.Array:
-        return jax.ops.segment_max(
-            values_CxF, texts.text_of_chunk, texts.count, indices_are_sorted=True
-        )
-
-    chunked = rearrange(scores_PxF, "(c i) f -> c i f", i=CHUNK)
-    best_CxF = chunked.max(axis=1)
-    position_CxF = chunked.argmax(axis=1) + CHUNK * jnp.arange(len(chunked))[:, None]
-    best_NxF = max_over_text(best_CxF)
+    best_CxF = scores_CxIxF.max(axis=1)
+    position_CxF = scores_CxIxF.argmax(axis=1) + CHUNK * jnp.arange(len(best_CxF))[:, None]
+    best_NxF = _max_over_text(best_CxF, texts)
     is_best_CxF = best_CxF == _take(best_NxF, texts.text_of_chunk)
     # A spare text owns no chunk, and its maximum over nothing is the lowest integer.
-    return best_NxF, jnp.maximum(max_over_text(jnp.where(is_best_CxF, position_CxF, 0)), 0)
+    return best_NxF, jnp.maximum(_max_over_text(jnp.where(is_best_CxF, position_CxF, 0), texts), 0)
+
+
+def _max_over_text(values_CxF: jax.Array, texts: PackedTexts) -> jax.Array:
+    return jax.ops.segment_max(
+        values_CxF, texts.text_of_chunk, texts.count, indices_are_sorted=True
+    )
 
 
 def _take(array: jax.Array, indices: jax.Array) -> jax.Array:

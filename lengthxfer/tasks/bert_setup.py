@@ -55,7 +55,8 @@ class BertSetup:
             raise UserError(
                 f"{key}={self.chunk_length or self.max_length}, but this BERT reads at most "
                 f"{limit} tokens; lower it, or use more model.conv_pool_layers"
-                + " or model.long_texts=chunks" * can_chunk
+                + " or model.long_texts=chunks"
+                * can_chunk
             )
 
     def warn_of_untrained_weights(self) -> None:

@@ -16,10 +16,10 @@ from etils import epath
 from lengthxfer.data.batching import Batch
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.objectives.stages import Stage
-from lengthxfer.training import hosts
+from lengthxfer.training import hosts, profiling
 from lengthxfer.training.checkpoints import Checkpoints, Progress
 from lengthxfer.training.logs import TrainingLog
-from lengthxfer.training.step import Params, TrainState
+from lengthxfer.training.step import Losses, Params, TrainState
 from lengthxfer.training.trainer import Trainer
 
 SCORE = "validation_accuracy"
@@ -91,29 +91,42 @@ class _Loop:
         self.log = TrainingLog(run.folder, run.title, self.progress.step, most_steps)
         self._saved_step, self._saved_at = self.progress.step, time.monotonic()
         self._started_at = self._saved_at - self.progress.seconds
+        self._unlogged: Losses | None = None
 
     def train_stage(self, terminated: threading.Event) -> None:
         progress, run, index = self.progress, self.run, self.progress.stage
         stage, step = self.trainer.stages[index], self.trainer.steps[index]
-        batch = run.batch(index, progress.stage_step)
+        batch, self._logged_at = run.batch(index, progress.stage_step), time.monotonic()
         while not self._stage_is_over():
             self._save_if_due(terminated.is_set())
-            started = time.monotonic()
-            self.state, losses = step(self.state, batch)
-            progress.step += 1
-            progress.stage_step += 1
-            batch = run.batch(index, progress.stage_step)  # While the device works.
-            metrics = {name: float(loss) for name, loss in jax.device_get(losses).items()}
-            if not math.isfinite(metrics["loss"]):
-                raise self._diverged(f"the loss is {metrics['loss']}")
-            if run.count_tokens:
-                seconds = time.monotonic() - started
-                metrics["tokens_per_second"] = run.count_tokens(progress.stage_step - 1) / seconds
+            with profiling.step(progress.step + 1):
+                self.state, losses = step(self.state, batch)
+                # While the device works: the last step's losses, and the next step's batch.
+                self._log_step()
+                self._unlogged = losses
+                progress.step += 1
+                progress.stage_step += 1
+                batch = run.batch(index, progress.stage_step)
             at_limit = progress.stage_step == run.most_steps[index]
             if progress.stage_step % run.validate_every == 0 or at_limit:
-                metrics |= self._validate(stage)
-            self.log.write(progress.step, stage.name, metrics)
+                self._log_step(validate=True)
         self._end_stage(stage)
+
+    def _log_step(self, *, validate: bool = False) -> None:
+        """Waits for the losses of `progress.step`, unless they are logged already."""
+        if self._unlogged is None:
+            return
+        progress, stage = self.progress, self.trainer.stages[self.progress.stage]
+        metrics = {name: float(loss) for name, loss in jax.device_get(self._unlogged).items()}
+        if not math.isfinite(metrics["loss"]):
+            raise self._diverged(f"the loss is {metrics['loss']}")
+        if self.run.count_tokens:
+            tokens = self.run.count_tokens(progress.stage_step - 1)
+            metrics["tokens_per_second"] = tokens / (time.monotonic() - self._logged_at)
+        if validate:
+            metrics |= self._validate(stage)
+        self.log.write(progress.step, stage.name, metrics)
+        self._unlogged, self._logged_at = None, time.monotonic()
 
     def _stage_is_over(self) -> bool:
         progress, run = self.progress, self.run
@@ -163,6 +176,7 @@ class _Loop:
     def _save(self) -> None:
         if self.progress.step == self._saved_step:
             return
+        self._log_step()
         # An update can spoil the weights one step before any loss shows it.
         if not _is_finite(self._arrays()):
             raise self._diverged("the weights are not finite")

@@ -82,13 +82,18 @@ def sum_over_shards(function: Callable[[Batch], Any], shards: Batch) -> Any:
     """Adds up `function(shard)` over this device's shards, one at a time, then over devices."""
     first = jax.tree.map(lambda array: array[0], shards)
     if _count(shards) == 1:
-        return jax.lax.psum(function(first), AXIS)
+        return _sum_over_devices(function(first))
 
     def add(total: Any, shard: Batch) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, total, function(shard)), None
 
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
-    return jax.lax.psum(jax.lax.scan(add, zeros, shards)[0], AXIS)
+    return _sum_over_devices(jax.lax.scan(add, zeros, shards)[0])
+
+
+def _sum_over_devices(tree: Any) -> Any:
+    """On one device, XLA would still copy every array."""
+    return jax.lax.psum(tree, AXIS) if jax.lax.axis_size(AXIS) > 1 else tree
 
 
 def _count(shards: Batch) -> int:

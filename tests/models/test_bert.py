@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ from lengthxfer import models
 from lengthxfer.data.batching import Batch
 from lengthxfer.data.masking import mask_tokens
 from lengthxfer.data.wordpiece import SpecialTokens
+from lengthxfer.models.bert import gelu
 from lengthxfer.models.conv_pool import passing_through
 from lengthxfer.objectives import masked_lm
 from tests import reference, toys
@@ -147,3 +149,25 @@ def test_new_conv_pool_layers_pass_pretrained_vectors_through():
     pooled, _ = layer.apply({"params": params}, vectors)
     lift = pooled - vectors[:, 2:10].reshape(1, 4, 2, 8).max(axis=2)
     np.testing.assert_allclose(lift, lift.mean(), atol=1e-6)  # Which a layer norm removes.
+
+
+@pytest.mark.parametrize("layers", [0, 1])
+def test_skipping_unread_positions_changes_no_state_even_with_dropout(layers):
+    bert = models.Bert(dataclasses.replace(CONFIG, layers=2, conv_pool_layers=layers, dropout=0.3))
+    texts, places = models.batch_sequences([np.arange(1, 21), np.arange(9)]), np.array([[7, 2]] * 2)
+
+    def in_full(bert):
+        hidden, mask = bert(texts, train=True)
+        return hidden[:, 0], bert.states_at(places, texts, hidden, mask)
+
+    def run(method):
+        apply = functools.partial(bert.apply, method=method, rngs={"dropout": jax.random.key(0)})
+        return jax.jit(apply)({"params": toys.random_params(bert, texts)})
+
+    skipping = run(lambda bert: bert.cls_and_states_at(places, texts, True))
+    toys.assert_trees_close(skipping, run(in_full))
+
+
+def test_gelu_is_the_exact_one():
+    values = np.linspace(-8, 8, 101, dtype=np.float32)
+    toys.assert_trees_close(gelu(values), jax.nn.gelu(values, approximate=False), 1e-6)

@@ -18,7 +18,8 @@ def scores_and_gradients(ops, table, kernel, documents):
         scores = jnp.concatenate(scores)
         return jnp.sin(jnp.where(scores > -jnp.inf, scores, 0)).sum(), scores
 
-    return jax.grad(total, argnums=(0, 1), has_aux=True)(table, kernel)
+    gradients, scores = jax.grad(total, argnums=(0, 1), has_aux=True)(table, kernel)
+    return gradients, jnp.stack([scores, total(table, kernel)[1]])  # With and without gradient.
 
 
 def compute(layout, table, kernel, documents):
@@ -44,7 +45,7 @@ def test_equals_the_definition_in_values_and_gradients(width, documents):
 def test_padding_never_wins_over_negative_scores(layout):
     table, kernel = np.ones((toys.NUM_TOKENS, 1), np.float32), -np.ones((3, 1, 1), np.float32)
     _, scores = compute(layout, table, kernel, [[[1, 2, 3, 4]]])
-    assert scores[0, 0] == -1  # A window at the edge, over a single token.
+    assert (scores[:, 0, 0] == -1).all()  # A window at the edge, over a single token.
 
 
 def test_a_filter_wider_than_the_gap_is_refused():

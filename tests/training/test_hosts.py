@@ -63,6 +63,8 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
         "model.tokenizer": str(tmp_path),
         "model.conv_pool_layers": 1,
         "train.checkpoint_seconds": 0.0,
+        "train.batch_size": 5,  # One process has a spare row.
+        "train.long_share": 0.0,  # One shape, since only the leader keeps compiled programs.
     }
     arguments = toys.flags(settings | {"model.dropout": 0.1}, "pretrain_small_bert", base={})
     config = load_config("pretrain_small_bert")

@@ -83,6 +83,15 @@ def test_resuming_is_exact(tmp_path, stage, step):
     assert toys.logged(tmp_path) == toys.logged(tmp_path / "whole")
 
 
+def test_the_next_step_starts_before_the_host_waits_for_the_last(tmp_path, monkeypatch):
+    events, step, fetch = [], trainer().steps[0], jax.device_get
+    monkeypatch.setattr(trainer(), "steps", [lambda *x: events.append("step") or step(*x)] * 3)
+    monkeypatch.setattr(jax, "device_get", lambda x: events.append("wait") or fetch(x))
+    train(trainer(), make_run(tmp_path, most_steps=[3, 0, 0]))
+    assert events[:6] == ["step", "step", "wait", "step", "wait", "wait"]
+    assert [line["step"] for line in toys.logged(tmp_path)] == [1, 2, 3]
+
+
 def test_a_checkpoint_of_the_fast_path_continues_on_the_plain_one(tmp_path):
     steps = {"most_steps": [9, 0, 0], "validate_every": 9}
     whole = train(trainer(), make_run(tmp_path / "whole", **steps))

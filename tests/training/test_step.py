@@ -5,6 +5,11 @@ import numpy as np
 import pytest
 
 from lengthxfer.data.batching import Batcher, Examples
+from lengthxfer.data.sequences import SequenceBatcher
+from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
+from lengthxfer.objectives.losses import cross_entropy
+from lengthxfer.objectives.stages import Stage
+from lengthxfer.tasks.folds import Folds
 from lengthxfer.training import optimizers, row_updates
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.trainer import Trainer
@@ -68,6 +73,45 @@ def test_four_devices_equal_one(direction, parallel):
 def test_accumulating_gradients_equals_one_large_batch():
     accumulated = take_steps("long_to_short", devices=2, accumulation=2)
     assert_same_training(accumulated, take_steps("long_to_short", stage=3))
+
+
+def transfer_steps(fast_path):
+    config = toys.config({"train.fast_path": fast_path, "model.stepwise_pretraining": False})
+    documents = toys.random_documents(np.random.default_rng(0), 50)
+    labels, devices = np.arange(50) % 2, Devices(tuple(jax.devices()[: 1 if fast_path else 2]))
+    folds = Folds(config, toys.reader(config), documents, labels, 2, devices)
+    # The end of an epoch, with its smaller batches, and another fold.
+    places = [(0, 0), (0, 2), (0, 3), (4, 1)]
+    batches = [folds.batcher.batch(folds.sampler(fold, 0).examples(x)) for fold, x in places]
+    return folds.trainer, toys.random_params(folds.model), batches
+
+
+def bert_steps():
+    model = BertClassifier(BertConfig(toys.NUM_TOKENS, 8, 1, 2, 8), 2)
+    texts = [np.arange(1, length) for length in range(2, 12)]
+    batcher = SequenceBatcher(texts, np.arange(10) % 2, batch_size=4, max_length=16, shards=2)
+    stage, devices = (
+        Stage("all", {"lone": cross_entropy("lone")}),
+        Devices(tuple(jax.devices()[:2])),
+    )
+    trainer = Trainer(model, [stage], optimizers.adamw(0.1, 10, 0.1, 0.01), devices)
+    params = toys.random_params(model, batch_sequences([[1]]))
+    return trainer, params, [batcher.batch(0, step) for step in range(4)]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: transfer_steps(True), lambda: transfer_steps(False), bert_steps]
+)
+def test_a_step_stays_on_the_device_compiles_once_and_donates_its_state(make, caplog):
+    trainer, params, batches = make()
+    state, step = trainer.start_stage(0, params, jax.random.key(0)), trainer.steps[0]
+    # A CPU's arrays are on the host already, so no guard fires there: read the program too.
+    assert "callback" not in str(jax.make_jaxpr(step)(state, batches[0]))
+    with jax.log_compiles(), jax.transfer_guard_device_to_host("disallow"):
+        for batch in batches:
+            before, (state, _) = state, step(state, batch)
+            assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before))
+    assert sum(line.startswith("Compiling") for line in caplog.messages) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,90 @@
+"""An epoch of the encoder-LSTM on IMDb, beside `torch.nn.LSTM` on the same batches."""
+
+import jax
+import torch
+from etils import epath
+from torch import nn
+from torch.nn import functional
+
+from lengthxfer.data.batching import Batch
+from lengthxfer.data.holdout import load_holdout_data
+from lengthxfer.flags import load_config
+from lengthxfer.objectives.losses import cross_entropy
+from lengthxfer.objectives.stages import Stage
+from lengthxfer.tasks.classify import Job
+from lengthxfer.tasks.sequence_methods import RECIPES
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.step import Params
+from lengthxfer.training.trainer import Trainer
+from speed.race import PEER_DEVICE, Workload, check_same, stepper, tensor
+
+
+def epoch(scale: float) -> Workload:
+    config, devices = load_config("imdb"), Devices(tuple(jax.devices()[:1]))
+    data = load_holdout_data(**{k: v for k, v in config.data.items() if k != "max_length"})
+    recipe = RECIPES["encoder_lstm"](config)
+    recipe.prepare(data.training.texts, len(data.classes))
+    job = Job(config, recipe, epath.Path(), devices)
+    batcher, method = job.batcher("training", data.training), job.method
+    batches = [batcher.batch(0, x) for x in range(max(1, round(batcher.steps_per_epoch * scale)))]
+
+    stage = Stage("all", {"lone": cross_entropy("lone")})
+    ours = stepper(Trainer(method.model, [stage], method.optimizer(1), devices), method.params)
+    peer = _Peer(jax.device_get(method.params), config.train.l2)
+    first_losses: dict[str, list[float]] = {"ours": [], "peer": []}
+
+    def checked(side: str, step: object) -> object:
+        def run(batch: Batch) -> None:
+            first_losses[side].append(step(batch))
+            if side == "peer" and len(first_losses[side]) == 2:
+                check_same(*(losses[:2] for losses in first_losses.values()))
+
+        return run
+
+    shapes = list({batch.inputs.ids.shape: batch for batch in batches}.values())
+    tokens = sum(batch.inputs.mask.sum() for batch in batches)
+    return Workload(shapes, batches, tokens, checked("ours", ours), checked("peer", peer.step))
+
+
+class _Peer(nn.Module):
+    """Starts from our parameters, and pads only to each batch's longest text."""
+
+    def __init__(self, params: Params, l2: float) -> None:
+        super().__init__()
+        table, lstm, head = params["embedding"]["table"], params["lstm"], params["lone_head"]
+        size, hidden = table.shape[1], len(lstm["recurrent"])
+        self.embedding = nn.Embedding(len(table), size, padding_idx=0)
+        self.convolutions = nn.ModuleList(nn.Conv1d(size, size, 5) for _ in params["conv_pool"])
+        self.lstm, self.head = nn.LSTM(size, hidden, batch_first=True), nn.Linear(hidden, 1)
+        ours = [table]
+        for layer in params["conv_pool"].values():
+            ours += [layer["kernel"].T, layer["bias"]]
+        gates = lstm["inputs"]
+        ours += [gates["kernel"].T, lstm["recurrent"].T, gates["bias"], 0 * gates["bias"]]
+        ours += [head["kernel"].T, head["bias"]]
+        self.to(PEER_DEVICE)
+        for parameter, array in zip(self.parameters(), ours, strict=True):
+            parameter.data.copy_(tensor(array))
+        self.lstm.bias_hh_l0.requires_grad = False
+        self.l2, self.optimizer = l2, torch.optim.Adam(self.parameters(), eps=1e-7, fused=True)
+
+    def step(self, shards: Batch) -> float:
+        batch = jax.tree.map(lambda array: tensor(array[0]), shards)
+        lengths_B = batch.inputs.mask.sum(dim=1)
+        hidden_BxExL = self.embedding(batch.inputs.ids[:, : max(16, lengths_B.max())]).mT
+        for convolution in self.convolutions:
+            hidden_BxExL = functional.max_pool1d(convolution(hidden_BxExL), 2).relu()
+            lengths_B = ((lengths_B - 4) // 2).clamp(min=1)
+            places_L = torch.arange(hidden_BxExL.shape[2], device=PEER_DEVICE)
+            hidden_BxExL = hidden_BxExL * (places_L < lengths_B[:, None, None])
+        # Reversing each text within its length is far quicker than a packed sequence.
+        rows_B = torch.arange(len(lengths_B), device=PEER_DEVICE)
+        backwards_BxL = (lengths_B[:, None] - 1 - places_L).clamp(min=0)
+        states_BxLxH, _ = self.lstm(hidden_BxExL.mT[rows_B[:, None], backwards_BxL])
+        is_real_B = batch.labels >= 0
+        logits = self.head(states_BxLxH[rows_B, lengths_B - 1])[is_real_B, 0]
+        loss = functional.binary_cross_entropy_with_logits(logits, batch.labels[is_real_B].float())
+        self.optimizer.zero_grad()
+        (loss + self.l2 * self.head.weight.square().sum()).backward()
+        self.optimizer.step()
+        return loss.item()

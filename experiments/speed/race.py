@@ -1,0 +1,99 @@
+"""Timing two implementations of one workload, in turns."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+
+# On a TPU host there is no CUDA, and the peer runs on the CPU. The report names both devices.
+PEER_DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_TURNS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """
+    Attributes:
+        warm_up: One item of each shape. Their time is reported apart, as compilation.
+        tokens: In all the timed items.
+        ours, peer: Each does one item, and returns something on the host, so that it has ended.
+        operations: Those of our matrix products on all the timed items, where they are counted.
+    """
+
+    warm_up: Sequence[Any]
+    items: Sequence[Any]
+    tokens: int
+    ours: Callable[[Any], Any]
+    peer: Callable[[Any], Any]
+    operations: float | None = None
+
+
+def race(workload: Workload) -> dict[str, float]:
+    sides, items = (workload.ours, workload.peer), workload.items
+    first = [_seconds(side, workload.warm_up) for side in sides]
+    cuts = np.linspace(0, len(items), min(_TURNS, len(items)) + 1).astype(int)
+    turns = np.array(
+        [[_seconds(side, items[a:b]) for side in sides] for a, b in itertools.pairwise(cuts)]
+    )
+    (ours, peer), ratios = turns.sum(axis=0), turns[:, 1] / turns[:, 0]
+    figures = {
+        "ratio": peer / ours,
+        "lowest_ratio": ratios.min(),
+        "highest_ratio": ratios.max(),
+        "items": len(items),
+        "ours_ms": 1e3 * ours / len(items),
+        "peer_ms": 1e3 * peer / len(items),
+        "ours_tokens_per_second": workload.tokens / ours,
+        "peer_tokens_per_second": workload.tokens / peer,
+        "ours_warm_up_seconds": first[0],
+        "peer_warm_up_seconds": first[1],
+    }
+    if workload.operations:
+        peak = matrix_product_peak()
+        figures |= {"peak_gflops": peak / 1e9, "share_of_peak": workload.operations / ours / peak}
+    return {name: round(float(value), 3) for name, value in figures.items()}
+
+
+def matrix_product_peak() -> float:
+    """Operations a second, in the fastest of some large products."""
+    size = 1024 if jax.default_backend() == "cpu" else 8192
+    matrix, product = jax.numpy.ones((size, size)), jax.jit(jax.numpy.matmul)
+    runs = (_seconds(lambda x: product(x, x).block_until_ready(), [matrix], 0) for _ in range(40))
+    return 2 * size**3 / min(runs)
+
+
+def _seconds(side: Callable[[Any], Any], items: Sequence[Any], rest: float = 0.1) -> float:
+    time.sleep(rest)  # Lets the other side's threads stop spinning.
+    started = time.perf_counter()
+    for item in items:
+        side(item)
+    return time.perf_counter() - started
+
+
+def tensor(array: Any) -> torch.Tensor:
+    """On the peer's device, with integers as PyTorch wants them."""
+    array = np.array(array, order="C")
+    return torch.from_numpy(array.astype(int) if array.dtype.kind == "i" else array).to(PEER_DEVICE)
+
+
+def stepper(trainer: Any, params: Any) -> Callable[[Any], float]:
+    """From a batch to its loss, by the first stage's own step."""
+    state = trainer.start_stage(0, params, jax.random.key(0))
+
+    def step(batch: Any) -> float:
+        nonlocal state
+        state, losses = jax.block_until_ready(trainer.steps[0](state, batch))
+        return float(losses["loss"])
+
+    return step
+
+
+def check_same(ours: Any, peer: Any) -> None:
+    np.testing.assert_allclose(
+        ours, peer, rtol=1e-3, atol=1e-4, err_msg="the two sides compute different things"
+    )
