@@ -128,7 +128,9 @@ def _settle_calibration(
     config: ConfigDict, overrides: Mapping[str, Any], *, has_pool: bool
 ) -> None:
     if "model.calibration" not in overrides:
-        config.model.calibration = "unlabeled" if has_pool else "none"
+        # On dev, pseudo-texts help a pretrained encoder, and do nothing for the CNN.
+        without_pool = "pseudo" if config.model.pretrained else "none"
+        config.model.calibration = "unlabeled" if has_pool else without_pool
     elif config.model.calibration == "unlabeled" and not has_pool:
         raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
 
