@@ -4,7 +4,7 @@
     python experiments/benchmark.py [WORKLOAD ...] [--json] [--scale 0.2]
 
 The two sides take turns on the same items in one process, in full float32. Wherever they
-can start from the same weights, a workload first checks that they compute the same thing.
+can start from the same weights, a workload also checks that they compute the same thing.
 """
 
 import argparse

@@ -22,7 +22,7 @@ SETTINGS = {f"data.{key}": value for key, value in SAMPLE.items()} | {
 STRATEGIES = {
     "truncation": {},
     "head_tail": {"model.long_texts": "head_tail"},
-    "chunks": {"model.long_texts": "chunks", "data.max_length": 1536},
+    "chunks": {"model.long_texts": "chunks", "data.max_length": 1024},
     "conv_pool": {"model.conv_pool_layers": 1, "data.max_length": 1028},
 }
 

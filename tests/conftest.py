@@ -62,6 +62,15 @@ def toy_data(monkeypatch, tmp_path):
     return tmp_path / "data"
 
 
+@pytest.fixture(scope="module")
+def _one_device():
+    """For `train` and the estimator, which take all devices. Four on two cores are slow."""
+    first = jax.local_devices()[:1]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(jax, "local_devices", lambda: first)
+        yield
+
+
 @pytest.fixture
 def _few_texts_calibrate(monkeypatch):
     monkeypatch.setattr(calibration, "FEWEST_IN_POOL", 1)

@@ -144,7 +144,7 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)  # The working folder comes first among Python's paths.
-    quicker = ["--config.train.folds=1", "--config.model.name=cnn", "--config.train.steps=40"]
+    quicker = ["--config.train.folds=1", "--config.model.name=cnn", "--config.train.steps=100"]
     quicker += ["--profile"]
     done = subprocess.run(
         [*COMMAND, "--config=configs/demo.py", *quicker],

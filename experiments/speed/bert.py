@@ -100,6 +100,7 @@ def frozen_features(scale: float) -> Workload:
     special, params = special_tokens(source.tokenizer), on_device(source.params["bert"])
     shape = BertConfig(**vars(source.config) | {"layers": layers})
     frozen = FrozenBert(shape, special.cls, special.sep, pooled=True)
+    transformers.logging.set_verbosity_error()  # It would list the layers that are left out.
     peer = transformers.AutoModel.from_pretrained(name, num_hidden_layers=layers).to(PEER_DEVICE)
 
     def ours(segments: list[np.ndarray]) -> np.ndarray:
@@ -122,6 +123,9 @@ def frozen_features(scale: float) -> Workload:
     documents = SentenceTokens(source.tokenizer, pretokenised=True).encode(texts[::40])
     segments = list({x.tobytes(): x for document in documents for x in document}.values())
     segments = segments[: max(8, round(len(segments) * scale))]
-    check_same(ours(segments[:3]), theirs(segments[:3]))
+
+    def same() -> None:
+        check_same(ours(segments[:3]), theirs(segments[:3]))
+
     tokens = 2 * sum(len(ids) + 2 for ids in segments)
-    return Workload([segments], [segments] * 2, tokens, ours, theirs)
+    return Workload([segments], [segments] * 2, tokens, ours, theirs, check=same)

@@ -15,7 +15,7 @@ from lengthxfer.tasks.methods import has_short_source
 from lengthxfer.tasks.readers import CnnReader
 from lengthxfer.training.devices import Devices
 from speed.letranets_peer import Peer
-from speed.race import Workload, check_same, stepper
+from speed.race import Workload, check_same, check_steps, stepper
 
 
 def _folds(direction: str) -> tuple[ConfigDict, functools.partial[Folds], list[str]]:
@@ -46,9 +46,9 @@ def step(direction: str, scale: float) -> Workload:
     batches = [sampler.examples(index) for index in range(2 + max(1, round(count * scale)))]
     timed = sides()
     config.model.dropout = 0.0  # The two draw different masks.
-    check_same(*[list(map(side, batches[:3])) for side in sides()])
+    same = functools.partial(check_steps, sides, batches[:3])
     tokens = sum(token_counts(each.documents).sum() for each in batches[2:])
-    return Workload(batches[:2], batches[2:], tokens, *timed)
+    return Workload(batches[:2], batches[2:], tokens, *timed, check=same)
 
 
 def prediction(scale: float) -> Workload:
@@ -66,7 +66,9 @@ def prediction(scale: float) -> Workload:
     def theirs(texts: list[str]) -> np.ndarray:
         return peer.predict(model.tokens.encode(texts))
 
-    check_same(model.probabilities(texts[:8]), theirs(texts[:8]))
+    def same() -> None:
+        check_same(model.probabilities(texts[:8]), theirs(texts[:8]))
+
     lists = [texts[start::4] for start in range(4)][: max(1, round(4 * scale))]
     tokens = sum(token_counts(model.tokens.encode(each)).sum() for each in lists)
-    return Workload(lists[:1], lists, tokens, model.probabilities, theirs)
+    return Workload(lists[:1], lists, tokens, model.probabilities, theirs, check=same)

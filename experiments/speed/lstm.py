@@ -1,5 +1,7 @@
 """An epoch of the encoder-LSTM on IMDb, beside `torch.nn.LSTM` on the same batches."""
 
+import functools
+
 import jax
 import torch
 from etils import epath
@@ -16,7 +18,7 @@ from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.step import Params
 from lengthxfer.training.trainer import Trainer
-from speed.race import PEER_DEVICE, Workload, check_same, stepper, tensor
+from speed.race import PEER_DEVICE, Workload, check_steps, stepper, tensor
 
 
 def epoch(scale: float) -> Workload:
@@ -29,21 +31,16 @@ def epoch(scale: float) -> Workload:
     batches = [batcher.batch(0, x) for x in range(max(1, round(batcher.steps_per_epoch * scale)))]
 
     stage = Stage("all", {"lone": cross_entropy("lone")})
-    ours = stepper(Trainer(method.model, [stage], method.optimizer(1), devices), method.params)
-    peer = _Peer(jax.device_get(method.params), config.train.l2)
-    first_losses: dict[str, list[float]] = {"ours": [], "peer": []}
+    trainer = Trainer(method.model, [stage], method.optimizer(1), devices)
 
-    def checked(side: str, step: object) -> object:
-        def run(batch: Batch) -> None:
-            first_losses[side].append(step(batch))
-            if side == "peer" and len(first_losses[side]) == 2:
-                check_same(*(losses[:2] for losses in first_losses.values()))
-
-        return run
+    def sides() -> tuple:
+        peer = _Peer(jax.device_get(method.params), config.train.l2)
+        return stepper(trainer, method.params), peer.step
 
     shapes = list({batch.inputs.ids.shape: batch for batch in batches}.values())
     tokens = sum(batch.inputs.mask.sum() for batch in batches)
-    return Workload(shapes, batches, tokens, checked("ours", ours), checked("peer", peer.step))
+    same = functools.partial(check_steps, sides, batches[:3])
+    return Workload(shapes, batches, tokens, *sides(), check=same)
 
 
 class _Peer(nn.Module):

@@ -22,6 +22,7 @@ class Workload:
         warm_up: One item of each shape. Their time is reported apart, as compilation.
         tokens: In all the timed items.
         ours, peer: Each does one item, and returns something on the host, so that it has ended.
+        check: Fails unless the two compute the same thing. It comes last, as it would compile.
         operations: Those of our matrix products on all the timed items, where they are counted.
     """
 
@@ -30,6 +31,7 @@ class Workload:
     tokens: int
     ours: Callable[[Any], Any]
     peer: Callable[[Any], Any]
+    check: Callable[[], None] | None = None
     operations: float | None = None
 
 
@@ -40,6 +42,8 @@ def race(workload: Workload) -> dict[str, float]:
     turns = np.array(
         [[_seconds(side, items[a:b]) for side in sides] for a, b in itertools.pairwise(cuts)]
     )
+    if workload.check:
+        workload.check()
     (ours, peer), ratios = turns.sum(axis=0), turns[:, 1] / turns[:, 0]
     figures = {
         "ratio": peer / ours,
@@ -91,6 +95,10 @@ def stepper(trainer: Any, params: Any) -> Callable[[Any], float]:
         return float(losses["loss"])
 
     return step
+
+
+def check_steps(new_sides: Callable[[], Sequence[Callable]], batches: Sequence[Any]) -> None:
+    check_same(*[list(map(side, batches)) for side in new_sides()])
 
 
 def check_same(ours: Any, peer: Any) -> None:

@@ -110,7 +110,7 @@ def test_batches_hold_each_text_once_beside_its_label(count, batch_size, shards)
     first_ids = np.concatenate([batch.inputs.ids[..., 0].ravel() for batch in batches])
     assert sorted(labels[labels >= 0]) == list(range(count))
     np.testing.assert_array_equal(first_ids - 1, labels)
-    assert {batch.inputs.ids.shape[-1] for batch in batches} <= {64, 100}
+    assert {batch.inputs.ids.shape[-1] for batch in batches} <= {64, 96}
 
     prediction = batcher.for_prediction()
     lengths = np.concatenate([inputs.mask.sum(axis=-1).ravel() for inputs in prediction.inputs])

@@ -14,6 +14,7 @@ from lengthxfer.tasks.presets import Request
 from lengthxfer.training.devices import Devices
 from tests import toys
 
+pytestmark = pytest.mark.usefixtures("_one_device")
 SENTENCE = "This is the best of the lot. "
 
 

@@ -26,12 +26,13 @@ def fine_tune(folder, settings):
 @pytest.mark.parametrize("layers", [0, 1])
 def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data, tmp_path, layers):
     quick = {"train.steps": 400, "train.batch_size": 16, "train.learning_rate": 0.01}
+    quick["train.steps"] //= 1 + layers  # The convolution shows a token its neighbours at once.
     folder, corpus = tmp_path / "pretrained", toys.write_corpus(tmp_path / "corpus")
     settings = quick | {"model.conv_pool_layers": layers, "model.dropout": 0.0}
     results = run(folder, corpus, settings | {"data.held_out_rows": 256})
     assert results["mlm_loss_at_mask"] < results["unigram_loss_at_mask"] - 0.2
     assert f"{results['unigram_loss']:.3f}" in report.summarise(results)
-    assert results["tokens"] == 400 * 16 * 16
+    assert results["tokens"] == quick["train.steps"] * 16 * 16
 
     toys.write_imdb(toy_data)
     started_from, train = [], classify.train

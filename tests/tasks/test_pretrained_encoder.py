@@ -20,6 +20,7 @@ from lengthxfer.tasks.presets import Request
 from lengthxfer.tasks.readers import BertReader
 from tests import toys
 
+pytestmark = pytest.mark.usefixtures("_one_device")
 WORDS = " ".join([*(f"w{index}" for index in range(30)), "좋다 싫다 unseen ."])
 
 
@@ -47,7 +48,9 @@ def test_an_encoding_is_the_mean_state_of_the_plain_bert(bert, tmp_path, layers,
 
     made = reader(str(tmp_path), pretrained_layers=layers, tuned_layers=tuned)
     documents, _ = made.read(texts, [])
-    weights = made.initial_params({"encoder": None}, documents)["encoder"]
+    first = made.initial_params({"encoder": None, "a_head": {}}, documents, np.array([0.2, 0.8]))
+    np.testing.assert_allclose(jax.nn.softmax(first["a_head"]["bias"]), [0.2, 0.8], 1e-6)
+    weights = first["encoder"]
     batch = batch_documents(documents, made._rows)
     (ours,) = jax.jit(made.encoder().apply)({"params": weights}, batch.vectors, batch.whole)
     np.testing.assert_allclose(ours * weights["scale"] + weights["centre"], means, atol=1e-5)
@@ -148,6 +151,8 @@ def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
     recipe.train.folds = 1
     assert (config.model, config.train) == (recipe.model, recipe.train)
     assert config.model.pretrained == encoder
+    alone = [Request(x).settle(data, [text], [])[0].model.calibration for x in ("best", "fast")]
+    assert alone == ["pseudo", "none"]
 
 
 @pytest.mark.usefixtures("toy_data")

@@ -9,7 +9,6 @@ from lengthxfer.tasks import transfer, workdir
 from tests import toys
 
 pytestmark = pytest.mark.usefixtures("toy_data")
-ONE_STAGE = {"model.stepwise_pretraining": False}
 
 
 def run(folder, overrides=(), devices=1):
@@ -37,6 +36,7 @@ def test_inverting_every_hidden_label_changes_no_prediction(
     overrides |= {
         "model.calibration": "unlabeled",
         "model.stepwise_pretraining": score_on == "test",
+        "train.steps": 7,
     }
     source = toy_data / "clt/naver" / f"{direction.split('_')[0]}_train.dat"
     before = run(tmp_path / "before", overrides)
@@ -49,6 +49,8 @@ def test_inverting_every_hidden_label_changes_no_prediction(
     assert after["folds"][0]["true_shares"] == before["folds"][0]["true_shares"][::-1]
     assert after["folds"][0]["calibration"] == before["folds"][0]["calibration"]
     assert after["auc"] == pytest.approx(1 - before["auc"])
+    steps = [stage["steps"] for stage in after["folds"][0]["stages"]]
+    assert steps == ([1, 2, 2, 2] if score_on == "test" else [7])
 
 
 def test_training_depends_on_source_labels_and_seed_but_not_on_test_texts(toy_data, tmp_path):
@@ -78,21 +80,23 @@ def test_learns_a_planted_word_across_lengths(tmp_path, model, direction):
     assert results["auc"] > 0.9
 
 
-@pytest.mark.parametrize("parallel", ["jit", "pmap"])
-def test_four_devices_predict_as_the_fast_path_does(tmp_path, parallel):
-    assert run(tmp_path / "one", ONE_STAGE)["fast_path"]
-    assert not run(tmp_path / "four", ONE_STAGE | {"train.parallel": parallel}, 4)["fast_path"]
+@pytest.mark.parametrize(("parallel", "model"), [("jit", "letranets"), ("pmap", "cnn")])
+def test_four_devices_predict_as_the_fast_path_does(tmp_path, parallel, model):
+    settings = {"model.name": model, "model.stepwise_pretraining": False}
+    assert run(tmp_path / "one", settings)["fast_path"]
+    assert not run(tmp_path / "four", settings | {"train.parallel": parallel}, 4)["fast_path"]
     toys.assert_trees_close(toys.predictions(tmp_path / "four"), toys.predictions(tmp_path / "one"))
 
 
 def test_results_and_logs_describe_the_run(tmp_path):
-    results = run(tmp_path, {"train.folds": 2, "train.steps": 21, "data.labels": "fine"})
+    settings = {"model.name": "cnn", "data.labels": "fine", "train.epochs": 3}
+    results = run(tmp_path, settings | {"train.folds": 2, "train.steps": 21})
     assert results["steps"] == 21
-    assert [stage["steps"] for stage in results["folds"][1]["stages"]] == [2, 3, 3, 3]
+    assert [fold["steps"] for fold in results["folds"]] == [10, 11]
     rmse = [fold["rmse"] for fold in results["folds"]]
     assert results["rmse"] == pytest.approx(np.mean(rmse))
     assert results["spread"]["rmse"] == pytest.approx(np.std(rmse, ddof=1))
-    assert results["published"] == {"accuracy": 0.493, "rmse": 0.802}
+    assert results["published"] == {"accuracy": 0.453, "rmse": 0.973}
     assert results["folds"][0]["true_shares"] == [0.2] * 5
     assert (results["resumed_from_step"], results["initialised_from"]) == (0, None)
     assert json.loads((tmp_path / "results.json").read_text()) == {"format_version": 1} | results
