@@ -20,7 +20,7 @@ from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 _SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
-_MOST_KNOWN_WORDS = 200_000
+_MOST_KNOWN_CHARACTERS = 1_000_000  # Not words: in Chinese, a whole text is one.
 
 
 def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
@@ -76,10 +76,13 @@ def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
 def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
     """The same ids, with each distinct word tokenised once. Most words are repeats."""
     known: dict[str, list[int]] = {}
+    characters = 0
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         words = [text.split(" ") for text in texts[start : start + _TEXTS_AT_ONCE]]
-        known = known if len(known) < _MOST_KNOWN_WORDS else {}
+        if characters > _MOST_KNOWN_CHARACTERS:
+            known, characters = {}, 0
         new = list(set().union(*words).difference(known))
+        characters += sum(map(len, new))
         known.update(zip(new, _ids(tokenizer, new), strict=True))
         yield from ([index for word in text for index in known[word]] for text in words)
 

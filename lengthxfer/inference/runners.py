@@ -4,7 +4,7 @@ A text that is too long for one pass is read in parts, whose log-probabilities a
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -59,9 +59,7 @@ class DocumentRunner:
         rooms = [sum(map(room, part)) for part in parts]
         counts = np.array([len(part) for part in parts])
         probabilities, attention = [], []
-        # A token costs most at its first place in a batch, so large batches pay, once a third full.
-        *_, smaller, largest = _DISTINCT_TOKENS
-        for hand in fill_in_order(rooms, largest if 3 * sum(rooms) > largest else smaller):
+        for hand in self._hands(parts, rooms):
             batch = self._batcher(parts[hand], sum(rooms[hand])).documents(parts[hand])
             batch = with_vectors(jax.tree.map(lambda shards: shards[0], batch), vectors)
             answers, weights = self._forward(self._params, batch)
@@ -75,6 +73,21 @@ class DocumentRunner:
         ends = np.cumsum(np.bincount(owners, counts).astype(int))
         weights = np.split(np.concatenate(attention) * np.repeat(shares, counts), ends[:-1])
         return combined, weights
+
+    def _hands(self, parts: Sequence[Document], rooms: Sequence[int]) -> Iterator[slice]:
+        """A CNN's token costs most at its first place in a batch, so large batches pay.
+
+        They don't when they are mostly empty, or when few of their tokens repeat.
+        """
+        *_, small, large = _DISTINCT_TOKENS
+        for hand in fill_in_order(rooms, large):
+            if not self._frozen and 3 * sum(rooms[hand]) > large:
+                ids = np.concatenate([segment for part in parts[hand] for segment in part])
+                if np.count_nonzero(np.bincount(ids)) < _DISTINCT_TOKENS[large]:
+                    yield hand
+                    continue
+            for run in fill_in_order(rooms[hand], small):
+                yield slice(hand.start + run.start, hand.start + run.stop)
 
     def _batcher(self, parts: Sequence[Document], needed: int) -> Batcher:
         if self._frozen:  # Compiling a few more shapes costs little beside its layers.

@@ -52,11 +52,10 @@ class BertSetup:
         if self._read_at_once > limit:
             key = "model.chunk_length" if self.chunk_length else "data.max_length"
             can_chunk = config.task == "classify" and not self.chunk_length
+            chunks = " or model.long_texts=chunks" if can_chunk else ""
             raise UserError(
                 f"{key}={self.chunk_length or self.max_length}, but this BERT reads at most "
-                f"{limit} tokens; lower it, or use more model.conv_pool_layers"
-                + " or model.long_texts=chunks"
-                * can_chunk
+                f"{limit} tokens; lower it, or use more model.conv_pool_layers{chunks}"
             )
 
     def warn_of_untrained_weights(self) -> None:

@@ -129,7 +129,8 @@ def _settle_calibration(
 ) -> None:
     if "model.calibration" not in overrides:
         # On dev, pseudo-texts help a pretrained encoder, and do nothing for the CNN.
-        without_pool = "pseudo" if config.model.pretrained else "none"
+        crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
+        without_pool = "pseudo" if config.model.pretrained and crosses_lengths else "none"
         config.model.calibration = "unlabeled" if has_pool else without_pool
     elif config.model.calibration == "unlabeled" and not has_pool:
         raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")

@@ -1,8 +1,10 @@
 import functools
+import tracemalloc
 
 from hypothesis import example, given, settings, strategies
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from lengthxfer.data import wordpiece
 from lengthxfer.data.segmentation import segment_spans
 from lengthxfer.data.wordpiece import token_ids, train_wordpiece
 
@@ -19,6 +21,16 @@ def tokenizer():
 def test_tokenising_each_word_once_gives_the_tokenisers_ids(some):
     ours = [ids.tolist() for ids in token_ids(tokenizer(), some)]
     assert ours == [tokenizer().encode(text, add_special_tokens=False).ids for text in some]
+
+
+def test_texts_without_spaces_are_not_all_remembered(monkeypatch):
+    monkeypatch.setattr(wordpiece, "_MOST_KNOWN_CHARACTERS", 1000)
+    some, lexicon = ["好" * 50 + str(index) for index in range(3000)], tokenizer()
+    tracemalloc.start()
+    tokens = sum(map(len, token_ids(lexicon, some)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * tokens  # What lists of them all would take.
 
 
 def test_a_tokeniser_that_looks_across_spaces_gets_whole_texts():

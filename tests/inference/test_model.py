@@ -11,6 +11,7 @@ from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.errors import UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.runners import DocumentRunner
 from tests import toys
 
 WORDS = [f"w{index}" for index in range(toys.NUM_TOKENS - 3)] + ["."]
@@ -65,6 +66,18 @@ def test_a_text_of_many_parts_is_read_whole():
     sentences = next(MODELS["long"].explain([text]))["sentences"]
     assert (len(sentences), sentences[-1]["end"]) == (2000, len(text))
     assert sum(each["weight"] for each in sentences) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("distinct", "frozen", "most"), [(99, False, 262144), (10**5, False, 32768), (99, True, 32768)]
+)
+def test_only_a_cnn_whose_tokens_repeat_gets_large_batches(distinct, frozen, most):
+    runner = DocumentRunner.__new__(DocumentRunner)
+    runner._frozen = frozen
+    documents = [[ids] for ids in np.arange(600 * 1016).reshape(600, -1) % distinct]
+    hands = [range(600)[hand] for hand in runner._hands(documents, [1024] * 600)]
+    assert [index for hand in hands for index in hand] == list(range(600))
+    assert 1024 * max(map(len, hands)) == most
 
 
 @given(strategies.integers(0, 100))

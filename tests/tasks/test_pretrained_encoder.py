@@ -153,6 +153,8 @@ def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
     assert config.model.pretrained == encoder
     alone = [Request(x).settle(data, [text], [])[0].model.calibration for x in ("best", "fast")]
     assert alone == ["pseudo", "none"]
+    same_length, _ = Request("best", "short_to_short").settle(data, [text], [])
+    assert same_length.model.calibration == "none"
 
 
 @pytest.mark.usefixtures("toy_data")

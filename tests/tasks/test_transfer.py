@@ -80,9 +80,9 @@ def test_learns_a_planted_word_across_lengths(tmp_path, model, direction):
     assert results["auc"] > 0.9
 
 
-@pytest.mark.parametrize(("parallel", "model"), [("jit", "letranets"), ("pmap", "cnn")])
-def test_four_devices_predict_as_the_fast_path_does(tmp_path, parallel, model):
-    settings = {"model.name": model, "model.stepwise_pretraining": False}
+@pytest.mark.parametrize("parallel", ["jit", "pmap"])
+def test_four_devices_predict_as_the_fast_path_does(tmp_path, parallel):
+    settings = {"model.stepwise_pretraining": False}
     assert run(tmp_path / "one", settings)["fast_path"]
     assert not run(tmp_path / "four", settings | {"train.parallel": parallel}, 4)["fast_path"]
     toys.assert_trees_close(toys.predictions(tmp_path / "four"), toys.predictions(tmp_path / "one"))

@@ -1,6 +1,7 @@
 """Two real processes on loopback, against one."""
 
 import contextlib
+import shutil
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import time
 import jax
 import numpy as np
 
+from lengthxfer import pretrained
 from lengthxfer.data.wordpiece import train_wordpiece
 from lengthxfer.flags import load_config
 from lengthxfer.tasks import pretrain
@@ -66,7 +68,7 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
     arguments = toys.flags(settings | {"model.dropout": 0.1}, "pretrain_small_bert", base={})
     config = load_config("pretrain_small_bert")
     config.update_from_flattened_dict(settings | {"model.dropout": 0.1})
-    one, two, broken = (tmp_path / name for name in ("one", "two", "broken"))
+    one, two, broken, moved = (tmp_path / name for name in ("one", "two", "broken", "moved"))
 
     def losses(folder):
         lines = toys.logged(folder, "")
@@ -90,7 +92,13 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
         assert all("SIGTERM" in log for _, log in finish(processes, status=143))
     stopped_at = latest_step(broken)
     assert killed_at + 2 <= stopped_at < 10
-    assert toys.logged(broken, "") == toys.logged(two, "")[:stopped_at]  # Bit for bit.
+    assert stopped_at == len(toys.logged(broken, ""))
+    shutil.copytree(broken, moved)
 
-    assert pretrain.run(config, broken, jax.devices()[:1])["resumed_from_step"] == stopped_at
-    np.testing.assert_allclose(losses(broken), losses(two), rtol=1e-5)
+    with two_processes(arguments, broken) as processes:
+        assert pretrain.run(config, moved, jax.devices()[:1])["resumed_from_step"] == stopped_at
+        finish(processes)
+    assert toys.logged(broken, "") == toys.logged(two, "")
+    weights = [pretrained.load(str(folder)).params for folder in (broken, two)]
+    toys.assert_trees_close(*weights, tolerance=0)
+    np.testing.assert_allclose(losses(moved), losses(two), rtol=1e-5)
