@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from cells import POLARITY_TASKS, Table, cost, print_table, run
+from cells import POLARITY_TASKS, Table, print_table, run
 from etils import epath
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -40,10 +40,11 @@ def recipe(name: str, direction: str, labels: str) -> dict[str, float]:
     return _means(results) | _without_a_pool(f"{name}_best", overrides, folder)
 
 
-def fast(name: str, direction: str, _: str) -> dict[str, float]:
+def fast(name: str, direction: str, labels: str) -> dict[str, float]:
     """The settings of `--preset fast`, when it is given unlabelled texts."""
-    results, folder = run(name, {"data.direction": direction, "model.calibration": "unlabeled"})
-    return _means(results) | {"auc": results["auc"]} | cost(folder)
+    task = {"data.direction": direction, "data.labels": labels}
+    results, _ = run(name, task | {"model.calibration": "unlabeled"})
+    return _means(results) | {"auc": results["auc"]}
 
 
 def _means(results: dict[str, Any]) -> dict[str, float]:

@@ -7,6 +7,7 @@ from lengthxfer.evaluation.logits import class_means, softmax, spread
 # Nats a text. Scores are not quite Gaussian, so free shares always fit a little better.
 _GAIN_FROM_MISFIT = 0.03
 _LEAST_SIGNAL_TO_NOISE = 0.5
+_WEAKER_SIGNALS = (0.75, 0.5, 0.0)  # Gaps between the classes, as parts of the source's.
 _EM_STEPS = 200
 
 
@@ -25,11 +26,22 @@ def estimate_shares(
     means_CxK = class_means(source_VxC, labels_V) @ whiten_CxK
     pool_PxK = (pool_PxC - pool_PxC.mean(axis=0)) @ whiten_CxK
     start = spread(source_VxC @ whiten_CxK) / spread(pool_PxK)
-    same, _ = _fit_mixture(pool_PxK, means_CxK, source_shares_C, start, free_shares=False)
     free, shares_C = _fit_mixture(pool_PxK, means_CxK, source_shares_C, start, free_shares=True)
     dimensions, count = pool_PxK.shape[1], len(pool_PxK)
-    by_chance = dimensions * np.log(count) / (2 * count)
-    return shares_C if free - same > _GAIN_FROM_MISFIT + by_chance else source_shares_C
+    to_beat = free - _GAIN_FROM_MISFIT - dimensions * np.log(count) / (2 * count)
+
+    def source_shares_fit(signal: float) -> bool:
+        blurred_CxK = signal * means_CxK
+        fit, _ = _fit_mixture(pool_PxK, blurred_CxK, source_shares_C, start, free_shares=False)
+        return bool(fit >= to_beat)
+
+    if source_shares_fit(1):
+        return source_shares_C
+    # One clump may be one class, or all of them run together. Only the answers can tell which.
+    answered_C = np.bincount(pool_PxC.argmax(axis=1), minlength=len(shares_C)) / count
+    answers_agree = abs(answered_C - shares_C).sum() < abs(answered_C - source_shares_C).sum()
+    is_blurred = not answers_agree and any(map(source_shares_fit, _WEAKER_SIGNALS))
+    return source_shares_C if is_blurred else shares_C
 
 
 def _telling_axes(logits_VxC: np.ndarray, labels_V: np.ndarray) -> np.ndarray:

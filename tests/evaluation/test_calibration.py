@@ -44,6 +44,20 @@ def test_a_drift_is_undone_whether_or_not_the_shares_differ(source, target):
     np.testing.assert_allclose(calibration(pool[:1]), calibration(pool)[:1], rtol=1e-12)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_classes_that_run_together_are_not_taken_for_one_class(seed):
+    pool, truth = scores([800, 800], seed + 1, gap=0.8, scale=0.5, drift=0.3)
+    calibration = fit_calibration(*scores([200, 200], 0, gap=2), pool, ratings=False)
+    assert calibration.shares == (0.5, 0.5)
+    assert accuracy(calibration(pool), truth) > 0.68
+
+
+def test_one_clump_is_one_class_if_the_answers_say_so():
+    pool, truth = scores([1560, 40], 1, gap=2)
+    calibration = fit_calibration(*scores([200, 200], 0, gap=2), pool, ratings=False)
+    assert accuracy(calibration(pool), truth) > 0.95
+
+
 def test_weak_scores_keep_the_sources_shares_unless_others_are_given():
     held_out, (pool, _) = scores([300, 200], 0, gap=0.5), scores([500, 500], 1, gap=0.5, drift=1)
     for given, wanted in (None, 0.4), (np.array([1, 3]), 0.75), (np.array([1, 0]), 0):
