@@ -1,6 +1,7 @@
 """Timing two implementations of one workload, in turns."""
 
 import dataclasses
+import gc
 import itertools
 import time
 from collections.abc import Callable, Sequence
@@ -38,6 +39,7 @@ class Workload:
 def race(workload: Workload) -> dict[str, float]:
     sides, items = (workload.ours, workload.peer), workload.items
     first = [_seconds(side, workload.warm_up) for side in sides]
+    gc.freeze()  # Or one side would pay for a sweep over both frameworks' objects.
     cuts = np.linspace(0, len(items), min(_TURNS, len(items)) + 1).astype(int)
     turns = np.array(
         [[_seconds(side, items[a:b]) for side in sides] for a, b in itertools.pairwise(cuts)]

@@ -1,6 +1,7 @@
 """BERT's tokeniser: training a WordPiece vocabulary, and finding the special tokens."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import filelock
@@ -21,6 +22,7 @@ from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 _SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
 _MOST_KNOWN_CHARACTERS = 1_000_000  # Not words: in Chinese, a whole text is one.
+_PLAIN_WORD = re.compile("[a-z0-9]+")  # BERT's first steps leave it alone, but cost the most.
 
 
 def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
@@ -76,14 +78,17 @@ def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
 def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
     """The same ids, with each distinct word tokenised once. Most words are repeats."""
     known: dict[str, list[int]] = {}
-    characters = 0
+    characters, split_word = 0, tokenizer.model.tokenize
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         words = [text.split(" ") for text in texts[start : start + _TEXTS_AT_ONCE]]
         if characters > _MOST_KNOWN_CHARACTERS:
             known, characters = {}, 0
-        new = list(set().union(*words).difference(known))
+        new = set().union(*words).difference(known)
         characters += sum(map(len, new))
-        known.update(zip(new, _ids(tokenizer, new), strict=True))
+        for word in filter(_PLAIN_WORD.fullmatch, new):
+            known[word] = [token.id for token in split_word(word)]
+        others = list(new.difference(known))
+        known.update(zip(others, _ids(tokenizer, others), strict=True))
         yield from ([index for word in text for index in known[word]] for text in words)
 
 

@@ -39,14 +39,21 @@ def _score_texts(projected_UWxF: jax.Array, width: int, texts: PackedTexts) -> j
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _best_scores(width: int, projected_UWxF: jax.Array, texts: PackedTexts) -> jax.Array:
     """[N, F]. Where no gradient is wanted, it doesn't matter which window wins."""
-    scores_CxIxF, _ = _window_scores(width, projected_UWxF, texts)
-    return _max_over_text(scores_CxIxF.max(axis=1), texts)
+    rows_WxP, covers_token_P = _windows(width, texts)
+    scores_IxCxF = (
+        _window_scores(projected_UWxF, rows_WxP[:, place::CHUNK], covers_token_P[place::CHUNK])
+        for place in range(CHUNK)
+    )
+    # Unlike a reduction, this fuses with the sums, so the scores never go to memory.
+    return _max_over_text(functools.reduce(jnp.maximum, scores_IxCxF), texts)
 
 
 @_best_scores.defjvp
 def _best_scores_and_tangents(width: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
     (projected_UWxF, texts), (tangent_UWxF, _) = primals, tangents
-    scores_CxIxF, rows_WxP = _window_scores(width, projected_UWxF, texts)
+    rows_WxP, covers_token_P = _windows(width, texts)
+    scores_PxF = _window_scores(projected_UWxF, rows_WxP, covers_token_P)
+    scores_CxIxF = rearrange(scores_PxF, "(c i) f -> c i f", i=CHUNK)
     best_NxF, winners_NxF = _find_winners(scores_CxIxF, texts)
     filters = projected_UWxF.shape[1]
     cells_WxNxF = jax.vmap(_take, (0, None))(rows_WxP, winners_NxF) * filters + jnp.arange(filters)
@@ -54,19 +61,21 @@ def _best_scores_and_tangents(width: int, primals: Any, tangents: Any) -> tuple[
     return best_NxF, jnp.where(jnp.isfinite(best_NxF), tangent_NxF, 0)
 
 
-def _window_scores(
-    width: int, projected_UWxF: jax.Array, texts: PackedTexts
-) -> tuple[jax.Array, jax.Array]:
-    """The scores [C, I, F], and for each window the rows of the projection that it adds up."""
+def _windows(width: int, texts: PackedTexts) -> tuple[jax.Array, jax.Array]:
+    """The rows [W, P] of the projection that each window adds up, and whether it is real [P]."""
     # Window p ends at position p, so all the windows of a text lie in its own chunks.
     ids_WxP = sliding_windows(jnp.pad(texts.ids, (width - 1, 0), constant_values=PAD), width)
     rows_WxP = ids_WxP * width + jnp.arange(width)[:, None]
     covers_token_P = (ids_WxP != PAD).any(axis=0)
     # Without the barrier, XLA works the rows out again for each of the filters.
-    rows_WxP, covers_token_P = jax.lax.optimization_barrier((rows_WxP, covers_token_P))
+    return jax.lax.optimization_barrier((rows_WxP, covers_token_P))
+
+
+def _window_scores(
+    projected_UWxF: jax.Array, rows_WxP: jax.Array, covers_token_P: jax.Array
+) -> jax.Array:
     scores_PxF = sum(_take(projected_UWxF, rows_P) for rows_P in rows_WxP)
-    scores_PxF = jnp.where(covers_token_P[:, None], scores_PxF, -jnp.inf)
-    return rearrange(scores_PxF, "(c i) f -> c i f", i=CHUNK), rows_WxP
+    return jnp.where(covers_token_P[:, None], scores_PxF, -jnp.inf)
 
 
 def _find_winners(scores_CxIxF: jax.Array, texts: PackedTexts) -> tuple[jax.Array, jax.Array]:

@@ -9,7 +9,9 @@ from lengthxfer.data.segmentation import segment_spans
 from lengthxfer.data.wordpiece import token_ids, train_wordpiece
 
 PIECES = ["a", "Ab", "é", "\u0301", "Σ", "좋", "好", " ", "  ", "\n", "\x1c", "\0", ".", "...", "!"]
-texts = strategies.lists(strategies.sampled_from([*PIECES, "[SEP]"]), max_size=12).map("".join)
+texts = strategies.lists(strategies.sampled_from([*PIECES, "[SEP]", "b", "7"]), max_size=12).map(
+    "".join
+)
 
 
 @functools.cache
