@@ -14,6 +14,7 @@ import torch
 # On a TPU host there is no CUDA, and the peer runs on the CPU. The report names both devices.
 PEER_DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _TURNS = 5
+_SPARE_BYTES = 800 << 20  # Below the size at which the allocator hands memory back.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +41,7 @@ def race(workload: Workload) -> dict[str, float]:
     sides, items = (workload.ours, workload.peer), workload.items
     first = [_seconds(side, workload.warm_up) for side in sides]
     gc.freeze()  # Or one side would pay for a sweep over both frameworks' objects.
+    np.ones(_SPARE_BYTES, np.uint8)  # Each side breaks up the other's heap. Fresh pages are slow.
     cuts = np.linspace(0, len(items), min(_TURNS, len(items)) + 1).astype(int)
     turns = np.array(
         [[_seconds(side, items[a:b]) for side in sides] for a, b in itertools.pairwise(cuts)]
