@@ -1,5 +1,6 @@
 """BERT's tokeniser: training a WordPiece vocabulary, and finding the special tokens."""
 
+import array
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -65,8 +66,9 @@ def parse_tokenizer(content: bytes, name: object) -> Tokenizer:
 def token_ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
     """Each text's ids, uncut. A literal "[SEP]" in a text stays text."""
     tokenizer.encode_special_tokens = True
-    lists = _by_word(tokenizer, texts) if _reads_words_alone(tokenizer) else _ids(tokenizer, texts)
-    return (np.array(ids, np.int32) for ids in lists)
+    if _reads_words_alone(tokenizer):
+        return _by_word(tokenizer, texts)
+    return (np.array(ids, np.int32) for ids in _ids(tokenizer, texts))
 
 
 def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
@@ -75,9 +77,9 @@ def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
         yield from (x.ids for x in tokenizer.encode_batch_fast(some, add_special_tokens=False))
 
 
-def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
+def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
     """The same ids, with each distinct word tokenised once. Most words are repeats."""
-    known: dict[str, list[int]] = {}
+    known: dict[str, array.array[int]] = {}  # Buffers join far more quickly than lists.
     characters, split_word = 0, tokenizer.model.tokenize
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         words = [text.split(" ") for text in texts[start : start + _TEXTS_AT_ONCE]]
@@ -86,10 +88,12 @@ def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
         new = set().union(*words).difference(known)
         characters += sum(map(len, new))
         for word in filter(_PLAIN_WORD.fullmatch, new):
-            known[word] = [token.id for token in split_word(word)]
+            known[word] = array.array("i", [token.id for token in split_word(word)])
         others = list(new.difference(known))
-        known.update(zip(others, _ids(tokenizer, others), strict=True))
-        yield from ([index for word in text for index in known[word]] for text in words)
+        for word, ids in zip(others, _ids(tokenizer, others), strict=True):
+            known[word] = array.array("i", ids)
+        for text in words:
+            yield np.frombuffer(bytearray().join(map(known.__getitem__, text)), np.int32)
 
 
 def _reads_words_alone(tokenizer: Tokenizer) -> bool:
