@@ -141,7 +141,9 @@ def _batches(keys: Sequence[bytes]) -> Iterator[tuple[list[bytes], int, int]]:
     for length, group in sorted(by_length.items()):
         many, start = max(1, budget // length), 0
         while start < len(group):
-            rows = many if len(group) - start >= many else max(1, many // 16)
+            # A batch reads all the weights however small it is, so there is a size in between.
+            fitting = [size for size in (many, many // 4) if size <= len(group) - start]
+            rows = max(1, many // 16, *fitting)
             yield group[start : start + rows], rows, length
             start += rows
 
