@@ -1,8 +1,8 @@
 """Classify texts whose length is not the one a model was trained on.
 
-Public: the commands `lengthxfer` and `python -m lengthxfer.main`, `LengthTransferClassifier`,
-`load`, `lengthxfer.config.default_config`, and the names that `lengthxfer.models` and
-`lengthxfer.pretrained` export. Everything else is internal and may change.
+Public: the commands `lengthxfer`, `python -m lengthxfer.main` and `python -m lengthxfer.sweep`,
+`LengthTransferClassifier`, `load`, and the names that `lengthxfer.config`, `lengthxfer.models`
+and `lengthxfer.pretrained` export. Everything else is internal and may change.
 """
 
 import importlib

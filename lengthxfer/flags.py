@@ -5,7 +5,7 @@ arguments over in silence, so the few rules are spelt out here.
 """
 
 import runpy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ _PARSERS: dict[type, tuple[str, Callable[[str], Any]]] = {
     bool: ("true or false", lambda text: _BOOLEANS[text.lower()]),
     tuple: (
         "whole numbers such as 3,4,5",
-        lambda text: tuple(int(part) for part in text.strip("()[], ").split(",")),
+        lambda text: tuple(map(int, parts.split(","))) if (parts := text.strip("()[], ")) else (),
     ),
 }
 
@@ -43,13 +43,19 @@ def load_config(name: str) -> ConfigDict:
         if path.stem not in shipped or name not in (path.stem, f"configs/{path.stem}.py"):
             raise UserError(f"no config {name!r}: give a file or one of {', '.join(shipped)}")
         path = shipped[path.stem]
-    try:
-        config = runpy.run_path(str(path)).get("get_config", lambda: None)()
-    except Exception as error:  # The file is the user's code, and may raise anything.
-        raise UserError(f"{path}: {type(error).__name__}: {error}") from error
+    config = call_in_file(path, "get_config")
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), returning a ConfigDict")
     return config
+
+
+def call_in_file(path: Path, function: str) -> Any:
+    """What a function of the user's returns, or a list of what it yields; None if it is missing."""
+    try:
+        result = runpy.run_path(str(path)).get(function, lambda: None)()
+        return list(result) if isinstance(result, Iterator) else result
+    except Exception as error:  # The file is the user's code, and may raise anything.
+        raise UserError(f"{path}: {type(error).__name__}: {error}") from error
 
 
 def parse_overrides(arguments: Sequence[str], task: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from lengthxfer import console, flags
+from lengthxfer import console, flags, tasks
 from lengthxfer.config import TASKS, flat_defaults, validate
 from lengthxfer.errors import UserError
 
@@ -57,10 +57,10 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
-    from lengthxfer.tasks import classify, pretrain, report, transfer, workdir
+    from lengthxfer.tasks import report, workdir
     from lengthxfer.training import devices, hosts, profiling
 
-    task = {"transfer": transfer, "classify": classify, "pretrain": pretrain}[config.task]
+    task = tasks.named(config.task)
     task.check(config)
     hosts.join(options.distributed, options.coordinator, options.processes, options.process_id)
     _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)

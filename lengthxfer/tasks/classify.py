@@ -131,7 +131,7 @@ def _score(job: Job, trained: Trained, data: HoldoutData, workdir: Workdir) -> d
     heads = job.predict(trained.params, job.batcher("scored", data.scored).for_prediction())
     workdir.write(scores.PREDICTIONS, scores.predictions_record(heads))
     fold = scores.score_fold(heads, data.scored.labels, trained, ratings=data.ratings)
-    summary = scores.combine_folds([fold], data.scored.labels, ratings=data.ratings) | {
+    summary = scores.combine_folds([fold], data.scored, ratings=data.ratings) | {
         "data": {"variant": data.variant, "description": data.description, "classes": data.classes},
         "truncation": job.cuts,
         "resumed_from_step": trained.resumed_from_step,

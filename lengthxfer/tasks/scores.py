@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.evaluation import metrics
+from lengthxfer.evaluation.significance import encode_errors
 from lengthxfer.objectives.stages import ANSWER
+from lengthxfer.storage import fingerprint
 from lengthxfer.training.loop import SCORE, TIE_BREAKER, Trained
 
 PREDICTIONS = "predictions.json"
@@ -42,6 +45,7 @@ def score_fold(
     return metrics.score(answers, labels, ratings=ratings) | {
         "true_shares": metrics.class_shares(labels, answers.shape[1]),
         "predicted_shares": metrics.class_shares(answers.argmax(axis=1), answers.shape[1]),
+        "errors": encode_errors(answers.argmax(axis=1), labels, ratings=ratings),
         SCORE: stages[-1][SCORE],
         "stages": stages,
         "steps": trained.progress.step,
@@ -49,13 +53,14 @@ def score_fold(
 
 
 def combine_folds(
-    folds: Sequence[Mapping[str, Any]], labels: np.ndarray, *, ratings: bool
+    folds: Sequence[Mapping[str, Any]], scored: LabelledTexts, *, ratings: bool
 ) -> dict[str, Any]:
-    constant = metrics.best_constant(labels, len(folds[0]["true_shares"]), ratings=ratings)
+    constant = metrics.best_constant(scored.labels, len(folds[0]["true_shares"]), ratings=ratings)
     by_fold = {name: [fold[name] for fold in folds] for name in [*constant, SCORE]}
     return {name: statistics.fmean(values) for name, values in by_fold.items()} | {
         "spread": {name: statistics.stdev(by_fold[name]) for name in by_fold if len(folds) > 1},
         "constant": constant,
+        "scored_fingerprint": fingerprint([scored.texts, scored.labels.tolist()]),
         "folds": folds,
         "steps": sum(fold["steps"] for fold in folds),
     }

@@ -167,7 +167,7 @@ def _run_folds(
 
     paper_model = "letranets" if config.model.pretrained else config.model.name  # Its best.
     published = published_scores(paper_model, task.name, task.direction, task.labels)
-    summary = scores.combine_folds(results, data.scored.labels, ratings=ratings) | {
+    summary = scores.combine_folds(results, data.scored, ratings=ratings) | {
         "published": published if task.target in ("", task.name) else {},
         "resumed_from_step": resumed_from_step,
         "initialised_from": config.model.pretrained or None,

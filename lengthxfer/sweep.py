@@ -1,0 +1,110 @@
+"""Run many configs, skip those that have finished, and put the results in tables."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lengthxfer import console, tasks
+from lengthxfer.errors import UserError
+from lengthxfer.sweeps import plan
+
+if TYPE_CHECKING:
+    from etils import epath
+
+    from lengthxfer.sweeps.cells import Cell
+
+__all__: list[str] = []
+
+
+def _parser() -> console.Parser:
+    parser = console.Parser(
+        usage="python -m lengthxfer.sweep --config=NAME --workdir=DIR --over KEY=A,B [...] "
+        "[--config.KEY=VALUE ...]",
+        description=__doc__,
+        epilog="--config.KEY=VALUE applies to every cell; `python -m lengthxfer.main --help` "
+        "lists the keys.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", help="the base: a Python file, or a shipped config's name")
+    parser.add_argument("--workdir", required=True, help="a folder or gs:// path")
+    parser.add_argument(
+        "--over",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="a key, `seed` or `config`, with its values; several give their product",
+    )
+    parser.add_argument("--sweep", metavar="FILE", help="a Python file with get_sweep()")
+    parser.add_argument("--shard", default="0/1", metavar="I/N", help="run every Nth cell")
+    parser.add_argument("--cells", metavar="DIR", help="for finished cells (default: DIR/cells)")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--dry-run", action="store_true", help="list the cells, and write nothing")
+    instead.add_argument("--collect", action="store_true", help="only write the tables")
+    return parser
+
+
+def _run(arguments: Sequence[str] | None) -> None:
+    options, others = _parser().parse_known_args(arguments)
+    rows = plan.read_sweep(options.sweep) if options.sweep else [{}]
+    configs = plan.configs(options.config, plan.crossed(rows, plan.product(options.over)), others)
+    own = plan.shard(options.shard)
+
+    # Late, so that --help and most errors come at once.
+    from lengthxfer import storage
+    from lengthxfer.sweeps import summary, tables
+    from lengthxfer.sweeps.cells import Cell
+
+    workdir = storage.folder_path(options.workdir)
+    folder = storage.folder_path(options.cells) if options.cells else workdir / "cells"
+    cells = [Cell(config, folder) for config in configs]
+    titles = [
+        f"[{number}/{len(cells)}]" + "".join(f" {key}={value}" for key, value in each.items())
+        for number, each in enumerate(summary.differing_settings(configs), 1)
+    ]
+    if not options.dry_run and not storage.is_remote(workdir):
+        storage.check_writable(Path(workdir) / "table")
+    share = [] if options.collect else list(zip(titles, cells, strict=True))[own]
+    failures = [
+        f"{title}: {reason}"
+        for title, cell in share
+        if (reason := _attempt(title, cell, workdir / "runs", dry=options.dry_run))
+    ]
+    if not options.dry_run:
+        table = summary.summarise(cells)
+        tables.write(table, workdir)
+        print(f"{tables.markdown(table)}\nTables: {workdir}/table.md, .csv and .tex")
+        print("".join(f"failed: {each}\n" for each in failures), end="", file=sys.stderr)
+    if failures:
+        verb = "can't run" if options.dry_run else "failed"
+        raise UserError(f"{len(failures)} of {len(share)} cells {verb}; the first is {failures[0]}")
+
+
+def _attempt(title: str, cell: "Cell", runs: "epath.Path", *, dry: bool) -> str | None:
+    """Returns the reason, if the cell fails."""
+    from lengthxfer.sweeps import runner
+
+    stream = sys.stdout if dry else sys.stderr
+    if cell.is_finished():
+        print(f"{title}: finished", file=stream)
+        return None
+    try:
+        tasks.named(cell.config.task).check(cell.config)
+        print(f"{title}: {'to run' if dry else 'running'} in {runs / cell.name}", file=stream)
+        if not dry:
+            cell.write(runner.train(cell.config, runs / cell.name))
+    except UserError as error:
+        reason = " ".join(str(error).split())
+        print(f"{title}: {reason}", file=stream)
+        return reason
+    return None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command and returns its exit status."""
+    return console.exit_status(lambda: _run(arguments), resumes=True)
+
+
+if __name__ == "__main__":
+    console.set_up_process()
+    sys.exit(main())
