@@ -30,6 +30,23 @@ def classify(params, head, encoding):
     return softmax(encoding @ params[f"{head}_head"]["kernel"] + params[f"{head}_head"]["bias"])
 
 
+def gru(weights, inputs):
+    state, states = np.zeros(len(weights["recurrent"])), []
+    for each in inputs:
+        new = np.split(each @ weights["inputs"]["kernel"] + weights["inputs"]["bias"], 3)
+        old = np.split(state @ weights["recurrent"], 3)
+        reset, keep = (1 / (1 + np.exp(-new[gate] - old[gate])) for gate in (0, 1))
+        state = keep * state + (1 - keep) * np.tanh(new[2] + reset * old[2])
+        states.append(state)
+    return np.array(states)
+
+
+def milnet(params, document):
+    bag = np.array([encode(params, "encoder", segment) for segment in document])
+    states = np.hstack([gru(params["forward"], bag), gru(params["backward"], bag[::-1])[::-1]])
+    return attend(params, states) @ [classify(params, "bag", segment) for segment in bag]
+
+
 def letranets(params, document):
     """Probabilities by head for the document, and for each of its segments."""
 

@@ -1,5 +1,6 @@
 """What earlier releases stored must open in this one."""
 
+import csv
 import json
 import pickle
 import tarfile
@@ -9,7 +10,7 @@ import jax
 import pytest
 
 import lengthxfer
-from lengthxfer import pretrained
+from lengthxfer import pretrained, sweep
 from lengthxfer.config import flatten
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import classify, pretrain, transfer
@@ -71,6 +72,17 @@ def test_a_newer_format_is_refused_by_name(file):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(UserError, match="format version 99"):
         run("transfer", "interrupted")
+
+
+@pytest.mark.parametrize("cells", archives("cells"), ids=lambda path: path.name)
+def test_stored_cells_are_found_and_give_their_table(cells, tmp_path):
+    """Made by this command, without --collect."""
+    command = "--config=demo --over model.name=bow,tfidf --config.train.folds=2 --collect"
+    assert sweep.main([*command.split(), f"--cells={cells}", f"--workdir={tmp_path}"]) == 0
+    rows = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))
+    stored = [json.loads(path.read_text()) for path in sorted(cells.iterdir())]
+    assert [float(row["accuracy"]) for row in rows] == [cell["accuracy"] for cell in stored]
+    assert [(row["runs"], row["against_row"]) for row in rows] == [("2", ""), ("2", "1")]
 
 
 @pytest.mark.parametrize("archive", archives("models"), ids=lambda path: path.name)

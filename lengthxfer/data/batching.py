@@ -16,6 +16,7 @@ from lengthxfer.data.documents import (
     Shard,
     Sizes,
     token_counts,
+    with_features,
     with_vectors,
 )
 from lengthxfer.data.layouts import Array, Bucketed, Layout, Packed
@@ -31,6 +32,7 @@ class Examples:
     documents: Sequence[Document]
     labels: np.ndarray
     labels_on_segments: bool = False
+    features: np.ndarray | None = None  # A row for each document.
 
 
 class Batch(struct.PyTreeNode):
@@ -94,13 +96,15 @@ class Batcher:
         return with_vectors(stacked, self.vectors)
 
     def batch(self, examples: Examples) -> Batch:
-        documents = self.documents(examples.documents)
+        documents = with_features(self.documents(examples.documents), examples.features)
         on_segments = examples.labels_on_segments
         positions = documents.segment_positions if on_segments else documents.document_positions
         labels = np.where(positions == SPARE, SPARE, examples.labels[positions])
         return Batch(documents, labels.astype(np.int32))
 
-    def for_prediction(self, documents: Sequence[Document]) -> PredictionBatches:
+    def for_prediction(
+        self, documents: Sequence[Document], features: np.ndarray | None = None
+    ) -> PredictionBatches:
         lengths = token_counts(documents)
         capacity = _TOKENS_PER_SHARD[type(self.layout)] * self.shards
         count = int(np.clip(-(-lengths.sum() // capacity), 1, len(lengths)))
@@ -108,6 +112,8 @@ class Batcher:
         hands = [np.argsort(lengths, kind="stable")[start::count] for start in range(count)]
         groups = [[documents[i] for i in hand] for hand in hands]
         inputs = list(map(self.sized_for(groups, steps_per_doubling=4).documents, groups))
+        if features is not None:
+            inputs = list(map(with_features, inputs, (features[hand] for hand in hands)))
         return PredictionBatches.of(inputs, hands, [each.document_positions for each in inputs])
 
     def _split(self, documents: Sequence[Document]) -> list[Shard]:

@@ -32,6 +32,7 @@ class Documents:
     document_positions: Array  # [D]
     segment_positions: Array  # [S]
     vectors: Array = None  # [U, E]: for a model without an embedding, one for each token.
+    features: Array = None  # [D, F]: fixed ones, which a CNN reads beside its own encoding.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +113,12 @@ def with_vectors(documents: Documents, table: np.ndarray | None) -> Documents:
         return documents
     vectors = np.where((documents.token_ids != PAD)[..., None], table[documents.token_ids], 0)
     return dataclasses.replace(documents, vectors=vectors)
+
+
+def with_features(documents: Documents, features_NxF: np.ndarray | None) -> Documents:
+    if features_NxF is None:
+        return documents
+    return dataclasses.replace(documents, features=features_NxF[documents.document_positions])
 
 
 def token_counts(documents: Sequence[Document]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from lengthxfer.data.documents import Document, token_counts
 
 _FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
 _PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
+
+Segment = TypeVar("Segment")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Sampler:
     seed: tuple[int, ...]
     short: bool = False
     pseudo_long: bool = False
+    features: np.ndarray | None = None
 
     @property
     def steps_per_epoch(self) -> int:
@@ -38,12 +42,12 @@ class Sampler:
     def examples(self, step: int) -> Examples:
         chosen = self.indices(step)
         if not self.short:
-            return Examples([self.documents[i] for i in chosen], self.labels[chosen])
+            return self._labelled([self.documents[i] for i in chosen], chosen)
         random = np.random.default_rng([*self.seed, step, 1])
         chosen = random.permutation(chosen)
         segments = [np.concatenate(self.documents[i]) for i in chosen]
         if not self.pseudo_long:
-            return Examples([[segment] for segment in segments], self.labels[chosen])
+            return self._labelled([[segment] for segment in segments], chosen)
         return Examples(_group(segments, random), self.labels[chosen], labels_on_segments=True)
 
     def indices(self, step: int) -> np.ndarray:
@@ -51,6 +55,10 @@ class Sampler:
         random = np.random.default_rng([*self.seed, epoch, 0])
         bands = random.permuted(self._bands, axis=1)
         return bands[bands[:, column] >= 0, column]
+
+    def _labelled(self, documents: Sequence[Document], chosen: np.ndarray) -> Examples:
+        features = None if self.features is None else self.features[chosen]
+        return Examples(documents, self.labels[chosen], features=features)
 
     @functools.cached_property
     def _bands(self) -> np.ndarray:
@@ -61,8 +69,11 @@ class Sampler:
 
 
 def pseudo_texts(
-    documents: Sequence[Document], labels: np.ndarray, direction: str, seed: tuple[int, ...]
-) -> list[Document]:
+    documents: Sequence[Sequence[Segment]],
+    labels: np.ndarray,
+    direction: str,
+    seed: tuple[int, ...],
+) -> list[Sequence[Segment]]:
     """Stand-ins for the target's texts: segments, or runs of short texts of mostly one label."""
     random = np.random.default_rng([*seed, 2])
     if direction == "long_to_short":
@@ -71,7 +82,7 @@ def pseudo_texts(
     if direction != "short_to_long":
         return list(documents)
 
-    def joined(label: int) -> Document:
+    def joined(label: int) -> Sequence[Segment]:
         size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
         alike = random.choice(np.flatnonzero(labels == label), size)
         others = random.integers(len(labels), size=size)

@@ -40,6 +40,7 @@ class TransferData:
     pool: list[str]  # Unlabelled texts like the scored ones, and none of them.
     classes: list[str]
     checksums: dict[str, str]
+    source_pool: Sequence[str] = ()  # Unlabelled texts like the source's, and none of them.
 
 
 def load_transfer_data(
@@ -67,12 +68,14 @@ def load_transfer_data(
         scored = dev_half(target_set.reviews(f"{target_length}_train"))
     scored_texts = {review.text for review in scored}
     source = source_set.reviews(f"{source_length}_train")
+    known = scored_texts | {review.text for review in source}
     return TransferData(
         source=_labelled([each for each in source if each.text not in scored_texts], labels),
         scored=_labelled(scored, labels),
         pool=[text for text in target_set.unlabelled(target_length) if text not in scored_texts],
         classes=_CLASSES[labels],
         checksums=source_set.checksums | target_set.checksums,
+        source_pool=[text for text in source_set.unlabelled(source_length) if text not in known],
     )
 
 

@@ -16,6 +16,7 @@ from lengthxfer.models.cnn import CNN, CNNx2
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import Embedding, TextCNN
 from lengthxfer.models.letranets import LeTraNets
+from lengthxfer.models.milnet import MILNet
 from lengthxfer.models.outputs import Outputs
 from lengthxfer.models.sequence_classifiers import ConvPoolCNN, LSTMClassifier
 from lengthxfer.models.text_bert import TextBert
@@ -34,6 +35,7 @@ __all__ = [
     "Embedding",
     "LSTMClassifier",
     "LeTraNets",
+    "MILNet",
     "Outputs",
     "Sequences",
     "TextBert",

@@ -41,7 +41,10 @@ def _classify_whole(
     model: CNN | CNNx2, encoders: Sequence[nn.Module], documents: Documents, train: bool
 ) -> Outputs:
     vectors_UxE = token_vectors(model.embedding, documents)
-    encodings_DxH = jnp.hstack([encode(vectors_UxE, documents.whole)[0] for encode in encoders])
+    encodings = [encode(vectors_UxE, documents.whole)[0] for encode in encoders]
+    if documents.features is not None:  # SCL+CNN, as in Yu and Jiang (2016).
+        encodings.append(documents.features)
+    encodings_DxH = jnp.hstack(encodings)
     dropout = RowDropout(model.dropout)
     encodings_DxH = dropout(encodings_DxH, documents.document_positions, train=train)
     logits_DxC = head(model.num_classes, "lone")(encodings_DxH)

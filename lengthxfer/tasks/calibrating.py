@@ -1,17 +1,16 @@
 """Fitting the calibration of one trained fold, on unlabelled target texts or on pseudo-texts."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer.data.documents import Document
 from lengthxfer.data.sampling import pseudo_texts
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.calibration import Calibration, fit_calibration, lie_on_a_scale, shortage
 from lengthxfer.objectives.stages import ANSWER
-from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.folds import System
 from lengthxfer.training.step import Params
 
 _MOST_IN_POOL, _ENOUGH_IN_POOL, _CHARACTERS_IN_POOL = 1600, 200, 3_500_000
@@ -44,10 +43,10 @@ def pool_sample(config: ConfigDict, texts: Sequence[str]) -> list[str]:
 
 def calibrate(
     config: ConfigDict,
-    folds: Folds,
+    folds: System,
     fold: int,
     params: Params,
-    pool: Sequence[Document],
+    pool: Sequence[Any],
     *,
     ratings: bool | None,
 ) -> Outcome:

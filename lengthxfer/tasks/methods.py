@@ -6,7 +6,7 @@ from collections.abc import Callable
 import flax.linen as nn
 from ml_collections import ConfigDict
 
-from lengthxfer.models import CNN, BaggedCNN, CNNx2, LeTraNets
+from lengthxfer.models import CNN, BaggedCNN, CNNx2, LeTraNets, MILNet
 from lengthxfer.objectives.letranets import letranets_stages
 from lengthxfer.objectives.losses import cross_entropy
 from lengthxfer.objectives.stages import Stage
@@ -45,6 +45,11 @@ def _bagged_cnn(config: ConfigDict, reader: Reader, classes: int) -> Method:
     return _supervised(model, "bag")
 
 
+def _milnet(config: ConfigDict, reader: Reader, classes: int) -> Method:
+    model = MILNet(reader.embedding(), reader.encoder(), classes, config.model.dropout)
+    return _supervised(model, "bag")
+
+
 def _letranets(config: ConfigDict, reader: Reader, classes: int) -> Method:
     model = LeTraNets(
         reader.embedding(),
@@ -69,4 +74,5 @@ METHODS: dict[str, Callable[[ConfigDict, Reader, int], Method]] = {
     "bagged_cnn": _bagged_cnn,
     "cnn": _cnn,
     "cnnx2": _cnnx2,
+    "milnet": _milnet,
 }

@@ -28,7 +28,7 @@ from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.step import Params
 
-_CNN_KEYS = ("model.vectors", "model.embedding_size", "model.filter_widths", "model.filters")
+CNN_KEYS = ("model.vectors", "model.embedding_size", "model.filter_widths", "model.filters")
 _BERT_KEYS = ("model.pretrained_layers", "model.tuned_layers", "train.tuning_rate")
 _TEXTS_TO_STANDARDISE_BY = 512
 
@@ -63,7 +63,7 @@ class Reader(Protocol):
 
 def open_reader(config: ConfigDict, *, raw: bool) -> Reader:
     """Texts are `raw`, or else the benchmark's, whose punctuation stands between spaces."""
-    warn_of_unused(config, _CNN_KEYS[1:] if config.model.pretrained else _BERT_KEYS)
+    warn_of_unused(config, CNN_KEYS[1:] if config.model.pretrained else _BERT_KEYS)
     return (BertReader if config.model.pretrained else CnnReader)(config, raw)
 
 

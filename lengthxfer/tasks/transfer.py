@@ -16,7 +16,6 @@ from lengthxfer.config import (
     warn_of_unused,
 )
 from lengthxfer.data.benchmark import REVIEW_SETS
-from lengthxfer.data.documents import Document
 from lengthxfer.data.own_files import check_name
 from lengthxfer.data.splits import TransferData, load_transfer_data, stratified_folds
 from lengthxfer.errors import UserError
@@ -25,9 +24,10 @@ from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.objectives.stages import ANSWER
 from lengthxfer.tasks import calibrating, export, scores
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.tasks.methods import METHODS
-from lengthxfer.tasks.readers import open_reader
+from lengthxfer.tasks.comparisons import COMPARISONS, Setting
+from lengthxfer.tasks.folds import Folds, System
+from lengthxfer.tasks.methods import METHODS, has_short_source
+from lengthxfer.tasks.readers import CNN_KEYS, open_reader
 from lengthxfer.tasks.workdir import Folder, Workdir
 
 _MECHANISMS = (
@@ -36,13 +36,15 @@ _MECHANISMS = (
     "model.stepwise_pretraining",
 )
 _ENGLISH_MODELS = (ENGLISH_VECTORS, ENGLISH_ENCODER)
+_SOURCES = {"milnet": "long", "masm_cnn": "short"}
 _log = logging.getLogger(__name__)
 
 
 def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
-    check_choice("model.name", config.model.name, METHODS)
+    check_choice("model.name", config.model.name, [*METHODS, *COMPARISONS])
+    _check_system(config)
     names = {
         key: config.data[key] for key in ("name", "target") if key == "name" or config.data[key]
     }
@@ -69,12 +71,21 @@ def check(config: ConfigDict) -> None:
         )
 
 
+def _check_system(config: ConfigDict) -> None:
+    name, source = config.model.name, "short" if has_short_source(config) else "long"
+    if (needed := _SOURCES.get(name, source)) != source:
+        raise UserError(f"{name} trains on {needed} texts; use data.direction={needed}_to_{source}")
+    if name in COMPARISONS and config.model.pretrained:
+        raise UserError(f"model.pretrained does not apply to model.name={name}")
+
+
 def _check_calibration(config: ConfigDict, *, own_files: bool) -> None:
     calibrating.check(config)
     data, needs_pool = config.data, config.model.calibration == "unlabeled"
-    if bool(data.unlabeled) != (own_files and needs_pool):
+    is_scl = config.model.name in COMPARISONS and COMPARISONS[config.model.name].needs_target_pool
+    if bool(data.unlabeled) != (own_files and (needs_pool or is_scl)):
         raise UserError(
-            "data.unlabeled goes with files of your own and model.calibration=unlabeled, "
+            "data.unlabeled goes with files of your own and SCL or model.calibration=unlabeled, "
             "which need it; a named set brings its own unlabelled texts"
         )
     is_in_channel = data.direction == "long_to_long" and data.target in ("", data.name)
@@ -92,30 +103,36 @@ def run(
     `save_model` also saves the first fold's model.
     """
     check(config)
+    comparison, raw = COMPARISONS.get(config.model.name), config.data.name not in REVIEW_SETS
+    if comparison and save_model:
+        raise UserError(f"{config.model.name} is for comparison alone, and can't be saved")
     workdir = Workdir(folder, config, on)
     warn_of_unused(config, () if config.model.name == "letranets" else _MECHANISMS)
-    reader = open_reader(config, raw=config.data.name not in REVIEW_SETS)
+    reader = open_reader(config, raw=raw) if not comparison or comparison.has_cnn else None
+    warn_of_unused(config, () if reader else CNN_KEYS[1:])
     data = load_transfer_data(**config.data)
     calibrating.check(config, len(data.classes))
     _log.info(
         "%d source texts; scoring %d %s texts; workdir %s",
         *(len(data.source.texts), len(data.scored.texts), config.data.score_on, folder),
     )
-    labels, count = data.source.labels, len(data.scored.texts)
+    labels = data.source.labels
     splits = stratified_folds(labels, NUM_FOLDS, config.seed)
-    with workdir.claim(data.checksums | reader.checksums):
+    with workdir.claim(data.checksums | (reader.checksums if reader else {})):
         results = workdir.results()
         if results and not save_model:
             return results
-        source, others = reader.read(
-            data.source.texts, data.scored.texts + calibrating.pool_sample(config, data.pool)
-        )
+        texts = data.scored.texts + calibrating.pool_sample(config, data.pool)
+        if comparison:
+            inputs = data.source, data.source_pool, data.pool, splits, len(data.classes)
+            system = comparison.make(Setting(config, *inputs, workdir.devices, reader, raw), texts)
+            return _run_folds(config, system, system.others, data, workdir)
+        assert reader
+        source, others = reader.read(data.source.texts, texts)
         folds = Folds(
             config, reader, source, labels, len(data.classes), workdir.devices, splits=splits
         )
-        results = results or _run_folds(
-            config, folds, others[:count], others[count:], data, workdir
-        )
+        results = results or _run_folds(config, folds, others, data, workdir)
         if save_model:
             params = folds.train(0, workdir.path / "fold_0").params  # Only restores it.
             fitted = results["folds"][0].get("calibration")
@@ -133,13 +150,13 @@ def run(
 
 def _run_folds(
     config: ConfigDict,
-    folds: Folds,
-    scored: Sequence[Document],
-    pool: Sequence[Document],
+    folds: System,
+    others: Sequence[Any],
     data: TransferData,
     workdir: Workdir,
 ) -> dict[str, Any]:
-    """On resuming, a finished fold is only restored and scored again."""
+    """`others` are the scored texts, then any to calibrate on. A finished fold is only restored."""
+    scored, pool = others[: len(data.scored.texts)], others[len(data.scored.texts) :]
     task, ratings = config.data, config.data.labels == "fine"
     results: list[dict[str, Any]] = []
     resumed_from_step, earlier_seconds = 0, 0.0
@@ -171,6 +188,6 @@ def _run_folds(
         "published": published if task.target in ("", task.name) else {},
         "resumed_from_step": resumed_from_step,
         "initialised_from": config.model.pretrained or None,
-        "fast_path": folds.trainer.fast_path,
+        "fast_path": folds.fast_path,
     }
     return workdir.finish(summary, earlier_seconds)

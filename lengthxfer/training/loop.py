@@ -23,7 +23,7 @@ from lengthxfer.training.step import Losses, Params, TrainState
 from lengthxfer.training.trainer import Trainer
 
 SCORE = "validation_accuracy"
-TIE_BREAKER = "validation_loss"  # Where a run reports it.
+TIE_BREAKER = "validation_loss"  # Where a run reports it. Without a `SCORE`, it decides.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -194,7 +194,7 @@ class _Loop:
 
 
 def _rank(metrics: Mapping[str, float]) -> tuple[float, float]:
-    return metrics[SCORE], -metrics.get(TIE_BREAKER, 0)
+    return metrics.get(SCORE, 0), -metrics.get(TIE_BREAKER, 0)
 
 
 @jax.jit

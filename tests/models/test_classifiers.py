@@ -25,6 +25,8 @@ def expected(name, params, document):
     whole = np.concatenate(document)
     if name == "letranets":
         return reference.letranets(params, document)[0]["joint"]
+    if name == "milnet":
+        return reference.milnet(params, document)
     if name == "bagged_cnn":
         bag = np.array([reference.encode(params, "encoder", segment) for segment in document])
         return reference.classify(params, "bag", reference.attend(params, bag) @ bag)

@@ -72,6 +72,7 @@ def test_training_depends_on_source_labels_and_seed_but_not_on_test_texts(toy_da
         ("letranets", "short_to_long"),
         ("bagged_cnn", "short_to_long"),
         ("cnnx2", "long_to_short"),
+        ("milnet", "long_to_short"),
     ],
 )
 def test_learns_a_planted_word_across_lengths(tmp_path, model, direction):

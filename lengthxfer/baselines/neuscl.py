@@ -1,0 +1,95 @@
+"""AE-SCL (Ziser and Reichart, 2017): SCL's mapping as the first layer of a pivot predictor.
+
+Shapes as in `scl.py`.
+"""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
+from etils import epath
+from scipy import sparse, special
+
+from lengthxfer.data.batching import Batch
+from lengthxfer.data.documents import SPARE
+from lengthxfer.objectives.losses import masked_mean
+from lengthxfer.objectives.stages import Mean, Stage
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.loop import TIE_BREAKER, Run, Trained, train
+from lengthxfer.training.step import Params
+from lengthxfer.training.trainer import Trainer
+
+PIVOTS, _HIDDEN_SIZE = 100, 500
+_BATCH_SIZE, _LEARNING_RATE = 64, 1e-3
+
+
+class PivotPredictor(nn.Module):
+    pivots: int
+
+    @nn.compact
+    def __call__(self, others_BxX: jax.Array, *, train: bool = False) -> jax.Array:
+        encode = nn.Dense(_HIDDEN_SIZE, kernel_init=nn.initializers.glorot_normal(), name="encoder")
+        return nn.Dense(self.pivots, name="decoder")(nn.sigmoid(encode(others_BxX)))
+
+
+def projection(params: Params) -> np.ndarray:
+    """[X, R]. The authors' code uses neither the bias nor the sigmoid."""
+    return np.asarray(params["encoder"]["kernel"])
+
+
+def train_predictor(
+    others_NxX: sparse.csr_matrix,
+    pivots_NxP: sparse.csr_matrix,
+    devices: Devices,
+    folder: epath.Path,
+    *,
+    seed: tuple[int, int],
+    epochs: int,
+    most_steps: int,
+    checkpoint_seconds: float,
+) -> Trained:
+    """Stops when the loss on a fifth of the texts first fails to fall."""
+    order = np.random.default_rng(seed).permutation(others_NxX.shape[0])
+    held_out, training = np.split(order, [len(order) // 5])
+    steps_per_epoch = -(-len(training) // _BATCH_SIZE)
+    others_NxX, holds_NxP = others_NxX.astype(np.float32), pivots_NxP.astype(np.int8).toarray()
+
+    def batch(_: int, step: int) -> Batch:
+        epoch, index = divmod(step, steps_per_epoch)
+        shuffled = np.random.default_rng([*seed, epoch]).permutation(training)
+        chosen = shuffled[index * _BATCH_SIZE :][:_BATCH_SIZE]
+        rows = np.full((devices.shards, -(-_BATCH_SIZE // devices.shards)), SPARE)
+        rows.flat[: len(chosen)] = chosen
+        inputs = others_NxX[rows.ravel()].toarray().reshape(*rows.shape, -1)
+        return Batch(inputs, np.where(rows[..., None] == SPARE, SPARE, holds_NxP[rows]))
+
+    def validate(params: Params, _: str) -> dict[str, float]:
+        # On the host, where the texts can stay sparse.
+        first, second = (jax.device_get(params[name]) for name in ("encoder", "decoder"))
+        hidden = special.expit(others_NxX[held_out] @ first["kernel"] + first["bias"])
+        logits = hidden @ second["kernel"] + second["bias"]
+        return {TIE_BREAKER: float(np.mean(np.logaddexp(0, logits) - logits * holds_NxP[held_out]))}
+
+    model = PivotPredictor(holds_NxP.shape[1])
+    key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
+    run = Run(
+        title="Pivot predictor",
+        folder=folder,
+        params=dict(jax.jit(model.init)(key, others_NxX[:1].toarray())["params"]),
+        key=key,
+        batch=batch,
+        validate=validate,
+        validate_every=steps_per_epoch,
+        most_steps=[min(most_steps, epochs * steps_per_epoch)],
+        patience=1,
+        checkpoint_seconds=checkpoint_seconds,
+    )
+    stage = Stage("pivots", {"pivots": _pivot_loss})
+    return train(Trainer(model, [stage], optax.adam(_LEARNING_RATE), devices), run)
+
+
+def _pivot_loss(logits_BxP: Any, batch: Batch) -> Mean:
+    losses_BxP = optax.sigmoid_binary_cross_entropy(logits_BxP, batch.labels)
+    return masked_mean(losses_BxP, batch.labels != SPARE)
