@@ -44,7 +44,8 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("name", ["scl", "neuscl", "scl_cnn", "neuscl_cnn"])
 def test_pivots_carry_the_class_over_to_words_that_no_labelled_text_has(run, name):
-    assert run(name, {"train.epochs": 10})["auc"] > 0.9
+    # Validation is perfect after one epoch, so that one needs enough steps.
+    assert run(name, {"train.epochs": 10, "train.batch_size": 4})["auc"] > 0.9
 
 
 @pytest.mark.parametrize("direction", ["short_to_long", "long_to_short"])
