@@ -77,6 +77,7 @@ def test_noise_gets_a_warning_and_class_weights_shift_the_answers():
 @pytest.mark.parametrize(
     ("settings", "texts", "labels", "message"),
     [
+        ({"config": {"model.name": "milnet"}}, ["a", "b"], [0, 1], "trains on long texts"),
         ({}, "one text", ["a"], "must be a list"),
         ({}, ["a", "b"], ["x"], "2 texts but 1 labels"),
         ({}, ["a", 3], ["x", "y"], "text 1 is of type int"),

@@ -60,6 +60,7 @@ COMMAND = [sys.executable, "-m", "lengthxfer.main"]
         ("--config.model.name=milnet", "use data.direction=long_to_short"),
         ("--config=mov_en_best --config.model.name=scl", "does not apply"),
         ("--config.model.name=bow --save-model", "can't be saved"),
+        ("--config.model.name=neuscl_cnn --config.train.steps=9", "must reach 10"),
         ("--processes=2", "give --coordinator"),
         ("--config=mov_fr", "no config 'mov_fr'"),
         ("--config=mine/mov_ko.py", "no config"),

@@ -17,8 +17,8 @@ from lengthxfer.baselines.ngrams import by_information, texts_with
 from lengthxfer.errors import UserError
 
 PIVOTS, _RANK = 500, 50
-# Texts on each side that must hold a pivot: the first of these that leaves enough of them.
-_THRESHOLDS = (20, 5, 2)
+# Texts on each side that must hold a pivot, with the candidates that each must leave.
+_THRESHOLDS = {20: PIVOTS, 5: 50, 2: 0}
 _FEWEST_LABELLED = 5
 
 
@@ -38,9 +38,9 @@ def choose_columns(
 ) -> Columns:
     in_labelled, in_source, in_target = map(texts_with, (labelled_NxV, source_NxV, target_NxV))
     can_be_pivot = (in_labelled >= _FEWEST_LABELLED) & (in_labelled < len(labels_N))
-    for threshold in _THRESHOLDS:
+    for threshold, enough in _THRESHOLDS.items():
         eligible = np.flatnonzero(can_be_pivot & (np.minimum(in_source, in_target) >= threshold))
-        if len(eligible) >= PIVOTS:
+        if len(eligible) >= enough:
             break
     # Where words are few, some must be left to predict the pivots from.
     is_frequent = in_source + in_target >= 2 * threshold

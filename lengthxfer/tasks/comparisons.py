@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import functools
 import itertools
+import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -38,6 +39,25 @@ Predict = Callable[[Sequence[Text]], Heads]
 
 _SCL_PENALTY = 0.1  # scikit-learn's C.
 _ASPECTS, _SWEEPS, _MOST_CLUSTERS, _FEWEST_REVIEWS_PER_CLUSTER = 15, 200, 500, 4
+
+
+def check(config: ConfigDict) -> None:
+    name, train = config.model.name, config.train
+    if name in COMPARISONS and config.model.pretrained:
+        raise UserError(f"model.pretrained does not apply to model.name={name}")
+    if name == "neuscl_cnn" and train.steps is not None and train.steps < 2 * train.folds:
+        raise UserError(f"neuscl_cnn trains twice a fold; train.steps must reach {2 * train.folds}")
+
+
+def check_data(config: ConfigDict, source: Sequence[str], num_classes: int) -> None:
+    name = config.model.name
+    if name == "masm_cnn" and num_classes > 2 and config.data.labels != "fine":
+        raise UserError("masm_cnn needs two classes, or ratings and data.labels=fine")
+    if name in COMPARISONS and name != "tfidf":
+        # One such text is too few: it might be held out.
+        with_words = sum(bool(re.search(ngrams.WORD, text)) for text in source)
+        if 2 * with_words < len(source):
+            raise UserError(f"{name} reads words, but most training texts have no letter or digit")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -211,8 +231,6 @@ class MasmCnn(Comparison):
 
     def _clusters(self, fold: int) -> tuple[list[Text], np.ndarray]:
         config, source, classes = self.setting.config, self.setting.source, self.num_classes
-        if classes > 2 and config.data.labels != "fine":
-            raise UserError("masm_cnn needs two classes, or ratings and data.labels=fine")
         training = self.setting.splits[fold][0]
         reviews = [self.source[i] for i in training] + self.source[len(source.texts) :]
         is_positive = source.labels[training] > (classes - 1) / 2

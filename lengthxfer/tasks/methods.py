@@ -6,6 +6,7 @@ from collections.abc import Callable
 import flax.linen as nn
 from ml_collections import ConfigDict
 
+from lengthxfer.errors import UserError
 from lengthxfer.models import CNN, BaggedCNN, CNNx2, LeTraNets, MILNet
 from lengthxfer.objectives.letranets import letranets_stages
 from lengthxfer.objectives.losses import cross_entropy
@@ -22,6 +23,13 @@ class Method:
 
 def has_short_source(config: ConfigDict) -> bool:
     return str(config.data.direction).startswith("short")
+
+
+def check_source(config: ConfigDict) -> None:
+    """Some systems can only learn from one length."""
+    name, source = config.model.name, "short" if has_short_source(config) else "long"
+    if (needed := {"milnet": "long", "masm_cnn": "short"}.get(name, source)) != source:
+        raise UserError(f"{name} trains on {needed} texts; use data.direction={needed}_to_{source}")
 
 
 def _supervised(model: nn.Module, head: str) -> Method:

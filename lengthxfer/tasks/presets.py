@@ -23,7 +23,7 @@ from lengthxfer.data.profile import Profile
 from lengthxfer.data.training_set import TrainingSet
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import calibrating
-from lengthxfer.tasks.methods import METHODS
+from lengthxfer.tasks.methods import METHODS, check_source
 from lengthxfer.tasks.sequence_methods import RECIPES
 
 PRESETS = ("fast", "best")
@@ -89,6 +89,7 @@ class Request:
             if not self.direction and "data.direction" not in self.overrides:
                 config.data.direction, why = _direction(labelled, unlabelled)
             choices.append(f"Direction: {config.data.direction} ({why})")
+            check_source(config)
             _settle_calibration(config, self.overrides, has_pool=bool(unlabelled))
             calibrating.check(config, len(data.classes))
 

@@ -23,10 +23,10 @@ from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.objectives.stages import ANSWER
-from lengthxfer.tasks import calibrating, export, scores
+from lengthxfer.tasks import calibrating, comparisons, export, scores
 from lengthxfer.tasks.comparisons import COMPARISONS, Setting
 from lengthxfer.tasks.folds import Folds, System
-from lengthxfer.tasks.methods import METHODS, has_short_source
+from lengthxfer.tasks.methods import METHODS, check_source
 from lengthxfer.tasks.readers import CNN_KEYS, open_reader
 from lengthxfer.tasks.workdir import Folder, Workdir
 
@@ -36,7 +36,6 @@ _MECHANISMS = (
     "model.stepwise_pretraining",
 )
 _ENGLISH_MODELS = (ENGLISH_VECTORS, ENGLISH_ENCODER)
-_SOURCES = {"milnet": "long", "masm_cnn": "short"}
 _log = logging.getLogger(__name__)
 
 
@@ -44,7 +43,8 @@ def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
     check_choice("model.name", config.model.name, [*METHODS, *COMPARISONS])
-    _check_system(config)
+    check_source(config)
+    comparisons.check(config)
     names = {
         key: config.data[key] for key in ("name", "target") if key == "name" or config.data[key]
     }
@@ -69,14 +69,6 @@ def check(config: ConfigDict) -> None:
             f"train.steps={config.train.steps} leaves some of the {config.train.folds} folds "
             "without a step; raise it or lower train.folds"
         )
-
-
-def _check_system(config: ConfigDict) -> None:
-    name, source = config.model.name, "short" if has_short_source(config) else "long"
-    if (needed := _SOURCES.get(name, source)) != source:
-        raise UserError(f"{name} trains on {needed} texts; use data.direction={needed}_to_{source}")
-    if name in COMPARISONS and config.model.pretrained:
-        raise UserError(f"model.pretrained does not apply to model.name={name}")
 
 
 def _check_calibration(config: ConfigDict, *, own_files: bool) -> None:
@@ -112,6 +104,7 @@ def run(
     warn_of_unused(config, () if reader else CNN_KEYS[1:])
     data = load_transfer_data(**config.data)
     calibrating.check(config, len(data.classes))
+    comparisons.check_data(config, data.source.texts, len(data.classes))
     _log.info(
         "%d source texts; scoring %d %s texts; workdir %s",
         *(len(data.source.texts), len(data.scored.texts), config.data.score_on, folder),
@@ -155,7 +148,7 @@ def _run_folds(
     data: TransferData,
     workdir: Workdir,
 ) -> dict[str, Any]:
-    """`others` are the scored texts, then any to calibrate on. A finished fold is only restored."""
+    """`others` are the scored texts, then any to calibrate on. No step is taken twice."""
     scored, pool = others[: len(data.scored.texts)], others[len(data.scored.texts) :]
     task, ratings = config.data, config.data.labels == "fine"
     results: list[dict[str, Any]] = []

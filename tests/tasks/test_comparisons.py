@@ -78,6 +78,18 @@ def test_both_trainings_of_neuscl_cnn_share_the_steps_on_any_number_of_devices(r
     toys.assert_trees_close(*(toys.predictions(tmp_path / x) for x in "13"), tolerance=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [("bow", "🙂", "no letter or digit"), ("masm_cnn", "a", "two classes")],
+)
+def test_unusable_data_is_refused_before_the_workdir_is_taken(run, tmp_path, name, text, message):
+    rows = (json.dumps({"text": text * (x + 1), "label": x % 3}) for x in range(30))
+    (tmp_path / "source.jsonl").write_text("\n".join(rows))
+    with pytest.raises(UserError, match=message):
+        run(name)
+    assert not (tmp_path / "run").exists()
+
+
 def test_scl_says_when_it_lacks_unlabelled_texts_or_pivots(run, tmp_path):
     with pytest.raises(UserError, match=r"data\.unlabeled goes with"):
         run("scl", {"data.unlabeled": ""})
