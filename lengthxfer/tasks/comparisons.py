@@ -35,7 +35,6 @@ from lengthxfer.training.step import Params
 
 Text = Sequence[str]  # Its segments.
 Heads = dict[str, np.ndarray]
-Predict = Callable[[Sequence[Text]], Heads]
 
 _SCL_PENALTY = 0.1  # scikit-learn's C.
 _ASPECTS, _SWEEPS, _MOST_CLUSTERS, _FEWEST_REVIEWS_PER_CLUSTER = 15, 200, 500, 4
@@ -95,7 +94,7 @@ class Comparison(abc.ABC):
 
     @abc.abstractmethod
     def train(self, fold: int, folder: epath.Path) -> Trained:
-        """Its `params` hold a `Predict`, under "predict"."""
+        """Its `params` hold a function from texts to `Heads`, under "predict"."""
 
     def held_out(self, fold: int) -> tuple[list[Text], np.ndarray]:
         indices = self.setting.splits[fold][1]
