@@ -79,7 +79,7 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        for each in partial.iterdir():
+        for each in filter(Path.is_file, partial.rglob("*")):
             with each.open("rb") as file:
                 os.fsync(file.fileno())
         if path.exists():

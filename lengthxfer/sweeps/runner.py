@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 
 from lengthxfer import console, tasks
 from lengthxfer.errors import Terminated, UserError
+from lengthxfer.storage import is_remote
 
 
 def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
@@ -51,7 +52,8 @@ def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
     try:
         devices.keep_compiled_programs()
-        sender.send(tasks.named(config.task).run(config, workdir))
+        options = {"borrow": not is_remote(workdir)} if config.task == "transfer" else {}
+        sender.send(tasks.named(config.task).run(config, workdir, **options))
     except Terminated as stop:
         sender.send(stop)
     except (UserError, OSError) as error:

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -23,7 +24,7 @@ from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.objectives.stages import ANSWER
-from lengthxfer.tasks import calibrating, comparisons, export, scores
+from lengthxfer.tasks import calibrating, comparisons, export, scores, shared_training
 from lengthxfer.tasks.comparisons import COMPARISONS, Setting
 from lengthxfer.tasks.folds import Folds, System
 from lengthxfer.tasks.methods import METHODS, check_source
@@ -88,11 +89,17 @@ def _check_calibration(config: ConfigDict, *, own_files: bool) -> None:
 
 
 def run(
-    config: ConfigDict, folder: Folder, on: Sequence[Any] = (), *, save_model: bool = False
+    config: ConfigDict,
+    folder: Folder,
+    on: Sequence[Any] = (),
+    *,
+    save_model: bool = False,
+    borrow: bool = False,
 ) -> dict[str, Any]:
     """Runs or resumes the task in `folder`, and returns what its results.json holds.
 
-    `save_model` also saves the first fold's model.
+    `save_model` also saves the first fold's model. `borrow` takes finished folds from the local
+    workdirs beside this one, where they trained alike.
     """
     check(config)
     comparison, raw = COMPARISONS.get(config.model.name), config.data.name not in REVIEW_SETS
@@ -121,6 +128,9 @@ def run(
             system = comparison.make(Setting(config, *inputs, workdir.devices, reader, raw), texts)
             return _run_folds(config, system, system.others, data, workdir)
         assert reader
+        if borrow:
+            key = shared_training.training_key(config, data.source, reader.checksums)
+            shared_training.borrow_folds(Path(workdir.path), key, config.train.folds)
         source, others = reader.read(data.source.texts, texts)
         folds = Folds(
             config, reader, source, labels, len(data.classes), workdir.devices, splits=splits

@@ -1,0 +1,41 @@
+"""Runs that differ only in what they score can train once between them."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from lengthxfer.config import changed_values
+from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.storage import atomic_folder, fingerprint
+from lengthxfer.tasks.methods import has_short_source
+
+_MARK = ".training"
+_FOR_SCORING = {
+    *("data.target", "data.direction", "data.score_on", "data.unlabeled"),
+    *("model.calibration", "model.target_shares"),
+}
+_log = logging.getLogger(__name__)
+
+
+def training_key(config: ConfigDict, source: LabelledTexts, checksums: Mapping[str, str]) -> str:
+    """Equal keys give equal folds. The texts count, since a run drops those that it will score."""
+    ignored = _FOR_SCORING | ({"train.folds"} if config.train.steps is None else set())
+    settings = {key: x for key, x in changed_values(config).items() if key not in ignored}
+    texts = source.texts, source.labels.tolist()
+    return fingerprint([settings, has_short_source(config), texts, checksums])
+
+
+def borrow_folds(folder: Path, key: str, folds: int) -> None:
+    """Copies the finished folds that `folder` lacks from workdirs beside it with the same key."""
+    (folder / _MARK).write_text(key)
+    for mark in sorted(folder.parent.glob(f"*/{_MARK}")):
+        if mark.read_text() != key or not (mark.parent / "results.json").exists():
+            continue
+        for name in (f"fold_{fold}" for fold in range(folds)):
+            if (mark.parent / name).exists() and not (folder / name).exists():
+                _log.info("%s is taken from %s, which trains alike", name, mark.parent)
+                with atomic_folder(folder / name) as partial:
+                    shutil.copytree(mark.parent / name, partial, dirs_exist_ok=True)
