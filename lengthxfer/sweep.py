@@ -3,16 +3,10 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lengthxfer import console, tasks
+from lengthxfer import console
 from lengthxfer.errors import UserError
 from lengthxfer.sweeps import plan
-
-if TYPE_CHECKING:
-    from etils import epath
-
-    from lengthxfer.sweeps.cells import Cell
 
 __all__: list[str] = []
 
@@ -52,24 +46,16 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
-    from lengthxfer.sweeps import summary, tables
+    from lengthxfer.sweeps import runner, summary, tables
     from lengthxfer.sweeps.cells import Cell
 
     workdir = storage.folder_path(options.workdir)
     folder = storage.folder_path(options.cells) if options.cells else workdir / "cells"
     cells = [Cell(config, folder) for config in configs]
-    titles = [
-        f"[{number}/{len(cells)}]" + "".join(f" {key}={value}" for key, value in each.items())
-        for number, each in enumerate(summary.differing_settings(configs), 1)
-    ]
     if not options.dry_run and not storage.is_remote(workdir):
         storage.check_writable(Path(workdir) / "table")
-    share = [] if options.collect else list(zip(titles, cells, strict=True))[own]
-    failures = [
-        f"{title}: {reason}"
-        for title, cell in share
-        if (reason := _attempt(title, cell, workdir / "runs", dry=options.dry_run))
-    ]
+    share = slice(0) if options.collect else own
+    failures = runner.run_cells(cells, workdir / "runs", share, dry=options.dry_run)
     if not options.dry_run:
         table = summary.summarise(cells)
         tables.write(table, workdir)
@@ -77,27 +63,8 @@ def _run(arguments: Sequence[str] | None) -> None:
         print("".join(f"failed: {each}\n" for each in failures), end="", file=sys.stderr)
     if failures:
         verb = "can't run" if options.dry_run else "failed"
-        raise UserError(f"{len(failures)} of {len(share)} cells {verb}; the first is {failures[0]}")
-
-
-def _attempt(title: str, cell: "Cell", runs: "epath.Path", *, dry: bool) -> str | None:
-    """Returns the reason, if the cell fails."""
-    from lengthxfer.sweeps import runner
-
-    stream = sys.stdout if dry else sys.stderr
-    if cell.is_finished():
-        print(f"{title}: finished", file=stream)
-        return None
-    try:
-        tasks.named(cell.config.task).check(cell.config)
-        print(f"{title}: {'to run' if dry else 'running'} in {runs / cell.name}", file=stream)
-        if not dry:
-            cell.write(runner.train(cell.config, runs / cell.name))
-    except UserError as error:
-        reason = " ".join(str(error).split())
-        print(f"{title}: {reason}", file=stream)
-        return reason
-    return None
+        count = f"{len(failures)} of {len(cells[share])}"
+        raise UserError(f"{count} cells {verb}; the first is {failures[0]}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,13 +1,14 @@
-"""Training a cell in a process of its own, whose crash or memory can't take the sweep with it."""
+"""Training each cell in a process of its own, whose crash or memory can't end the sweep."""
 
 import contextlib
 import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,6 +18,41 @@ from ml_collections import ConfigDict
 from lengthxfer import console, tasks
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.storage import is_remote
+from lengthxfer.sweeps.cells import Cell
+from lengthxfer.sweeps.summary import differing_settings
+
+
+def run_cells(
+    cells: Sequence[Cell], runs: epath.Path, share: slice, *, dry: bool = False
+) -> list[str]:
+    """Finishes a share of the cells, with workdirs in `runs`, and returns why any failed."""
+    titles = [
+        f"[{number}/{len(cells)}]" + "".join(f" {key}={value}" for key, value in each.items())
+        for number, each in enumerate(differing_settings([cell.config for cell in cells]), 1)
+    ]
+    return [
+        f"{title}: {reason}"
+        for title, cell in zip(titles[share], cells[share], strict=True)
+        if (reason := _attempt(title, cell, runs, dry=dry))
+    ]
+
+
+def _attempt(title: str, cell: Cell, runs: epath.Path, *, dry: bool) -> str | None:
+    """Returns the reason, if the cell fails."""
+    stream = sys.stdout if dry else sys.stderr
+    if cell.is_finished():
+        print(f"{title}: finished", file=stream)
+        return None
+    try:
+        tasks.named(cell.config.task).check(cell.config)
+        print(f"{title}: {'to run' if dry else 'running'} in {runs / cell.name}", file=stream)
+        if not dry:
+            cell.write(train(cell.config, runs / cell.name))
+    except UserError as error:
+        reason = " ".join(str(error).split())
+        print(f"{title}: {reason}", file=stream)
+        return reason
+    return None
 
 
 def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:

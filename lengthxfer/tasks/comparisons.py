@@ -172,7 +172,8 @@ class Correspondence(Comparison):
 
         def features(texts: Sequence[Text]) -> np.ndarray:
             scaled_NxR = scaler.transform(mapped(self._ngrams.transform(_joined(texts))))
-            return np.asarray(scaled_NxR, np.float32)
+            # At a deviation of 1 each, NeuSCL's 500 features drown the CNN's.
+            return np.asarray(scaled_NxR / np.sqrt(scaled_NxR.shape[1]), np.float32)
 
         folds = self._cnn(
             self.source,

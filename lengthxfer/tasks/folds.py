@@ -112,6 +112,9 @@ class Folds:
         )
 
     def train(self, fold: int, folder: epath.Path, steps_spent: int = 0) -> Trained:
+        return train(self.trainer, self.plan(fold, folder, steps_spent))
+
+    def plan(self, fold: int, folder: epath.Path, steps_spent: int = 0) -> Run:
         settings = self._config.train
         samplers = [self.sampler(fold, stage) for stage in range(len(self.trainer.stages))]
         held_out, labels = self.held_out(fold)
@@ -133,7 +136,7 @@ class Folds:
         init_key, key = jax.random.split(
             jax.random.fold_in(jax.random.key(self._config.seed), fold)
         )
-        run = Run(
+        return Run(
             title=f"Fold {fold + 1}/{settings.folds}" if settings.folds > 1 else "Training",
             folder=folder,
             params=self.initial_params(fold, init_key),
@@ -145,7 +148,6 @@ class Folds:
             patience=settings.patience,
             checkpoint_seconds=settings.checkpoint_seconds,
         )
-        return train(self.trainer, run)
 
     def held_out(self, fold: int) -> tuple[list[Document], np.ndarray]:
         indices = self._splits[fold][1]
