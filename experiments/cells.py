@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lengthxfer.flags import load_config
 from lengthxfer.tasks import workdir
 
@@ -54,11 +56,12 @@ class Table:
         self._path = RESULTS / f"{name}.json"
         self._cells = json.loads(self._path.read_text()) if self._path.exists() else {}
 
-    def cell(self, compute: Any, *arguments: Any) -> dict[str, float]:
-        """`compute(*arguments)`, unless it is stored."""
+    def cell(self, compute: Any, *arguments: Any) -> dict[str, Any]:
+        """`compute(*arguments)`, unless it is stored. Its values are numbers or lists of them."""
         key = " ".join(map(str, arguments))
         if key not in self._cells:
-            self._cells[key] = {name: round(x, 4) for name, x in compute(*arguments).items()}
+            values = compute(*arguments)
+            self._cells[key] = {name: np.round(x, 4).tolist() for name, x in values.items()}
             lines = (f" {json.dumps(key)}: {json.dumps(x)}" for key, x in self._cells.items())
             self._path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         return self._cells[key]

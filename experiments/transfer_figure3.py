@@ -1,0 +1,47 @@
+"""Figure 3: a system's error over that of an in-channel CNN, as the mean over five tasks.
+
+python experiments/transfer_figure3.py
+"""
+
+import statistics
+
+import presets
+from cells import Table
+from figures import BLUE, GREY, ORANGE, new_figure, save
+from sweeping import Sweep, mean
+from transfer_paper import DIRECTIONS, systems, tasks
+
+COLOURS = {"Constant answer": GREY, "Our best recipe": ORANGE}
+
+
+def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
+    columns, best = tasks(direction), Table("best")
+    accuracies = {
+        "Constant answer": [sweep[x.row("CNN")]["constant"]["accuracy"] for x in columns],
+        **{y: [mean(sweep.folds(x.row(y))) for x in columns] for y in systems(direction)},
+        "Our best recipe": [best.cell(presets.recipe, *x)["calibrated accuracy"] for x in columns],
+    }
+    in_channel = [mean(sweep.folds(task.in_channel.row("CNN"))) for task in columns]
+    return {
+        system: statistics.fmean((1 - x) / (1 - y) for x, y in zip(each, in_channel, strict=True))
+        for system, each in accuracies.items()
+    }
+
+
+def main() -> None:
+    rows = [task.row(x) for way in DIRECTIONS for x in systems(way) for task in tasks(way)]
+    sweep = Sweep(rows + [task.in_channel.row("CNN") for way in DIRECTIONS for task in tasks(way)])
+    figure, panels = new_figure(columns=2, sharex=True)
+    for axes, (direction, title) in zip(panels, DIRECTIONS.items(), strict=True):
+        ratios = transfer_ratios(sweep, direction)
+        colours = [COLOURS.get(system, BLUE) for system in ratios]
+        bars = axes.barh(list(ratios), list(ratios.values()), color=colours)
+        axes.bar_label(bars, fmt="%.2f", padding=3)
+        axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
+        axes.invert_yaxis()
+        axes.set(title=title, xlabel="Transfer ratio; lower is better")
+    save(figure, "transfer_ratio")
+
+
+if __name__ == "__main__":
+    main()

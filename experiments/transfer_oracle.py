@@ -1,0 +1,71 @@
+"""What choosing checkpoints on test data is worth. This breaks the protocol on purpose.
+
+The paper's released script scores the target test set every four steps and reports its best.
+
+python experiments/transfer_oracle.py
+"""
+
+import dataclasses
+import statistics
+import tempfile
+
+import jax
+import numpy as np
+from cells import Table, print_table
+from etils import epath
+from sweeping import Sweep, percent
+from transfer_paper import DIRECTIONS, SETS, SYSTEMS, Task
+
+from lengthxfer import console
+from lengthxfer.config import NUM_FOLDS
+from lengthxfer.data.splits import load_transfer_data, stratified_folds
+from lengthxfer.evaluation.published import published_scores
+from lengthxfer.sweeps import plan
+from lengthxfer.tasks.folds import Folds
+from lengthxfer.tasks.readers import CnnReader
+from lengthxfer.training import loop
+from lengthxfer.training.devices import Devices, keep_compiled_programs
+
+TASKS = [Task(name, direction) for name in SETS for direction in DIRECTIONS]
+COMPARED = ("CNN", "LeTraNets")
+STEPS_BETWEEN_LOOKS = 4
+
+
+def oracle(system: str, name: str, direction: str) -> dict[str, float]:
+    """The first fold, with the test set in place of its held-out texts."""
+    keep_compiled_programs()
+    (config,) = plan.configs(None, [Task(name, direction).row(system)])
+    data, reader = load_transfer_data(**config.data), CnnReader(config, raw=False)
+    both = data.source + data.scored
+    training = stratified_folds(data.source.labels, NUM_FOLDS, config.seed)[0][0]
+    split = training, np.arange(len(data.source.texts), len(both.texts))
+    documents, devices = reader.read(both.texts, [])[0], Devices(tuple(jax.devices()))
+    folds = Folds(config, reader, documents, both.labels, 2, devices, splits=[split])
+    with tempfile.TemporaryDirectory() as folder:
+        honest = folds.plan(0, epath.Path(folder))
+        patience = honest.patience * honest.validate_every // STEPS_BETWEEN_LOOKS  # As many steps.
+        run = dataclasses.replace(honest, validate_every=STEPS_BETWEEN_LOOKS, patience=patience)
+        stages = loop.train(folds.trainer, run).progress.finished_stages
+    return {"accuracy": stages[-1][loop.SCORE]}
+
+
+def main() -> None:
+    sweep = Sweep(task.row(system) for system in COMPARED for task in TASKS)
+    table, rows = Table("transfer_oracle"), []
+    for system in COMPARED:
+        model = SYSTEMS[system]["model.name"]
+        ways = {
+            "stopped on source texts": [sweep.folds(task.row(system))[0] for task in TASKS],
+            "oracle": [table.cell(oracle, system, x.name, x.direction) for x in TASKS],
+            "published": [published_scores(model, *task) for task in TASKS],
+        }
+        for way, scores in ways.items():
+            values = [each["accuracy"] for each in scores]
+            rows.append([f"{system}, {way}", *map(percent, [*values, statistics.fmean(values)])])
+    titles = [f"{name.upper()} {way}" for name in SETS for way in ("L>S", "S>L")]
+    print_table(["First fold", *titles, "Mean"], rows)
+
+
+if __name__ == "__main__":
+    console.set_up_process()
+    main()

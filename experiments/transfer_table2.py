@@ -1,0 +1,49 @@
+"""Table 2: the sizes of the three review sets.
+
+python experiments/transfer_table2.py
+"""
+
+import statistics
+
+from cells import Table, print_table
+from transfer_paper import SETS
+
+from lengthxfer.data.segmentation import segment_spans
+
+# Unlabelled texts, and words in a text.
+PUBLISHED = {
+    "mov_en": {"short": (8000, 22), "long": (8000, 372)},
+    "res_en": {"short": (8000, 22), "long": (8000, 249)},
+    "mov_ko": {"short": (4000, 12), "long": (0, 57)},
+}
+
+
+def measure(name: str, length: str) -> dict[str, float]:
+    from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
+
+    reviews = CrossLengthReviews(name)
+    train, test = (reviews.reviews(f"{length}_{split}") for split in ("train", "test"))
+    pool = reviews.unlabelled(length)
+    return {
+        "train": len(train),
+        "test": len(test),
+        "unlabelled": 0 if pool == [x.text for x in train] else len(pool),
+        "words": statistics.fmean(len(x.text.split()) for x in train + test),
+        "segments": statistics.fmean(len(segment_spans(x.text)) for x in train + test),
+        "positive": statistics.fmean(x.polarity for x in train + test),
+    }
+
+
+def main() -> None:
+    table, rows = Table("transfer_table2"), []
+    for name in SETS:
+        for length, (unlabelled, words) in PUBLISHED[name].items():
+            x = table.cell(measure, name, length)
+            sizes = x["train"], x["test"], f"{x['unlabelled']} ({unlabelled})"
+            shape = f"{x['words']:.0f} ({words})", f"{x['segments']:.1f}", f"{x['positive']:.0%}"
+            rows.append([f"{name.upper()} {length}", *sizes, *shape])
+    print_table(["", "Train", "Test", "Unlabelled", "Words", "Segments", "Positive"], rows)
+
+
+if __name__ == "__main__":
+    main()

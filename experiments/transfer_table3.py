@@ -1,0 +1,92 @@
+"""Table 3: every system in both directions, and the paper's claims about them.
+
+python experiments/transfer_table3.py
+"""
+
+import statistics
+
+import presets
+from cells import Table, print_table
+from sweeping import Sweep, lead, mean, mean_and_spread, percent
+from transfer_paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
+
+from lengthxfer.evaluation.published import published_scores
+
+CLAIMS = [
+    *((system, "CNN") for system in ("SCL", "NeuSCL", "SCL+CNN", "NeuSCL+CNN", "MASM+CNN")),
+    ("BaggedCNN", "MILNet"),
+    *(("LeTraNets", system) for system in ("CNN", "TF-IDF", "SCL+CNN", "MILNet", "BaggedCNN")),
+]
+
+
+def _text(value: float, metric: str) -> str:
+    return percent(value) if metric == "accuracy" else f"{value:.2f}"
+
+
+def _ours_and_published(sweep: Sweep, system: str, task: Task, metric: str) -> str:
+    published = published_scores(SYSTEMS[system].get("model.name", ""), *task)
+    is_the_papers = published and len(SYSTEMS[system]) == 1
+    beside = f" ({_text(published[metric], metric)})" if is_the_papers else ""
+    return mean_and_spread(sweep.folds(task.row(system)), metric) + beside
+
+
+def print_scores(sweep: Sweep, direction: str) -> None:
+    columns = [
+        (task, metric)
+        for task in tasks(direction)
+        for metric in (["accuracy"] if task.labels == "polarity" else ["accuracy", "rmse"])
+    ]
+    constant = [_text(sweep[task.row("CNN")]["constant"][x], x) for task, x in columns]
+    rows = [["Constant answer", *constant]]
+    for system in systems(direction):
+        rows.append([system, *(_ours_and_published(sweep, system, *x) for x in columns)])
+    best = Table("best")
+    for title, kind in ("`best`, uncalibrated", "uncalibrated"), ("`best`", "calibrated"):
+        cells = (_text(best.cell(presets.recipe, *task)[f"{kind} {x}"], x) for task, x in columns)
+        rows.append([title, *cells])
+    titles = [task.title if x == "accuracy" else "RMSE" for task, x in columns]
+    print_table([DIRECTIONS[direction], *titles], rows)
+
+
+def print_ranking(sweep: Sweep) -> None:
+    """AUC tells a poor ranking from a misplaced threshold."""
+    rows = []
+    for system in SYSTEMS:
+        row = [system]
+        for direction in DIRECTIONS:
+            if system not in systems(direction):
+                row += ["", ""]
+                continue
+            runs = [sweep.folds(task.row(system)) for task in tasks(direction, "polarity")]
+            accuracy, auc = (
+                statistics.fmean(mean(x, y) for x in runs) for y in ("accuracy", "auc")
+            )
+            row += [percent(accuracy), f"{auc:.3f}"]
+        rows.append(row)
+    print_table(["Mean over the three sets", "Long to short", "AUC", "Short to long", "AUC"], rows)
+
+
+def print_claims(sweep: Sweep) -> None:
+    columns = [(direction, labels) for direction in DIRECTIONS for labels in ("polarity", "fine")]
+
+    def compare(pair: tuple[str, str], direction: str, labels: str) -> str:
+        if not set(pair) <= set(systems(direction)):
+            return ""
+        return lead(*([sweep.folds(x.row(y)) for x in tasks(direction, labels)] for y in pair))
+
+    print_table(
+        ["Lead in points", "Long to short", "5 classes", "Short to long", "5 classes"],
+        [[" over ".join(pair), *(compare(pair, *x) for x in columns)] for pair in CLAIMS],
+    )
+
+
+def main() -> None:
+    sweep = Sweep(task.row(x) for way in DIRECTIONS for x in systems(way) for task in tasks(way))
+    for direction in DIRECTIONS:
+        print_scores(sweep, direction)
+    print_ranking(sweep)
+    print_claims(sweep)
+
+
+if __name__ == "__main__":
+    main()
