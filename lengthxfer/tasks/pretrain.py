@@ -3,32 +3,25 @@
 import dataclasses
 import logging
 import statistics
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
-import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.config import check_choice, validate
-from lengthxfer.data.batching import Batch
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.wordpiece import SpecialTokens, special_tokens
+from lengthxfer.data.wordpiece import special_tokens
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertForPretraining
-from lengthxfer.objectives.masked_lm import PRETRAINING, held_out_means
+from lengthxfer.objectives.masked_lm import PRETRAINING
 from lengthxfer.pretrained import stored
 from lengthxfer.tasks.bert_setup import BertSetup
 from lengthxfer.tasks.workdir import Folder, Workdir
 from lengthxfer.training import hosts
-from lengthxfer.training.devices import Devices
 from lengthxfer.training.logs import read_metrics
 from lengthxfer.training.loop import Run, train
-from lengthxfer.training.step import Params, sum_over_shards
 from lengthxfer.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)
@@ -58,6 +51,9 @@ def run(config: ConfigDict, folder: Folder, on: Sequence[Any] = ()) -> dict[str,
 
 
 def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) -> dict[str, Any]:
+    # Grain is slow to import.
+    from lengthxfer.tasks.pretraining_rows import Curriculum, held_out_scorer
+
     architecture, tokenizer, checksums = setup.vocabulary(
         workdir.path, corpus.passages("train"), corpus.checksums
     )
@@ -71,7 +67,7 @@ def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) ->
             f"each needs at least data.length={config.data.length}"
         )
     special, devices = special_tokens(tokenizer), workdir.devices
-    plan = _Plan(config, setup.max_length, training, special, devices)
+    plan = Curriculum(config, setup.max_length, training, special, devices)
     _log.info(
         "%d training and %d held-out tokens, of %d kinds; %d steps; workdir %s",
         *(training.length, held_out.length, architecture.vocabulary_size, plan.steps, workdir.path),
@@ -88,7 +84,7 @@ def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) ->
             params=setup.initial_params(model, init_key, token_bias=log_frequencies),
             key=key,
             batch=lambda _, step: plan.batch(step),
-            validate=_validator(config, model, held_out, special, log_frequencies, devices),
+            validate=held_out_scorer(config, model, held_out, special, log_frequencies, devices),
             validate_every=config.train.validate_every,
             most_steps=[plan.steps],
             patience=None,
@@ -116,72 +112,3 @@ def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) ->
 def _median_rate(workdir: Workdir) -> float:
     rates = [line["tokens_per_second"] for line in read_metrics(workdir.path)]
     return float(statistics.median(rates or [0]))
-
-
-class _Plan:
-    """Short rows at first. The last steps have as many tokens, in rows that fill every position."""
-
-    def __init__(
-        self,
-        config: ConfigDict,
-        max_length: int,
-        stream: TokenStream,
-        special: SpecialTokens,
-        devices: Devices,
-    ) -> None:
-        from lengthxfer.data.masking import MaskedPairs  # Grain is slow to import.
-
-        train, length, self._devices = config.train, config.data.length, devices
-        self._shapes = [(train.batch_size, length)]
-        self._shapes.append((max(1, round(train.batch_size * length / max_length)), max_length))
-        self._pairs = [
-            MaskedPairs(stream, special, length, seed=2 * config.seed + phase)
-            for phase, (_, length) in enumerate(self._shapes)
-        ]
-        steps_per_epoch = -(-self._pairs[0].rows_per_pass // train.batch_size)
-        self.steps: int = min(train.epochs * steps_per_epoch, train.steps or sys.maxsize)
-        self._short_steps = self.steps - round(train.long_share * self.steps)
-        self.longest = max_length if self._short_steps < self.steps else length
-
-    def batch(self, step: int) -> Batch:
-        phase, devices = step >= self._short_steps, self._devices
-        rows, _ = self._shapes[phase]
-        return self._pairs[phase].batch(step, rows, devices.shards, devices.own_shards)
-
-    def tokens(self, step: int) -> int:
-        return int(np.prod(self._shapes[step >= self._short_steps]))
-
-
-def _validator(
-    config: ConfigDict,
-    model: nn.Module,
-    held_out: TokenStream,
-    special: SpecialTokens,
-    log_frequencies: np.ndarray,
-    devices: Devices,
-) -> Callable[[Params, str], dict[str, float]]:
-    """Scores the same held-out rows with the same masks, whatever the seed and the step."""
-    from lengthxfer.data.masking import MaskedPairs
-
-    pairs, size = (
-        MaskedPairs(held_out, special, config.data.length, seed=0),
-        config.train.batch_size,
-    )
-    steps = range(-(-config.data.held_out_rows // size))
-    batches = [pairs.batch(step, size, devices.shards, devices.own_shards) for step in steps]
-
-    def add_up(params: Params, shards: Batch) -> Any:
-        def means(shard: Batch) -> Any:
-            outputs: Any = model.apply({"params": params}, shard.inputs)
-            return held_out_means(outputs, shard, jnp.asarray(log_frequencies), special.mask)
-
-        return sum_over_shards(means, shards)
-
-    compiled = devices.compile(add_up, donate=False)
-
-    def score(params: Params, _: str) -> dict[str, float]:
-        parts = [jax.device_get(compiled(params, batch)) for batch in batches]
-        sums = jax.tree.map(lambda *values: float(np.sum(values, dtype=float)), *parts)
-        return {name: mean.total / max(mean.rows, 1) for name, mean in sums.items()}
-
-    return score
