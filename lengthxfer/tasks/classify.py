@@ -80,7 +80,12 @@ def run(
 
 
 class Job:
-    """One model's training and predictions. `cuts` counts the tokens that each split lost."""
+    """One model's training and predictions.
+
+    Attributes:
+        cuts: For each split, counts of what it lost to `data.max_length`.
+        is_cut: For each split, which of its texts lost anything.
+    """
 
     def __init__(
         self, config: ConfigDict, recipe: Recipe, folder: epath.Path, devices: Devices
@@ -90,11 +95,13 @@ class Job:
         self.method = recipe.build(folder, init_key)
         self.predict = Predictor(self.method.model, devices)
         self.cuts: dict[str, dict[str, int]] = {}
+        self.is_cut: dict[str, list[bool]] = {}
 
     def batcher(self, name: str, split: LabelledTexts) -> SequenceBatcher:
         tokens = self.method.tokens
-        keep_tail = self.config.model.long_texts == "head_tail"
-        texts, self.cuts[name] = cut_texts(tokens.encode(split.texts), tokens, keep_tail=keep_tail)
+        whole, keep_tail = tokens.encode(split.texts), self.config.model.long_texts == "head_tail"
+        texts, self.cuts[name] = cut_texts(whole, tokens, keep_tail=keep_tail)
+        self.is_cut[name] = [len(text) > tokens.room for text in whole]
         sizes = self.config.train.batch_size, tokens.max_length, self._devices.shards
         return SequenceBatcher(texts, split.labels, *sizes)
 
@@ -134,6 +141,7 @@ def _score(job: Job, trained: Trained, data: HoldoutData, workdir: Workdir) -> d
     summary = scores.combine_folds([fold], data.scored, ratings=data.ratings) | {
         "data": {"variant": data.variant, "description": data.description, "classes": data.classes},
         "truncation": job.cuts,
+        "scored_cut": "".join("01"[is_cut] for is_cut in job.is_cut["scored"]),
         "resumed_from_step": trained.resumed_from_step,
         "initialised_from": job.config.model.pretrained or None,
     }

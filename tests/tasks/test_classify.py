@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import lengthxfer
+from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import classify, report
@@ -32,6 +33,8 @@ def test_each_small_model_learns_a_planted_word(toy_data, tmp_path, name):
     assert results["accuracy"] >= 0.9
     cut = {"texts": 20, "texts_cut": 2, "tokens": 491, "tokens_cut": 3, "longest_cut": 2}
     assert results["truncation"]["scored"] == cut
+    scored = load_holdout_data(**results["config"]["data"]).scored.texts
+    assert results["scored_cut"] == "".join(str(int(len(x.split()) > 28)) for x in scored)
     assert "2 of 20 scored texts, losing 3 of 491 tokens" in report.summarise(results)
 
 
