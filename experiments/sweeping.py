@@ -7,12 +7,13 @@ Such a script takes `--dry-run`, `--shard I/N` and `--config.KEY=VALUE`, as
 import argparse
 import statistics
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from cells import RESULTS
 from etils import epath
+from ml_collections import ConfigDict
 
 from lengthxfer import console, flags
 from lengthxfer.evaluation.significance import paired_p_value, text_losses
@@ -24,8 +25,14 @@ Folds = Sequence[Mapping[str, Any]]
 
 
 class Sweep:
-    def __init__(self, rows: Iterable[Row]) -> None:
-        """Ends the script unless every cell is finished by the time this shard is."""
+    def __init__(
+        self, rows: Iterable[Row], prepare: Callable[[ConfigDict], None] = lambda _: None
+    ) -> None:
+        """Ends the script unless every cell is finished by the time this shard is.
+
+        `prepare` is first called with each config that this shard has to train.
+        """
+        self._prepare = prepare
         parser = argparse.ArgumentParser(
             description=sys.modules["__main__"].__doc__,
             formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -52,6 +59,9 @@ class Sweep:
     def _finish(self, rows: Iterable[Row]) -> None:
         cells = list({cell.name: cell for cell in map(self._cell, rows)}.values())
         share, dry = plan.shard(self._options.shard), self._options.dry_run
+        for cell in cells[share]:
+            if not (dry or cell.is_finished()):
+                self._prepare(cell.config)
         if dry or not all(cell.is_finished() for cell in cells):
             failures = runner.run_cells(cells, epath.Path("runs"), share, dry=dry)
             if failures:
@@ -80,8 +90,12 @@ def right_answers(folds: Folds) -> np.ndarray:
 
 
 def lead(these: Iterable[Folds], those: Iterable[Folds]) -> str:
-    """In points of accuracy, over some tasks that share no text, with the paired test."""
-    right, others = (np.hstack([right_answers(x) for x in each]) for each in (these, those))
+    """Over some tasks that share no text."""
+    return paired_lead(*(np.hstack([right_answers(x) for x in each]) for each in (these, those)))
+
+
+def paired_lead(right: np.ndarray, others: np.ndarray) -> str:
+    """In points of accuracy, with the paired test."""
     p_value = paired_p_value(right, others)
     test = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
     return f"{100 * np.mean(right - others):+.1f}, {test}"

@@ -1,0 +1,55 @@
+"""Small BERT on the 50 books, without and with the encoder. Run nothing beside it.
+
+python experiments/encoder_pretraining.py
+"""
+
+import numpy as np
+from cells import Table, print_table
+from encoder_paper import PRETRAINING_STEPS, pretrain, pretraining_workdir
+from etils import epath
+from figures import BLUE, GREY, ORANGE, new_figure, save
+
+from lengthxfer.training.logs import read_metrics
+
+MODELS = {0: ("Small BERT", BLUE), 1: ("With the encoder", ORANGE)}
+_SCORES = ("mlm_loss", "mlm_loss_at_mask", "next_sentence_accuracy")
+_BASELINES = ("unigram_loss", "unigram_loss_at_mask")
+
+
+def curves(layers: int, steps: int) -> dict[str, object]:
+    """At each held-out score. The minutes are those of the steps alone."""
+    results, lines = pretrain(layers), read_metrics(epath.Path(pretraining_workdir(layers)))
+    step_tokens = results["tokens"] / steps
+    minutes = np.cumsum([step_tokens / line["tokens_per_second"] / 60 for line in lines])
+    scored = [i for i, line in enumerate(lines) if "mlm_loss" in line]
+    return {
+        "million_tokens": [lines[i]["step"] * step_tokens / 1e6 for i in scored],
+        "minutes": minutes[scored],
+        **{name: [lines[i][name] for i in scored] for name in _SCORES},
+        **{name: results[name] for name in (*_BASELINES, "corpus_tokens")},
+    }
+
+
+def main() -> None:
+    table, rows = Table("encoder_pretraining"), []
+    figure, panels = new_figure(columns=2, sharey=True)
+    across = {"million_tokens": "Tokens, millions", "minutes": "Minutes on two cores"}
+    for layers, (title, colour) in MODELS.items():
+        x = table.cell(curves, layers, PRETRAINING_STEPS[layers])
+        for axes, name in zip(panels, across, strict=True):
+            axes.plot(x[name], x["mlm_loss"], color=colour, label=title)
+        spent = f"{PRETRAINING_STEPS[layers]:,}", *(f"{x[name][-1]:.1f}" for name in across)
+        rows.append([title, *spent, *(x[name][-1] for name in _SCORES)])
+    for axes, label in zip(panels, across.values(), strict=True):
+        axes.axhline(x["unigram_loss"], color=GREY, linestyle=":", label="Unigram baseline")
+        axes.set_xlabel(label)
+    panels[0].set_ylabel("Held-out masked-LM loss, nats")
+    panels[1].legend(frameon=False)
+    save(figure, "pretraining")
+    rows.append(["Unigram baseline", "", "", "", *(x[name] for name in _BASELINES), ""])
+    scores = "Held-out loss", "At `[MASK]` alone", "Next-sentence accuracy"
+    print_table(["", "Steps", *across.values(), *scores], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Table 2 and Figures 5 and 6: CNN, LSTM and encoder-LSTM, with trained and frozen embeddings.
+
+python experiments/encoder_table2.py
+"""
+
+from cells import print_table
+from encoder_paper import SETS, tfidf_accuracy
+from figures import BLUE, GREY, ORANGE, new_figure, plot_means, save
+from sweeping import Sweep, lead, percent, right_answers
+
+MODELS = {"CNN": "conv_pool_cnn", "LSTM": "lstm", "Encoder-LSTM": "encoder_lstm"}
+EMBEDDINGS = {"trained": BLUE, "frozen": ORANGE}
+PUBLISHED = {
+    "stackoverflow": {"trained": (64.90, 65.38, 67.17), "frozen": (64.51, 63.82, 67.55)},
+    "imdb": {"trained": (86.26, 85.50, 87.02), "frozen": (86.27, 86.02, 83.81)},
+    "kindle": {"trained": (53.07, 53.22, 53.37), "frozen": (50.13, 50.91, 51.69)},
+    "newsgroups": {"trained": (48.32, 38.29, 50.23), "frozen": (42.26, 35.12, 45.84)},
+}
+
+
+def rows_of(name: str, embeddings: str) -> list[dict]:
+    shared = {"config": name, "model.train_embeddings": embeddings == "trained"}
+    return [shared | {"model.name": model} for model in MODELS.values()]
+
+
+def print_scores(sweep: Sweep) -> None:
+    rows = []
+    for name, title in SETS.items():
+        for embeddings, published in PUBLISHED[name].items():
+            cells = [sweep[row] for row in rows_of(name, embeddings)]
+            pairs = zip(cells, published, strict=True)
+            scores = [f"{100 * ours['accuracy']:.2f} ({theirs:.2f})" for ours, theirs in pairs]
+            _, plain, encoded = cells
+            yardsticks = tfidf_accuracy(plain), plain["constant"]["accuracy"]
+            gain = lead([encoded["folds"]], [plain["folds"]])
+            rows.append([f"{title}, {embeddings}", *scores, gain, *map(percent, yardsticks)])
+    print_table(["Embeddings", *MODELS, "The encoder's gain", "TF-IDF", "Constant answer"], rows)
+
+
+def plot_scores(sweep: Sweep) -> None:
+    figure, panels = new_figure(columns=len(SETS))
+    for axes, (name, title) in zip(panels, SETS.items(), strict=True):
+        for embeddings, colour in EMBEDDINGS.items():
+            right = [right_answers(sweep.folds(row)) for row in rows_of(name, embeddings)]
+            style = {"color": colour, "label": f"{embeddings.capitalize()} embeddings"}
+            plot_means(axes, list(MODELS), right, **style)
+        tfidf = tfidf_accuracy(sweep[rows_of(name, "trained")[0]])
+        axes.axhline(100 * tfidf, color=GREY, linestyle=":", label="TF-IDF")
+        axes.set(title=title, xmargin=0.15)
+    panels[0].set_ylabel("Accuracy, %")
+    legend = {"loc": "outside lower center", "ncols": 3, "frameon": False}
+    figure.legend(*panels[0].get_legend_handles_labels(), **legend)
+    save(figure, "lstm_accuracy")
+
+
+def main() -> None:
+    sweep = Sweep(row for name in SETS for each in EMBEDDINGS for row in rows_of(name, each))
+    print_scores(sweep)
+    plot_scores(sweep)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Table 3 and Figure 7: fine-tuning BERT with and without the encoder. Run nothing beside it.
+
+python experiments/encoder_table3.py
+
+The paper's scale, on an accelerator:
+    --config.data.train_texts=none --config.data.test_texts=none --config.train.epochs=3
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from cells import print_table
+from encoder_paper import PRETRAINING_STEPS, SETS, pretrain, pretraining_workdir, tfidf_accuracy
+from figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
+from ml_collections import ConfigDict
+from sweeping import Sweep, paired_lead, percent, right_answers
+
+
+class Setting(NamedTuple):
+    name: str
+    length: int
+    published: dict[str, float]
+
+    @property
+    def title(self) -> str:
+        return f"{SETS[self.name]} at {self.length}"
+
+
+BASE, PLAIN, CONTROL = "Base BERT", "Small BERT", "With the encoder, not pretrained"
+SAME, DOUBLE = "With the encoder, same tokens", "With the encoder, same positions"
+SETTINGS = [
+    Setting("imdb", 512, {BASE: 84.98, PLAIN: 78.16, SAME: 76.26, DOUBLE: 76.26}),
+    Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
+    Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
+]
+SMALL_SCALE = {"data.train_texts": 8000, "data.test_texts": 2000, "train.epochs": 2}
+BASE_SCALE = {"data.train_texts": 1000, "data.test_texts": 1000, "train.epochs": 1}
+BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8}
+
+
+def rows_of(setting: Setting) -> dict[str, dict]:
+    shared = {"config": "finetune_small_bert", "data.name": setting.name}
+    shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
+    small, (plain, encoded) = shared | SMALL_SCALE, map(pretraining_workdir, (0, 1))
+    base = {"model.pretrained": "google-bert/bert-base-uncased"}
+    rows = {
+        BASE: shared | BASE_SCALE | BASE_TRAINING | base,
+        PLAIN: small | {"model.pretrained": plain},
+        SAME: small | {"model.pretrained": encoded},
+        DOUBLE: small | {"model.pretrained": encoded, "data.max_length": 2 * setting.length + 4},
+    }
+    if setting is SETTINGS[0]:
+        rows[CONTROL] = small | {"model.tokenizer": encoded, "model.conv_pool_layers": 1}
+    return rows
+
+
+def pretrain_for(config: ConfigDict) -> None:
+    """No weights are committed, so a new clone pretrains again before it can fine-tune."""
+    for layers in PRETRAINING_STEPS:
+        if pretraining_workdir(layers) in (config.model.pretrained, config.model.tokenizer):
+            pretrain(layers)
+
+
+def print_scores(runs: list[dict[str, dict]]) -> None:
+    def score(system: str, setting: Setting, cells: dict[str, dict]) -> str:
+        ours = f"{100 * cells[system]['accuracy']:.2f}" if system in cells else ""
+        return ours + (f" ({setting.published[system]:.2f})" if system in setting.published else "")
+
+    rows = [
+        ["Constant answer", *(percent(x[PLAIN]["constant"]["accuracy"]) for x in runs)],
+        ["TF-IDF", *(percent(tfidf_accuracy(x[PLAIN])) for x in runs)],
+    ]
+    for system in runs[0]:
+        rows.append([system, *(score(system, *x) for x in zip(SETTINGS, runs, strict=True))])
+    titles = [setting.title for setting in SETTINGS]
+    print_table(["Accuracy", *titles], rows)
+    minutes = [
+        [system, *(f"{x[system]['wall_seconds'] / 60:.1f}" for x in runs)]
+        for system in (BASE, PLAIN, SAME, DOUBLE)
+    ]
+    print_table(["Minutes", *titles], minutes)
+
+
+def print_by_cut(runs: list[dict[str, dict]]) -> None:
+    rows = []
+    for setting, cells in zip(SETTINGS, runs, strict=True):
+        is_cut = np.array([mark == "1" for mark in cells[PLAIN]["scored_cut"]])
+        right = {x: right_answers(cells[x]["folds"]) for x in (PLAIN, SAME, DOUBLE)}
+        for title, chosen in ("whole", ~is_cut), ("cut", is_cut):
+            if chosen.any():
+                plain = right[PLAIN][chosen]
+                leads = (paired_lead(right[x][chosen], plain) for x in (SAME, DOUBLE))
+                rows.append(
+                    [f"{setting.title}, {title}", len(plain), percent(plain.mean()), *leads]
+                )
+    print_table(["As small BERT reads them", "Texts", PLAIN, SAME, DOUBLE], rows)
+
+
+def plot_scores(runs: list[dict[str, dict]]) -> None:
+    colours = {BASE: GREY, PLAIN: BLUE, SAME: GREEN, DOUBLE: ORANGE}
+    figure, panels = new_figure(columns=len(SETTINGS), sharex=True, sharey=True)
+    for axes, setting, cells in zip(panels, SETTINGS, runs, strict=True):
+        scores = [100 * cells[system]["accuracy"] for system in colours]
+        bars = axes.barh(list(colours), scores, color=list(colours.values()))
+        axes.bar_label(bars, fmt="%.1f", padding=-28, color="white")
+        axes.set(title=setting.title, xlabel="Accuracy, %")
+    panels[0].invert_yaxis()
+    save(figure, "bert_accuracy")
+
+
+def main() -> None:
+    sweep = Sweep((row for x in SETTINGS for row in rows_of(x).values()), pretrain_for)
+    runs = [{system: sweep[row] for system, row in rows_of(x).items()} for x in SETTINGS]
+    print_scores(runs)
+    print_by_cut(runs)
+    plot_scores(runs)
+
+
+if __name__ == "__main__":
+    main()
