@@ -7,15 +7,7 @@ from cells import Table, cost, print_table, run
 
 
 def measure(name: str) -> dict[str, float]:
-    results, folder = run(name, {})
-    return {
-        "accuracy": results["accuracy"],
-        "spread": results["spread"]["accuracy"],
-        "auc": results["auc"],
-        "constant": results["constant"]["accuracy"],
-        "called_positive": sum(fold["predicted_shares"][1] for fold in results["folds"]) / 5,
-        **cost(folder),
-    }
+    return cost(run(name, {})[1])
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def main() -> None:
                 plot_means(axes, names, [right[band] for band in bands], **style)
         always = [100 * np.mean(labels[band] == np.bincount(labels).argmax()) for band in bands]
         axes.plot(names, always, ":", color=GREY, label="Constant answer")
-        axes.set(title=f"{target.capitalize()} test texts", xlabel="Words")
+        axes.set(title=f"{target.capitalize()} test texts", xlabel="Words", xmargin=0.12)
     panels[0].set_ylabel("Accuracy, %")
     legend = {"loc": "outside right center", "title": "Model (trained on)", "frameon": False}
     figure.legend(*panels[0].get_legend_handles_labels(), **legend)
