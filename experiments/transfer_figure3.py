@@ -36,7 +36,7 @@ def main() -> None:
         ratios = transfer_ratios(sweep, direction)
         colours = [COLOURS.get(system, BLUE) for system in ratios]
         bars = axes.barh(list(ratios), list(ratios.values()), color=colours)
-        axes.bar_label(bars, fmt="%.2f", padding=3)
+        axes.bar_label(bars, fmt="%.2f", padding=-30, color="white")
         axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
         axes.invert_yaxis()
         axes.set(title=title, xlabel="Transfer ratio; lower is better")
