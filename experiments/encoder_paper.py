@@ -1,17 +1,14 @@
 """What the scripts for Marzban and Crick's paper share: its sets, yardstick and pretraining."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
-from cells import Table
-from etils import epath
-from ml_collections import ConfigDict
+from cells import Table, run
 
 from lengthxfer.baselines.tfidf import tfidf_classifier
 from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.sweeps import plan, runner
-from lengthxfer.tasks.workdir import RESULTS, default_folder
+from lengthxfer.sweeps import plan
+from lengthxfer.tasks.workdir import default_folder
 
 SETS = {
     "stackoverflow": "Stack Overflow",
@@ -19,7 +16,7 @@ SETS = {
     "kindle": "Kindle",
     "newsgroups": "20 Newsgroups",
 }
-# By conv-pool layers: about 45 minutes each on two cores.
+# By conv-pool layers: an estimate of 45 minutes each on two cores.
 PRETRAINING_STEPS = {0: 6000, 1: 10_000}
 _DATA_KEYS = ("name", "variant", "score_on", "min_words", "train_texts", "test_texts")
 
@@ -36,18 +33,14 @@ def tfidf_accuracy(cell: Mapping[str, Any]) -> float:
     return Table("encoder_tfidf").cell(score, *values)["accuracy"]
 
 
-def _pretraining(layers: int) -> ConfigDict:
+def _overrides(layers: int) -> dict[str, Any]:
     row = {"model.conv_pool_layers": layers, "train.steps": PRETRAINING_STEPS[layers]}
-    return plan.configs("pretrain_small_bert", [row | {"train.checkpoint_seconds": 120}])[0]
+    return row | {"train.checkpoint_seconds": 120.0}
 
 
 def pretraining_workdir(layers: int) -> str:
-    return str(default_folder(_pretraining(layers)))
+    return str(default_folder(*plan.configs("pretrain_small_bert", [_overrides(layers)])))
 
 
 def pretrain(layers: int) -> dict[str, Any]:
-    """The run's results. It is trained unless `runs/` has it already."""
-    workdir = epath.Path(pretraining_workdir(layers))
-    if (workdir / RESULTS).exists():
-        return json.loads((workdir / RESULTS).read_text())
-    return runner.train(_pretraining(layers), workdir)
+    return run("pretrain_small_bert", _overrides(layers))[0]
