@@ -16,6 +16,9 @@ PUBLISHED = {
     "kindle": {"trained": (53.07, 53.22, 53.37), "frozen": (50.13, 50.91, 51.69)},
     "newsgroups": {"trained": (48.32, 38.29, 50.23), "frozen": (42.26, 35.12, 45.84)},
 }
+# Chosen on IMDb's validation texts.
+OUR_RECIPE = {"model.keep_stop_words": True, "model.word_dropout": 0.3, "train.patience": 2}
+OUR_ROW = {"config": "imdb"} | OUR_RECIPE
 
 
 def rows_of(name: str, embeddings: str) -> list[dict]:
@@ -37,6 +40,13 @@ def print_scores(sweep: Sweep) -> None:
     print_table(["Embeddings", *MODELS, "The encoder's gain", "TF-IDF", "Constant answer"], rows)
 
 
+def print_our_recipe(sweep: Sweep) -> None:
+    recipes = {"The paper's recipe": rows_of("imdb", "trained")[-1], "Ours": OUR_ROW}
+    scores = "validation_accuracy", "accuracy"
+    rows = [[k, *(f"{100 * sweep[row][x]:.2f}" for x in scores)] for k, row in recipes.items()]
+    print_table(["Encoder-LSTM on IMDb", "Validation", "Test"], rows)
+
+
 def plot_scores(sweep: Sweep) -> None:
     figure, panels = new_figure(columns=len(SETS))
     for axes, (name, title) in zip(panels, SETS.items(), strict=True):
@@ -54,8 +64,10 @@ def plot_scores(sweep: Sweep) -> None:
 
 
 def main() -> None:
-    sweep = Sweep(row for name in SETS for each in EMBEDDINGS for row in rows_of(name, each))
+    rows = [row for name in SETS for each in EMBEDDINGS for row in rows_of(name, each)]
+    sweep = Sweep([*rows, OUR_ROW])
     print_scores(sweep)
+    print_our_recipe(sweep)
     plot_scores(sweep)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 FOLDER = Path(__file__).parents[1] / "docs/figures"
-BLUE, ORANGE, GREEN, PINK, GREY = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#777777"
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 
 
 def new_figure(columns: int = 1, rows: int = 1, **sharing: Any) -> tuple[Figure, list[Any]]:

@@ -31,9 +31,10 @@ def clean(text: str) -> list[str]:
     return [x for x in plain_words(text) if x not in stop_words and (len(x) > 2 or x == "no")]
 
 
-def frequent_words(training_texts: Sequence[str]) -> list[str]:
+def frequent_words(training_texts: Sequence[str], *, keep_stop_words: bool = False) -> list[str]:
     """Those that occur at least twice after cleaning."""
-    counts = Counter(word for text in training_texts for word in clean(text))
+    words_of = plain_words if keep_stop_words else clean
+    counts = Counter(word for text in training_texts for word in words_of(text))
     if words := [word for word, count in counts.items() if count > 1]:
         return words
     raise UserError("no word occurs twice in the training texts after cleaning")

@@ -4,8 +4,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from lengthxfer.data.layouts import PAD
 from lengthxfer.data.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
+from lengthxfer.models.layers import RowDropout
 from lengthxfer.models.outputs import Outputs
 
 
@@ -16,12 +18,13 @@ class ConvPoolCNN(nn.Module):
     conv_pool: ConvPool
     num_classes: int
     max_length: int = 950
+    word_dropout: float = 0.0
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
         if texts.ids.shape[1] > self.max_length:
             raise ValueError(f"rows of {texts.ids.shape[1]} tokens exceed {self.max_length}")
-        pooled_BxKxE, _ = self.conv_pool(self.embedding(texts.ids), texts.mask)
+        pooled_BxKxE, _ = self.conv_pool(_word_vectors(self, texts, train), texts.mask)
         missing = self.conv_pool.output_length(self.max_length) - pooled_BxKxE.shape[1]
         pooled_BxKxE = jnp.pad(pooled_BxKxE, ((0, 0), (0, missing), (0, 0)))
         return _classify(pooled_BxKxE.reshape(len(pooled_BxKxE), -1), self.num_classes)
@@ -34,10 +37,11 @@ class LSTMClassifier(nn.Module):
     num_classes: int
     conv_pool: ConvPool | None = None
     size: int = 128
+    word_dropout: float = 0.0
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
-        inputs_BxLxE, mask_BxL = self.embedding(texts.ids), texts.mask
+        inputs_BxLxE, mask_BxL = _word_vectors(self, texts, train), texts.mask
         if self.conv_pool:
             inputs_BxLxE, mask_BxL = self.conv_pool(inputs_BxLxE, mask_BxL)
         state_BxH = BackwardLSTM(self.size, name="lstm")(inputs_BxLxE, mask_BxL)
@@ -77,6 +81,14 @@ class BackwardLSTM(nn.Module):
         zeros = jnp.zeros((len(mask_BxL), size), gates_LxBxG.dtype)
         (hidden, _), _ = jax.lax.scan(read, (zeros, zeros), (gates_LxBxG, mask_BxL.T), reverse=True)
         return hidden
+
+
+def _word_vectors(model: ConvPoolCNN | LSTMClassifier, texts: Sequences, train: bool) -> jax.Array:
+    """[B, L, E]. A dropped word reads as zeros. The others keep their scale, for the max-pool."""
+    kept_BxL = RowDropout(model.word_dropout)(
+        jnp.ones(texts.ids.shape), texts.positions, train=train
+    )
+    return jnp.asarray(model.embedding(jnp.where(kept_BxL > 0, texts.ids, PAD)))
 
 
 def _classify(features_BxH: jax.Array, num_classes: int) -> Outputs:

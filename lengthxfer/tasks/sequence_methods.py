@@ -26,7 +26,7 @@ from lengthxfer.training.step import Params
 _PAPERS_CONV_POOL_LAYERS = 2
 _WORD_KEYS = (
     *("model.vectors", "model.embedding_size", "model.train_embeddings", "model.lstm_size"),
-    *("train.l2", "train.learning_rate_decay"),
+    *("model.keep_stop_words", "model.word_dropout", "train.l2", "train.learning_rate_decay"),
 )
 _BERT_KEYS = (
     *("model.tokenizer", "model.vocabulary_size", "model.layers", "model.hidden_size"),
@@ -72,7 +72,8 @@ class _Words:
         self.checksums = self._vectors.checksums()
 
     def prepare(self, training_texts: Sequence[str], num_classes: int) -> None:
-        self._classes, self._words = num_classes, frequent_words(training_texts)
+        self._classes, keep = num_classes, self._config.model.keep_stop_words
+        self._words = frequent_words(training_texts, keep_stop_words=keep)
         ids = {word: index for index, word in enumerate(self._words, start=1)}
         found, size = self._vectors.lookup_words(ids)
         self._table = initial_table(ids, 1 + len(ids), found, size, self._config.seed)
@@ -96,9 +97,12 @@ class _Words:
         )
         conv_pool = ConvPool(layers, model.conv_pool_width, model.conv_pool_size)
         if model.name == "conv_pool_cnn":
-            return ConvPoolCNN(embedding, conv_pool, self._classes, self._config.data.max_length)
+            length = self._config.data.max_length
+            return ConvPoolCNN(embedding, conv_pool, self._classes, length, model.word_dropout)
         in_front = conv_pool if model.name == "encoder_lstm" else None
-        return LSTMClassifier(embedding, self._classes, in_front, model.lstm_size)
+        return LSTMClassifier(
+            embedding, self._classes, in_front, model.lstm_size, model.word_dropout
+        )
 
 
 class _Bert:

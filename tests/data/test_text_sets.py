@@ -97,6 +97,9 @@ def test_cleaning_keeps_negations_and_words_seen_twice():
     ]
     vocabulary = SequenceTokens(frequent_words(["plot twist", "plot"]), max_length=8)
     assert vocabulary.encode(["twist plot unseen unseen"])[0].tolist() == [1]
+    texts = ["so very dull", "so very, very dull"]
+    assert frequent_words(texts) == ["dull"]
+    assert frequent_words(texts, keep_stop_words=True) == ["so", "very", "dull"]
 
 
 @given(strategies.integers(1, 70), strategies.integers(1, 9), strategies.integers(1, 4))

@@ -76,6 +76,27 @@ def test_the_lstm_reads_backwards_and_skips_padding():
     np.testing.assert_allclose(state[0], hidden, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["cnn", "encoder_lstm"])
+def test_word_dropout_blanks_whole_words_in_training_alone(name):
+    model = paper_models(models.Embedding(toys.NUM_TOKENS, 4), 2, 500)[name].clone(word_dropout=0.3)
+    texts = models.batch_sequences([[5] * 400])
+    params = toys.random_params(model, texts)
+
+    def share_blank(texts, train):
+        options = {"rngs": {"dropout": jax.random.key(0)}, "capture_intermediates": True}
+        _, state = jax.jit(functools.partial(model.apply, train=train, **options))(
+            {"params": params}, texts
+        )
+        vectors = np.asarray(state["intermediates"]["embedding"]["__call__"][0][0, :400])
+        is_blank = ~vectors.any(axis=1)
+        assert (vectors[~is_blank] == params["embedding"]["table"][5]).all()
+        return is_blank.mean()
+
+    assert share_blank(texts, train=False) == 0
+    padded = models.batch_sequences([[5] * 400], 500)
+    assert share_blank(texts, True) == share_blank(padded, True) == pytest.approx(0.3, abs=0.06)
+
+
 @functools.cache
 def classifier(name):
     if name.startswith("bert"):

@@ -40,9 +40,10 @@ def test_each_small_model_learns_a_planted_word(toy_data, tmp_path, name):
 
 def test_test_labels_and_devices_change_nothing_in_training(toy_data, tmp_path):
     toys.write_imdb(toy_data)
-    before = run(tmp_path / "a", {"train.steps": 5})
+    settings = {"train.steps": 5, "model.word_dropout": 0.3}
+    before = run(tmp_path / "a", settings)
     toys.write_imdb(toy_data, change_test=lambda label: 1 - label)
-    after = run(tmp_path / "b", {"train.steps": 5}, devices=4)
+    after = run(tmp_path / "b", settings, devices=4)
     losses = [[line["loss"] for line in toys.logged(tmp_path, name)] for name in "ab"]
     np.testing.assert_allclose(*losses, rtol=1e-5)
     assert after["auc"] == pytest.approx(1 - before["auc"])
