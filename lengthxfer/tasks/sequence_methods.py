@@ -1,6 +1,7 @@
 """The table behind `model.name` in the classify task: how each model reads and trains."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -63,11 +64,13 @@ class Recipe(Protocol):
 
 
 class _Words:
-    """The paper's small models, on cleaned words."""
+    """A model on cleaned words, made from the config, its embedding and the number of classes."""
 
-    def __init__(self, config: ConfigDict) -> None:
+    def __init__(
+        self, make: Callable[[ConfigDict, Embedding, int], nn.Module], config: ConfigDict
+    ) -> None:
         warn_of_unused(config, _BERT_KEYS)
-        self._config = config
+        self._make, self._config = make, config
         self._vectors = open_vectors(config.model.vectors, config.model.embedding_size)
         self.checksums = self._vectors.checksums()
 
@@ -79,7 +82,8 @@ class _Words:
         self._table = initial_table(ids, 1 + len(ids), found, size, self._config.seed)
 
     def build(self, folder: epath.Path, key: jax.Array) -> SequenceMethod:
-        model, train = self._model(), self._config.train
+        model = self._make(self._config, Embedding(*self._table.shape), self._classes)
+        train = self._config.train
         params = jax.jit(model.init)(key, batch_sequences([[1]]))["params"]
         frozen = () if self._config.model.train_embeddings else ("embedding",)
         return SequenceMethod(
@@ -88,20 +92,6 @@ class _Words:
             SequenceTokens(self._words, self._config.data.max_length),
             lambda _: optimizers.adam(train.learning_rate, train.learning_rate_decay, train.l2),
             trains=tuple(name for name in params if name not in frozen),
-        )
-
-    def _model(self) -> nn.Module:
-        model, embedding = self._config.model, Embedding(*self._table.shape)
-        layers = (
-            _PAPERS_CONV_POOL_LAYERS if model.conv_pool_layers is None else model.conv_pool_layers
-        )
-        conv_pool = ConvPool(layers, model.conv_pool_width, model.conv_pool_size)
-        if model.name == "conv_pool_cnn":
-            length = self._config.data.max_length
-            return ConvPoolCNN(embedding, conv_pool, self._classes, length, model.word_dropout)
-        in_front = conv_pool if model.name == "encoder_lstm" else None
-        return LSTMClassifier(
-            embedding, self._classes, in_front, model.lstm_size, model.word_dropout
         )
 
 
@@ -131,9 +121,26 @@ class _Bert:
         )
 
 
+def _conv_pool(config: ConfigDict) -> ConvPool:
+    model = config.model
+    layers = _PAPERS_CONV_POOL_LAYERS if model.conv_pool_layers is None else model.conv_pool_layers
+    return ConvPool(layers, model.conv_pool_width, model.conv_pool_size)
+
+
+def _cnn(config: ConfigDict, embedding: Embedding, classes: int) -> nn.Module:
+    length, dropout = config.data.max_length, config.model.word_dropout
+    return ConvPoolCNN(embedding, _conv_pool(config), classes, length, dropout)
+
+
+def _lstm(config: ConfigDict, embedding: Embedding, classes: int) -> nn.Module:
+    model = config.model
+    in_front = _conv_pool(config) if model.name == "encoder_lstm" else None
+    return LSTMClassifier(embedding, classes, in_front, model.lstm_size, model.word_dropout)
+
+
 RECIPES: dict[str, Callable[[ConfigDict], Recipe]] = {
-    "encoder_lstm": _Words,
-    "lstm": _Words,
-    "conv_pool_cnn": _Words,
+    "encoder_lstm": functools.partial(_Words, _lstm),
+    "lstm": functools.partial(_Words, _lstm),
+    "conv_pool_cnn": functools.partial(_Words, _cnn),
     "bert": _Bert,
 }
