@@ -9,8 +9,8 @@ import pytest
 from lengthxfer.sweeps import runner
 
 ROOT = Path(__file__).parents[1]
-SHOWN = ("table2", "table3", "table5", "figure3", "figure4", "figure5")
-SCRIPTS = [ROOT / f"experiments/transfer_{name}.py" for name in SHOWN]
+PATTERNS = ("transfer_table*.py", "transfer_figure*.py", "transfer_oracle.py")
+SCRIPTS = [path for each in PATTERNS for path in sorted((ROOT / "experiments").glob(each))]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
