@@ -49,6 +49,11 @@ def cost(folder: Path) -> dict[str, float]:
     return json.loads((folder / "cost.json").read_text())
 
 
+def has_overrides() -> bool:
+    """Then the script's output is not the docs', and a `Table`'s cells don't belong in it."""
+    return any(argument.startswith("--config.") for argument in sys.argv)
+
+
 class Table:
     """Cells by name in `results/NAME.json`. Delete a cell, or the file, to compute it again."""
 

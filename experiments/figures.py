@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cells import has_overrides
 from matplotlib.figure import Figure
 
 FOLDER = Path(__file__).parents[1] / "docs/figures"
@@ -20,9 +21,10 @@ def new_figure(columns: int = 1, rows: int = 1, **sharing: Any) -> tuple[Figure,
 
 
 def save(figure: Figure, name: str) -> None:
-    FOLDER.mkdir(exist_ok=True)
-    figure.savefig(FOLDER / f"{name}.png", dpi=100, metadata={"Software": None})
-    print(f"Figure: docs/figures/{name}.png", file=sys.stderr)
+    path = (Path("runs/figures") if has_overrides() else FOLDER) / f"{name}.png"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=100, metadata={"Software": None})
+    print(f"Figure: {path}", file=sys.stderr)
 
 
 def equal_bands(values: np.ndarray, count: int) -> list[np.ndarray]:

@@ -1,7 +1,8 @@
 """A script's sweep: it trains the cells that `results/cells/` lacks, then serves them.
 
 Such a script takes `--dry-run`, `--shard I/N` and `--config.KEY=VALUE`, as
-`python -m lengthxfer.sweep` does. An override here beats the script's own value.
+`python -m lengthxfer.sweep` does. An override here beats the script's own value, unless that
+names a row or a column.
 """
 
 import argparse
@@ -16,23 +17,33 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer import console, flags
+from lengthxfer.errors import UserError
 from lengthxfer.evaluation.significance import paired_p_value, text_losses
 from lengthxfer.sweeps import plan, runner
 from lengthxfer.sweeps.cells import Cell
 
 Row = Mapping[str, Any]  # Overrides, beside the name of the "config" that they change.
 Folds = Sequence[Mapping[str, Any]]
+_IN_TITLES = {
+    *("data.name", "data.target", "data.direction", "data.labels", "data.max_length"),
+    *("model.name", "model.pretrained", "model.train_embeddings"),
+}
+_FOR_PRETRAINED = ("model.pretrained_layers", "model.tuned_layers", "train.tuning_rate")
 
 
 class Sweep:
     def __init__(
-        self, rows: Iterable[Row], prepare: Callable[[ConfigDict], None] = lambda _: None
+        self,
+        rows: Iterable[Row],
+        prepare: Callable[[ConfigDict], None] = lambda _: None,
+        fixed: Iterable[str] = (),
     ) -> None:
         """Ends the script unless every cell is finished by the time this shard is.
 
-        `prepare` is first called with each config that this shard has to train.
+        `prepare` is first called with each config that this shard has to train. The script
+        can't follow an override of the `fixed` keys.
         """
-        self._prepare = prepare
+        self._prepare, self._fixed = prepare, _IN_TITLES.union(fixed)
         parser = argparse.ArgumentParser(
             description=sys.modules["__main__"].__doc__,
             formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -53,7 +64,14 @@ class Sweep:
 
     def _cell(self, row: Row) -> Cell:
         task = flags.load_config(row[plan.BASE]).task
-        (config,) = plan.configs(None, [{**row, **flags.parse_overrides(self._overrides, task)}])
+        overrides = flags.parse_overrides(self._overrides, task)
+        if refused := self._fixed.intersection(overrides):
+            raise UserError(
+                f"this script fixes {min(refused)}; python -m lengthxfer.sweep varies it"
+            )
+        if "model.pretrained" not in row:
+            overrides = {key: x for key, x in overrides.items() if key not in _FOR_PRETRAINED}
+        (config,) = plan.configs(None, [{**row, **overrides}])
         return Cell(config, epath.Path(RESULTS / "cells"))
 
     def _finish(self, rows: Iterable[Row]) -> None:

@@ -6,7 +6,7 @@ python experiments/transfer_figure3.py
 import statistics
 
 import presets
-from cells import Table
+from cells import Table, has_overrides
 from figures import BLUE, GREY, ORANGE, new_figure, save
 from sweeping import Sweep, mean
 from transfer_paper import DIRECTIONS, systems, tasks
@@ -19,8 +19,10 @@ def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
     accuracies = {
         "Constant answer": [sweep[x.row("CNN")]["constant"]["accuracy"] for x in columns],
         **{y: [mean(sweep.folds(x.row(y))) for x in columns] for y in systems(direction)},
-        "Our best recipe": [best.cell(presets.recipe, *x)["calibrated accuracy"] for x in columns],
     }
+    if not has_overrides():
+        cells = (best.cell(presets.recipe, *task) for task in columns)
+        accuracies["Our best recipe"] = [cell["calibrated accuracy"] for cell in cells]
     in_channel = [mean(sweep.folds(task.in_channel.row("CNN"))) for task in columns]
     return {
         system: statistics.fmean((1 - x) / (1 - y) for x, y in zip(each, in_channel, strict=True))

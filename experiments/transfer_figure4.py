@@ -26,7 +26,9 @@ def row(system: str, source: str, target: str) -> dict:
 
 
 def main() -> None:
-    sweep = Sweep(row(x, y, z) for x in COLOURS for y in LENGTHS for z in LENGTHS)
+    sweep = Sweep(
+        (row(x, y, z) for x in COLOURS for y in LENGTHS for z in LENGTHS), fixed=["data.score_on"]
+    )
     table = Table("transfer_figure4")
     figure, panels = new_figure(columns=2, sharey=True)
     for axes, target in zip(panels, LENGTHS, strict=True):

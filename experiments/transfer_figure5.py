@@ -32,7 +32,7 @@ def test_texts(name: str, topics: int) -> dict[str, list[float]]:
 
 
 def main() -> None:
-    sweep = Sweep(map(TASK.row, COLOURS))
+    sweep = Sweep(map(TASK.row, COLOURS), fixed=["data.score_on"])
     cell = Table("transfer_figure5").cell(test_texts, TASK.name, TOPICS)
     diversity, labels = map(np.array, cell.values())
     bands = equal_bands(diversity, BANDS)

@@ -17,7 +17,7 @@ from sweeping import Sweep, percent
 from transfer_paper import DIRECTIONS, SETS, SYSTEMS, Task
 
 from lengthxfer import console
-from lengthxfer.config import NUM_FOLDS
+from lengthxfer.config import NUM_FOLDS, flat_defaults
 from lengthxfer.data.splits import load_transfer_data, stratified_folds
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.sweeps import plan
@@ -50,8 +50,12 @@ def oracle(system: str, name: str, direction: str) -> dict[str, float]:
 
 
 def main() -> None:
-    sweep = Sweep(task.row(system) for system in COMPARED for task in TASKS)
-    table, rows = Table("transfer_oracle"), []
+    honest = (task.row(system) for system in (*COMPARED, "TF-IDF") for task in TASKS)
+    sweep, table = Sweep(honest, fixed=flat_defaults("transfer")), Table("transfer_oracle")
+    rows = {
+        "Constant answer": [sweep[task.row("CNN")]["constant"] for task in TASKS],
+        "TF-IDF": [sweep.folds(task.row("TF-IDF"))[0] for task in TASKS],
+    }
     for system in COMPARED:
         model = SYSTEMS[system]["model.name"]
         ways = {
@@ -59,11 +63,14 @@ def main() -> None:
             "oracle": [table.cell(oracle, system, x.name, x.direction) for x in TASKS],
             "published": [published_scores(model, *task) for task in TASKS],
         }
-        for way, scores in ways.items():
-            values = [each["accuracy"] for each in scores]
-            rows.append([f"{system}, {way}", *map(percent, [*values, statistics.fmean(values)])])
+        rows |= {f"{system}, {way}": scores for way, scores in ways.items()}
+
+    def cells(scores: list) -> list[str]:
+        values = [each["accuracy"] for each in scores]
+        return [percent(x) for x in (*values, statistics.fmean(values))]
+
     titles = [f"{name.upper()} {way}" for name in SETS for way in ("L>S", "S>L")]
-    print_table(["First fold", *titles, "Mean"], rows)
+    print_table(["First fold", *titles, "Mean"], [[k, *cells(x)] for k, x in rows.items()])
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
 """Table 1: the transfer loss, or how much more a system errs after training on the other length.
 
 python experiments/transfer_table1.py
+
+To tune all of BERT, on an accelerator:
+    --config.model.tuned_layers=12 --config.model.pretrained_layers=12
 """
 
 from cells import print_table
 from sweeping import Sweep, lead, mean, percent
 from transfer_paper import DIRECTIONS, SETS, Task
 
-# With `model.tuned_layers`, so many of the top layers train too.
 FROZEN_BERT = {
     "model.pretrained": "google-bert/bert-base-multilingual-cased",
     "model.pretrained_layers": 8,
@@ -43,8 +45,10 @@ def main() -> None:
         cells = [f"{100 * (mean(x) - mean(y)):.1f}" for x, y in zip(within, across, strict=True)]
         if title in PUBLISHED:
             cells = [f"{x} ({y})" for x, y in zip(cells, PUBLISHED[title], strict=True)]
-        losses.append([title, *cells, lead(within, across)])
-        accuracies.append([title, *(percent(mean(folds)) for folds in within)])
+        is_tuned = sweep[TASKS[0].row(*system)]["config"]["model"]["tuned_layers"]
+        shown = title.replace("frozen", "tuned") if is_tuned else title
+        losses.append([shown, *cells, lead(within, across)])
+        accuracies.append([shown, *(percent(mean(folds)) for folds in within)])
     ways = [f"{name.upper()} {way}" for name in SETS for way in ("L>S", "S>L")]
     print_table(["Transfer loss", *ways, "Mean"], losses)
     lengths = [f"{name.upper()} {length}" for name in SETS for length in ("short", "long")]

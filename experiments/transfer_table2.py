@@ -3,6 +3,7 @@
 python experiments/transfer_table2.py
 """
 
+import argparse
 import statistics
 
 from cells import Table, print_table
@@ -35,6 +36,7 @@ def measure(name: str, length: str) -> dict[str, float]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     table, rows = Table("transfer_table2"), []
     for name in SETS:
         for length, (unlabelled, words) in PUBLISHED[name].items():

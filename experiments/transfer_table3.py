@@ -6,7 +6,7 @@ python experiments/transfer_table3.py
 import statistics
 
 import presets
-from cells import Table, print_table
+from cells import Table, has_overrides, print_table
 from sweeping import Sweep, lead, mean, mean_and_spread, percent
 from transfer_paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
 
@@ -15,7 +15,8 @@ from lengthxfer.evaluation.published import published_scores
 CLAIMS = [
     *((system, "CNN") for system in ("SCL", "NeuSCL", "SCL+CNN", "NeuSCL+CNN", "MASM+CNN")),
     ("BaggedCNN", "MILNet"),
-    *(("LeTraNets", system) for system in ("CNN", "TF-IDF", "SCL+CNN", "MILNet", "BaggedCNN")),
+    *(("LeTraNets", system) for system in ("CNN", "TF-IDF", "NeuSCL", "SCL+CNN")),
+    *(("LeTraNets", system) for system in ("NeuSCL+CNN", "MILNet", "BaggedCNN")),
 ]
 
 
@@ -40,8 +41,8 @@ def print_scores(sweep: Sweep, direction: str) -> None:
     rows = [["Constant answer", *constant]]
     for system in systems(direction):
         rows.append([system, *(_ours_and_published(sweep, system, *x) for x in columns)])
-    best = Table("best")
-    for title, kind in ("`best`, uncalibrated", "uncalibrated"), ("`best`", "calibrated"):
+    best, kinds = Table("best"), {"`best`, uncalibrated": "uncalibrated", "`best`": "calibrated"}
+    for title, kind in () if has_overrides() else kinds.items():
         cells = (_text(best.cell(presets.recipe, *task)[f"{kind} {x}"], x) for task, x in columns)
         rows.append([title, *cells])
     titles = [task.title if x == "accuracy" else "RMSE" for task, x in columns]

@@ -52,8 +52,11 @@ def _run(arguments: Sequence[str] | None) -> None:
     workdir = storage.folder_path(options.workdir)
     folder = storage.folder_path(options.cells) if options.cells else workdir / "cells"
     cells = [Cell(config, folder) for config in configs]
-    if not options.dry_run and not storage.is_remote(workdir):
-        storage.check_writable(Path(workdir) / "table")
+    for place in () if options.dry_run else (workdir, folder):
+        if not storage.is_remote(place):
+            storage.check_writable(Path(place) / "table")
+    if options.collect and not any(cell.is_finished() for cell in cells):
+        raise UserError(f"{folder} has no cell of this sweep; give --collect the sweep's own flags")
     share = slice(0) if options.collect else own
     failures = runner.run_cells(cells, workdir / "runs", share, dry=options.dry_run)
     if not options.dry_run:

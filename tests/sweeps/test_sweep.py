@@ -64,6 +64,8 @@ def table():
         ("--shard 0/0", "--shard takes I/N"),
         ("--sweep none.py", "no sweep file"),
         ("seed=1", "stray argument"),
+        ("--collect", "out/cells has no cell of this sweep"),
+        ("--cells /dev/null", "can't write"),
     ],
 )
 def test_a_bad_plan_gets_one_line_before_any_work(arguments, message, capsys, tmp_path):
