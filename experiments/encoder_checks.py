@@ -1,4 +1,4 @@
-"""Short runs that show each part of the second paper learning. Run nothing beside it.
+"""Short runs that show small BERT learning. Run nothing beside it.
 
 python experiments/encoder_checks.py
 """
@@ -7,30 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cells import Table, cost, print_table, run
-
-from lengthxfer.baselines.tfidf import tfidf_classifier
-from lengthxfer.data.holdout import load_holdout_data
+from encoder_paper import tfidf_accuracy
 
 _LOSSES = ("mlm_loss", "unigram_loss", "mlm_loss_at_mask", "unigram_loss_at_mask")
 STEPS = {0: 1000, 1: 1500}  # About the same time without and with a conv-pool layer.
-
-
-def tfidf_accuracy(results: dict[str, Any]) -> float:
-    """On the texts of a run, uncut."""
-    data = {key: value for key, value in results["config"]["data"].items() if key != "max_length"}
-    texts = load_holdout_data(**data)
-    tfidf = tfidf_classifier(characters=False).fit(texts.training.texts, texts.training.labels)
-    return tfidf.score(texts.scored.texts, texts.scored.labels)
-
-
-def small_model(data: str) -> dict[str, float]:
-    results, folder = run(data, {"train.epochs": 3})
-    return {
-        "accuracy": results["accuracy"],
-        "constant": results["constant"]["accuracy"],
-        "tfidf": tfidf_accuracy(results),
-        **cost(folder),
-    }
 
 
 def pretrain(layers: int) -> tuple[dict[str, Any], Path]:
@@ -61,7 +41,6 @@ def fine_tuning(data: str) -> dict[str, float]:
 def main() -> None:
     table = Table("encoder_checks")
     for title, measure, choices in [
-        ("Encoder-LSTM, three epochs", small_model, ["imdb"]),
         ("Pretraining, conv-pool layers", pretraining, [1, 0]),
         ("Fine-tuning with the encoder", fine_tuning, ["stackoverflow"]),
     ]:
