@@ -40,7 +40,7 @@ class TrainingLog:
             initial=step,
             total=most_steps,
             leave=False,
-            disable=not self._is_shown,
+            disable=not self._is_shown or step == most_steps,  # A finished run is only restored.
             mininterval=0.2 if sys.stderr.isatty() else 30,  # A log file gets few redraws.
             maxinterval=60,
             bar_format="{desc} {bar} {n}/{total} steps, at most {remaining} left{postfix}",
