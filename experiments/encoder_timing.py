@@ -14,13 +14,10 @@ from etils import epath
 
 from lengthxfer import console
 from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.objectives.losses import cross_entropy
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.sweeps import plan
 from lengthxfer.tasks.classify import Job
 from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training.devices import Devices, keep_compiled_programs
-from lengthxfer.training.trainer import Trainer
 
 MODELS = {"lstm": "LSTM", "encoder_lstm": "Encoder-LSTM", "conv_pool_cnn": "CNN"}
 STEPS, TURNS = 64, 5
@@ -36,8 +33,7 @@ def timer(name: str, model: str) -> Callable[[], float]:
         job = Job(config, recipe, epath.Path(folder), devices)
     batcher, method = job.batcher("training", data.training), job.method
     batches = [batcher.batch(config.seed, step) for step in range(STEPS)]
-    stage = Stage("all", {"lone": cross_entropy("lone")}, method.trains)
-    trainer = Trainer(method.model, [stage], method.optimizer(STEPS), devices)
+    trainer = job.trainer(STEPS)
 
     def seconds() -> float:
         state = trainer.start_stage(0, method.params, jax.random.key(0))

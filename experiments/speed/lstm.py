@@ -11,13 +11,10 @@ from torch.nn import functional
 from lengthxfer.data.batching import Batch
 from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.flags import load_config
-from lengthxfer.objectives.losses import cross_entropy
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.tasks.classify import Job
 from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.step import Params
-from lengthxfer.training.trainer import Trainer
 from speed.race import PEER_DEVICE, Workload, check_steps, stepper, tensor
 
 
@@ -29,9 +26,7 @@ def epoch(scale: float) -> Workload:
     job = Job(config, recipe, epath.Path(), devices)
     batcher, method = job.batcher("training", data.training), job.method
     batches = [batcher.batch(0, x) for x in range(max(1, round(batcher.steps_per_epoch * scale)))]
-
-    stage = Stage("all", {"lone": cross_entropy("lone")})
-    trainer = Trainer(method.model, [stage], method.optimizer(1), devices)
+    trainer = job.trainer(1)
 
     def sides() -> tuple:
         peer = _Peer(jax.device_get(method.params), config.train.l2)

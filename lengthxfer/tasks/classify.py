@@ -105,6 +105,11 @@ class Job:
         sizes = self.config.train.batch_size, tokens.max_length, self._devices.shards
         return SequenceBatcher(texts, split.labels, *sizes)
 
+    def trainer(self, steps: int) -> Trainer:
+        method = self.method
+        stage = Stage("all", {"lone": cross_entropy("lone")}, method.trains)
+        return Trainer(method.model, [stage], method.optimizer(steps), self._devices)
+
     def train(
         self, training: LabelledTexts, validation: LabelledTexts, weights: np.ndarray | None = None
     ) -> Trained:
@@ -112,7 +117,6 @@ class Job:
         batches = self.batcher("training", training)
         held_out = self.batcher("validation", validation).for_prediction()
         steps = min(settings.epochs * batches.steps_per_epoch, settings.steps or sys.maxsize)
-        stage = Stage("all", {"lone": cross_entropy("lone")}, method.trains)
 
         def validate(params: Params, head: str) -> dict[str, float]:
             probabilities = self.predict(params, held_out)[head]
@@ -131,7 +135,7 @@ class Job:
             checkpoint_seconds=settings.checkpoint_seconds,
             checksums=method.checksums,
         )
-        return train(Trainer(method.model, [stage], method.optimizer(steps), self._devices), run)
+        return train(self.trainer(steps), run)
 
 
 def _score(job: Job, trained: Trained, data: HoldoutData, workdir: Workdir) -> dict[str, Any]:
