@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cells import Table, run
+from ml_collections import ConfigDict
 
 from lengthxfer.baselines.tfidf import tfidf_classifier
 from lengthxfer.data.holdout import load_holdout_data
@@ -16,8 +17,8 @@ SETS = {
     "kindle": "Kindle",
     "newsgroups": "20 Newsgroups",
 }
-# By conv-pool layers: an estimate of 45 minutes each on two cores.
-PRETRAINING_STEPS = {0: 6000, 1: 10_000}
+# By conv-pool layers: about 45 minutes each on two cores.
+PRETRAINING_STEPS = {0: 5000, 1: 9000}
 _DATA_KEYS = ("name", "variant", "score_on", "min_words", "train_texts", "test_texts")
 
 
@@ -44,3 +45,10 @@ def pretraining_workdir(layers: int) -> str:
 
 def pretrain(layers: int) -> dict[str, Any]:
     return run("pretrain_small_bert", _overrides(layers))[0]
+
+
+def pretrain_for(config: ConfigDict) -> None:
+    """No weights are committed, so a new clone pretrains again before it can fine-tune."""
+    for layers in PRETRAINING_STEPS:
+        if pretraining_workdir(layers) in (config.model.pretrained, config.model.tokenizer):
+            pretrain(layers)

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from cells import print_table
-from encoder_paper import PRETRAINING_STEPS, SETS, pretrain, pretraining_workdir, tfidf_accuracy
+from encoder_paper import SETS, pretrain_for, pretraining_workdir, tfidf_accuracy
 from figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
-from ml_collections import ConfigDict
 from sweeping import Sweep, paired_lead, percent, right_answers
 
 
@@ -52,13 +51,6 @@ def rows_of(setting: Setting) -> dict[str, dict]:
     if setting is SETTINGS[0]:
         rows[CONTROL] = small | {"model.tokenizer": encoded, "model.conv_pool_layers": 1}
     return rows
-
-
-def pretrain_for(config: ConfigDict) -> None:
-    """No weights are committed, so a new clone pretrains again before it can fine-tune."""
-    for layers in PRETRAINING_STEPS:
-        if pretraining_workdir(layers) in (config.model.pretrained, config.model.tokenizer):
-            pretrain(layers)
 
 
 def print_scores(runs: list[dict[str, dict]]) -> None:
