@@ -1,6 +1,6 @@
 """Times the hot paths beside PyTorch, on real data, on the first device that each side has.
 
-    pip install '.[benchmark]'
+    pip install -e '.[benchmark]'
     python experiments/benchmark.py [WORKLOAD ...] [--json] [--scale 0.2]
 
 The two sides take turns on the same items in one process, in full float32. Wherever they

@@ -5,18 +5,18 @@ python experiments/encoder_figure1.py
 
 import numpy as np
 from cells import Table, print_table
-from encoder_paper import SETS
+from encoder_paper import SETS, set_row
 from figures import BLUE, new_figure, save
 
 from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.flags import load_config
+from lengthxfer.sweeps import plan
 
 EDGES = np.arange(0, 1281, 32)  # The last band takes all longer texts too.
 
 
 def lengths(name: str) -> dict[str, object]:
     """Words between spaces, in the texts that training and stopping use."""
-    data = load_holdout_data(**load_config(name).data)
+    data = load_holdout_data(**plan.configs(name, [set_row(name)])[0].data)
     words = np.array([len(text.split()) for text in (data.training + data.validation).texts])
     return {
         "classes": len(data.classes),

@@ -17,9 +17,15 @@ SETS = {
     "kindle": "Kindle",
     "newsgroups": "20 Newsgroups",
 }
+# Left unset, a variant would depend on which files are at hand.
+VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
 # By conv-pool layers: about 45 minutes each on two cores.
 PRETRAINING_STEPS = {0: 5000, 1: 9000}
 _DATA_KEYS = ("name", "variant", "score_on", "min_words", "train_texts", "test_texts")
+
+
+def set_row(name: str) -> dict[str, str]:
+    return {"data.name": name, "data.variant": VARIANTS.get(name, "")}
 
 
 def tfidf_accuracy(cell: Mapping[str, Any]) -> float:

@@ -17,7 +17,7 @@ _BASELINES = ("unigram_loss", "unigram_loss_at_mask")
 
 
 def curves(layers: int, steps: int) -> dict[str, object]:
-    """At each held-out score. The minutes are those of the steps alone."""
+    """At each held-out score. The minutes count compiling and checkpoints, but not scoring."""
     results, lines = pretrain(layers), read_metrics(epath.Path(pretraining_workdir(layers)))
     step_tokens = results["tokens"] / steps
     minutes = np.cumsum([step_tokens / line["tokens_per_second"] / 60 for line in lines])

@@ -7,12 +7,12 @@ from cells import print_table
 from encoder_paper import pretrain_for, pretraining_workdir
 from sweeping import Sweep, percent
 
-TRIALS = [(2e-4, 0.1), (2e-4, 0.0), (5e-4, 0.0)]
+TRIALS = [(2e-4, 0.1), (2e-4, 0.0), (5e-4, 0.0), (1e-3, 0.0)]
 
 
 def row(rate: float, dropout: float) -> dict:
     shared = {"config": "finetune_small_bert", "model.pretrained": pretraining_workdir(1)}
-    shared |= {"data.score_on": "dev", "data.max_length": 256, "train.steps": 250}
+    shared |= {"data.score_on": "dev", "data.max_length": 128, "train.steps": 300}
     return shared | {"train.learning_rate": rate, "model.dropout": dropout}
 
 

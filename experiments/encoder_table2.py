@@ -4,7 +4,7 @@ python experiments/encoder_table2.py
 """
 
 from cells import print_table
-from encoder_paper import SETS, tfidf_accuracy
+from encoder_paper import SETS, set_row, tfidf_accuracy
 from figures import BLUE, GREY, ORANGE, new_figure, plot_means, save
 from sweeping import Sweep, lead, percent, right_answers
 
@@ -22,7 +22,7 @@ OUR_ROW = {"config": "imdb"} | OUR_RECIPE
 
 
 def rows_of(name: str, embeddings: str) -> list[dict]:
-    shared = {"config": name, "model.train_embeddings": embeddings == "trained"}
+    shared = set_row(name) | {"config": name, "model.train_embeddings": embeddings == "trained"}
     return [shared | {"model.name": model} for model in MODELS.values()]
 
 

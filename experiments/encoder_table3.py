@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from cells import print_table
-from encoder_paper import SETS, pretrain_for, pretraining_workdir, tfidf_accuracy
+from encoder_paper import SETS, pretrain_for, pretraining_workdir, set_row, tfidf_accuracy
 from figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
 from sweeping import Sweep, paired_lead, percent, right_answers
 
@@ -38,7 +38,7 @@ BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8}
 
 
 def rows_of(setting: Setting) -> dict[str, dict]:
-    shared = {"config": "finetune_small_bert", "data.name": setting.name}
+    shared = {"config": "finetune_small_bert"} | set_row(setting.name)
     shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
     small, (plain, encoded) = shared | SMALL_SCALE, map(pretraining_workdir, (0, 1))
     base = {"model.pretrained": "google-bert/bert-base-uncased"}

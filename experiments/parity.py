@@ -1,6 +1,6 @@
 """Our BERT against transformers' on real checkpoints: the largest gap in a hidden state.
 
-pip install '.[parity]'
+pip install -e '.[parity]'
 python experiments/parity.py
 """
 

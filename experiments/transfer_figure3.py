@@ -1,4 +1,4 @@
-"""Figure 3: a system's error over that of an in-channel CNN, as the mean over five tasks.
+"""Figure 3: a system's error over that of a same-length CNN, as the mean over five tasks.
 
 python experiments/transfer_figure3.py
 """

@@ -52,7 +52,7 @@ def main() -> None:
     ways = [f"{name.upper()} {way}" for name in SETS for way in ("L>S", "S>L")]
     print_table(["Transfer loss", *ways, "Mean"], losses)
     lengths = [f"{name.upper()} {length}" for name in SETS for length in ("short", "long")]
-    print_table(["In-channel accuracy", *lengths], accuracies)
+    print_table(["Same-length accuracy", *lengths], accuracies)
 
 
 if __name__ == "__main__":

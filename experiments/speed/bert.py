@@ -14,9 +14,9 @@ from lengthxfer.data.batching import Batch
 from lengthxfer.data.books import Corpus
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.splits import load_transfer_data
+from lengthxfer.data.subwords import special_tokens
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.data.tokens import SentenceTokens
-from lengthxfer.data.wordpiece import special_tokens
 from lengthxfer.flags import load_config
 from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.objectives.masked_lm import PRETRAINING
