@@ -15,6 +15,7 @@ __all__ = ["best_config", "default_config"]
 
 NUM_FOLDS = 5
 TASKS = ("transfer", "classify", "pretrain")
+DIRECTIONS = ("short_to_long", "long_to_short", "long_to_long", "short_to_short")
 ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ENGLISH_ENCODER, MULTILINGUAL_ENCODER = "intfloat/e5-base-v2", "sentence-transformers/LaBSE"
@@ -159,7 +160,7 @@ def _pretrain() -> _Sections:
 
 
 _CHOICES = {
-    "data.direction": ("short_to_long", "long_to_short", "long_to_long", "short_to_short"),
+    "data.direction": DIRECTIONS,
     "data.labels": ("polarity", "fine"),
     "data.score_on": ("test", "dev"),
     "model.calibration": ("none", "pseudo", "unlabeled"),

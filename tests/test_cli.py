@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import errno
 import gzip
 import html.parser
 import io
@@ -270,8 +271,15 @@ def test_divergence_keeps_the_old_model_and_an_interrupted_run_continues(run, mo
             signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr(TrainingLog, "write", stop_once)
+
+    def disk_is_full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
     run(*command, status=143)
+    with monkeypatch.context() as patch:
+        patch.setattr("lengthxfer.inference.folder.save", disk_is_full)
+        run(*command, status=1)
     run(*command)
-    assert steps[:5] == [1, 2, 3, 4, 5]
+    assert steps == list(range(1, len(steps) + 1))  # None was trained twice.
     assert Path("model/weights.safetensors").read_bytes() == before
     assert not list(Path().glob(".*"))

@@ -1,13 +1,13 @@
 """`lengthxfer train`: from a labelled file to a saved model."""
 
 import contextlib
-import dataclasses
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from lengthxfer.commands.terminal import table
-from lengthxfer.data.classes import checked_classes
+from lengthxfer.data.classes import checked_classes, in_class_order
+from lengthxfer.data.own_files import read_unlabelled
 from lengthxfer.data.records import STDIN, RecordFile
 from lengthxfer.data.records.reading import ReadOptions, Record, label_name
 from lengthxfer.data.training_set import ClassWeights, training_set
@@ -34,10 +34,11 @@ def train(
         raise UserError("only one of the two files can be standard input")
     records = _read(RecordFile(file, options, labelled=True))
     texts, labels = [record.text for record in records], [record.label for record in records]
-    others = _read_unlabelled(unlabeled, options) if unlabeled else []
+    others = [x.text for x in read_unlabelled(unlabeled, options, _read)] if unlabeled else []
     counts = Counter(labels)
     if 0 < len(counts) <= MOST_CLASSES:
-        listed = counts.most_common(_MOST_CLASSES_LISTED)
+        commonest = dict(counts.most_common(_MOST_CLASSES_LISTED))
+        listed = [(label, counts[label]) for label in in_class_order(counts) if label in commonest]
         print("", table(["Label", "texts"], listed), sep="\n")
         print(f"and {len(counts) - len(listed)} more\n" if len(counts) > len(listed) else "")
     data = training_set(texts, labels, weights, seed)
@@ -47,8 +48,7 @@ def train(
 
     from lengthxfer.tasks import own_texts  # Late, so that a bad file is reported at once.
 
-    model = own_texts.fit(config, data, others)
-    folder.save(model, out, overwrite=overwrite)
+    model = own_texts.fit(config, data, others, lambda x: folder.save(x, out, overwrite=overwrite))
     scores = model.about["validation"]
     names = {"model": config.model.name, "constant": "constant answer", "tfidf": "TF-IDF"}
     rows = [[title, *scores[name].values()] for name, title in names.items()]
@@ -75,20 +75,6 @@ def _read(file: RecordFile) -> list[Record]:
     if not records:
         raise UserError(f"{file.reading.name} has no usable rows")
     return records
-
-
-def _read_unlabelled(name: str, options: ReadOptions) -> list[str]:
-    """The flags describe the labelled file. They apply to this one too where they fit it."""
-    fitting = dataclasses.replace(options, input_format="", sheet="", label_column="", id_column="")
-    whole = dataclasses.replace(options, label_column="", id_column="")
-    errors = []
-    for each in [fitting] if name == STDIN else dict.fromkeys([fitting, ReadOptions(), whole]):
-        try:
-            return [record.text for record in _read(RecordFile(name, each, labelled=False))]
-        except UserError as error:
-            errors.append(error)
-    advice = " (flags apply to both files; where they differ, save this one as UTF-8 text lines)"
-    raise UserError(f"{errors[0]}{advice if ' pass --' in str(errors[0]) else ''}")
 
 
 def _parse_weights(arguments: Sequence[str] | None) -> ClassWeights:

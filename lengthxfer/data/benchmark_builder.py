@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow_datasets as tfds
 
 from lengthxfer.data.benchmark import REVIEW_SETS, Review, read_reviews
-from lengthxfer.data.builder import Builder, Record
+from lengthxfer.data.builder import Builder, Example
 from lengthxfer.storage import file_sha256
 
 
@@ -36,7 +36,7 @@ class CrossLengthReviews(Builder):
             "fine": tfds.features.ClassLabel(names=list("12345")),
         }
 
-    def _records(self, split: str) -> Iterator[Record]:
+    def _records(self, split: str) -> Iterator[Example]:
         labelled, has_ratings = "unlabeled" not in split, self._review_set.has_ratings
         reviews = read_reviews(self._files[split], labelled=labelled, has_ratings=has_ratings)
         return (review._asdict() for review in reviews)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from lengthxfer.data.builder import Builder, Record
+from lengthxfer.data.builder import Builder, Example
 from lengthxfer.data.raw_files import RawFile
 from lengthxfer.data.text_files import decoded_lines, reporting_damage
 from lengthxfer.errors import UserError
@@ -55,7 +55,7 @@ class Corpus(Builder):
     def _features(self) -> dict[str, Any]:
         return {}
 
-    def _records(self, split: str) -> Iterator[Record]:
+    def _records(self, split: str) -> Iterator[Example]:
         is_empty = True
         for name, file in self._open_files(split):
             for passage in _passages(strip_boilerplate(decoded_lines(file, name))):

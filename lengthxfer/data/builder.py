@@ -12,7 +12,7 @@ import tensorflow_datasets as tfds
 
 from lengthxfer.storage import cache_folder, fingerprint
 
-Record = dict[str, Any]
+Example = dict[str, Any]
 
 
 class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
@@ -30,9 +30,9 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
     def _features(self) -> Mapping[str, Any]: ...
 
     @abc.abstractmethod
-    def _records(self, split: str) -> Iterable[Record]: ...
+    def _records(self, split: str) -> Iterable[Example]: ...
 
-    def read(self, split: str) -> Iterator[Record]:
+    def read(self, split: str) -> Iterator[Example]:
         """One split, prepared on first use, with its `text` decoded."""
         self.prepare()
         source = self.as_data_source(split)
@@ -47,7 +47,7 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Any]]:
         return {split: [functools.partial(self._keyed_records, split)] for split in self._splits}
 
-    def _keyed_records(self, split: str) -> Iterator[tuple[int, Record]]:
+    def _keyed_records(self, split: str) -> Iterator[tuple[int, Example]]:
         return enumerate(self._records(split))
 
     def prepare(self) -> None:

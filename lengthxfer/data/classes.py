@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from lengthxfer.data.records.reading import quoted
@@ -22,7 +22,11 @@ def checked_classes(labels: Sequence[Any]) -> list[Any]:
             f"{quoted(list(map(str, counts)), 3)}; the limit is {MOST_CLASSES:,} classes, with two "
             "texts each on average. Is that the right label column?"
         )
-    return sorted(counts, key=int if all(map(_is_whole_number, counts)) else None)
+    return in_class_order(counts)
+
+
+def in_class_order(labels: Collection[Any]) -> list[Any]:
+    return sorted(labels, key=int if all(map(_is_whole_number, labels)) else None)
 
 
 def are_consecutive_numbers(classes: Sequence[Any]) -> bool:
@@ -32,4 +36,6 @@ def are_consecutive_numbers(classes: Sequence[Any]) -> bool:
 
 
 def _is_whole_number(label: Any) -> bool:
+    if isinstance(label, float):  # As in a pandas column that once had a gap.
+        return label.is_integer()
     return bool(re.fullmatch(r"0|-?[1-9]\d{0,17}", str(label)))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lengthxfer.data.classes import checked_classes
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.own_files import read_own_file
-from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.data.text_sets import TEXT_SETS, TextSet
 from lengthxfer.errors import UserError
 
@@ -70,10 +70,9 @@ def load_holdout_data(
 
     training = long_enough("train")
     training, test = (training, long_enough("test")) if "test" in rows else _split(training, 0.2)
-    in_test = set(test.texts)
-    training = training.take([i for i, text in enumerate(training.texts) if text not in in_test])
-    training, validation = _split(_sample(training, train_texts), 0.1)
+    training, validation = _split(_sample(training.without(test.texts), train_texts), 0.1)
     scored = _sample(test, test_texts) if score_on == "test" else validation
+    training = training.without(scored.texts)
     if not (len(set(training.labels)) > 1 and validation.texts and scored.texts):
         raise UserError(
             f"too few texts are left ({len(training.texts)} to train on, {len(scored.texts)} to "

@@ -9,8 +9,8 @@ import numpy as np
 from lengthxfer.data.batching import Batch
 from lengthxfer.data.documents import SPARE
 from lengthxfer.data.sequences import Sequences, into_shards
+from lengthxfer.data.subwords import SpecialTokens
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.wordpiece import SpecialTokens
 
 _GUESSED_SHARE = 0.15
 

@@ -4,14 +4,16 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import TypeVar
 
-from lengthxfer.data.records import RecordFile
+from lengthxfer.data.records import STDIN, RecordFile
 from lengthxfer.data.records.reading import ReadOptions
 from lengthxfer.data.sentences import normalise
 from lengthxfer.errors import UserError
 
+_Read = TypeVar("_Read")
 _log = logging.getLogger(__name__)
 
 
@@ -30,10 +32,30 @@ def check_name(key: str, name: str, named_sets: Collection[str]) -> None:
 def read_own_file(
     name: str, text_column: str, label_column: str, encoding: str, *, labelled: bool = True
 ) -> OwnFile:
-    options = ReadOptions(text_column, label_column * labelled, encoding=encoding, from_config=True)
-    file = RecordFile(name, options, labelled=labelled)
+    options = ReadOptions(text_column, label_column, encoding=encoding, from_config=True)
+    if labelled:
+        return _own_file(RecordFile(name, options, labelled=True))
+    return read_unlabelled(name, options, _own_file)
+
+
+def read_unlabelled(name: str, options: ReadOptions, read: Callable[[RecordFile], _Read]) -> _Read:
+    """The options describe the labelled file. They apply to this one too where they fit it."""
+    whole = dataclasses.replace(options, label_column="", id_column="")
+    fitting = dataclasses.replace(whole, input_format="", sheet="")
+    detected = ReadOptions(from_config=options.from_config)
+    errors = []
+    for each in [fitting] if name == STDIN else dict.fromkeys([fitting, detected, whole]):
+        try:
+            return read(RecordFile(name, each, labelled=False))
+        except UserError as error:
+            errors.append(error)
+    advice = " (flags apply to both files; where they differ, save this one as UTF-8 text lines)"
+    raise UserError(f"{errors[0]}{advice if ' pass --' in str(errors[0]) else ''}")
+
+
+def _own_file(file: RecordFile) -> OwnFile:
     rows = [(normalise(record.text).strip(), str(record.label)) for record in file.with_text()]
     _log.info("%s", "\n".join(file.reading.account()))
     if not rows:
-        raise UserError(f"{name} has no usable rows")
+        raise UserError(f"{file.reading.name} has no usable rows")
     return OwnFile(rows, hashlib.sha256(json.dumps(rows).encode()).hexdigest())

@@ -1,4 +1,4 @@
-"""The evaluation protocol's splits: what is trained on, what stops training, what is scored."""
+"""The transfer task's splits: what is trained on, what stops training, what is scored."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,29 +8,12 @@ import numpy as np
 
 from lengthxfer.data.benchmark import REVIEW_SETS, Review
 from lengthxfer.data.classes import are_consecutive_numbers, checked_classes
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.own_files import OwnFile, read_own_file
 from lengthxfer.data.records.reading import quoted
 from lengthxfer.errors import UserError
 
 _CLASSES = {"polarity": ["0", "1"], "fine": ["1", "2", "3", "4", "5"]}
-
-
-@dataclasses.dataclass(frozen=True)
-class LabelledTexts:
-    texts: list[str]
-    labels: np.ndarray
-
-    def take(self, indices: Sequence[int] | np.ndarray) -> "LabelledTexts":
-        return LabelledTexts([self.texts[i] for i in indices], self.labels[np.array(indices, int)])
-
-    def __add__(self, other: "LabelledTexts") -> "LabelledTexts":
-        return LabelledTexts(self.texts + other.texts, np.concatenate([self.labels, other.labels]))
-
-    @classmethod
-    def of(cls, rows: Sequence[tuple[str, str]], classes: Sequence[str]) -> "LabelledTexts":
-        """From texts with the names of their classes."""
-        numbers = {name: number for number, name in enumerate(classes)}
-        return cls([text for text, _ in rows], np.array([numbers[x] for _, x in rows], np.int32))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lengthxfer.data.hub import model_file, read_tensors
-from lengthxfer.data.wordpiece import parse_tokenizer, token_ids
+from lengthxfer.data.subwords import parse_tokenizer, token_ids
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow_datasets as tfds
 
-from lengthxfer.data.builder import Builder, Record
+from lengthxfer.data.builder import Builder, Example
 from lengthxfer.data.text_sets import Variant
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
@@ -25,7 +25,7 @@ class LabelledTextSet(Builder):
     def _features(self) -> dict[str, Any]:
         return {"label": tfds.features.Text()}
 
-    def _records(self, split: str) -> Iterator[Record]:
+    def _records(self, split: str) -> Iterator[Example]:
         is_empty = True
         for text, label in self._variant.read(self._path, split):
             is_empty = False

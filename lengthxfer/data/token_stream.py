@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from lengthxfer.data.wordpiece import token_ids
+from lengthxfer.data.subwords import token_ids
 from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 _DTYPE = np.dtype("<i4")

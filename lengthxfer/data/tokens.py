@@ -12,7 +12,7 @@ from lengthxfer.data import sentences
 from lengthxfer.data.cleaning import plain_words
 from lengthxfer.data.documents import Document
 from lengthxfer.data.segmentation import segment_spans
-from lengthxfer.data.wordpiece import token_ids
+from lengthxfer.data.subwords import token_ids
 
 Lexicon = Tokenizer | list[str]  # Subwords, or words.
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lengthxfer.data.classes import checked_classes
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.records.reading import quoted
 from lengthxfer.data.sentences import normalise
-from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.errors import UserError
 
 ClassWeights = str | Mapping[Any, float] | None

@@ -1,12 +1,8 @@
-"""BERT's tokeniser: training a WordPiece vocabulary, and finding the special tokens."""
+"""Training a WordPiece vocabulary."""
 
-import array
-import dataclasses
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 import filelock
-import numpy as np
 from tokenizers import (
     Tokenizer,
     decoders,
@@ -17,13 +13,8 @@ from tokenizers import (
     trainers,
 )
 
-from lengthxfer.errors import UserError
+from lengthxfer.data.subwords import BERT_SPECIALS, parse_tokenizer
 from lengthxfer.storage import atomic_file, cache_folder, fingerprint
-
-_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-_TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
-_MOST_KNOWN_CHARACTERS = 1_000_000  # Not words: in Chinese, a whole text is one.
-_PLAIN_WORD = re.compile("[a-z0-9]+")  # BERT's first steps leave it alone, but cost the most.
 
 
 def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
@@ -34,7 +25,7 @@ def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.decoder = decoders.WordPiece()
     trainer = trainers.WordPieceTrainer(
-        vocab_size=size, special_tokens=_SPECIALS, show_progress=False
+        vocab_size=size, special_tokens=BERT_SPECIALS, show_progress=False
     )
     tokenizer.train_from_iterator(texts, trainer)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
@@ -50,82 +41,3 @@ def cached_wordpiece(texts: Iterable[str], size: int, key: object) -> Tokenizer:
             with atomic_file(path) as file:
                 file.write(train_wordpiece(texts, size).to_str().encode())
     return parse_tokenizer(path.read_bytes(), path)
-
-
-def parse_tokenizer(content: bytes, name: object) -> Tokenizer:
-    try:
-        tokenizer = Tokenizer.from_buffer(content)
-    except Exception as error:  # tokenizers raises bare Exceptions.
-        raise UserError(f"{name} is not a tokeniser: {error}") from error
-    # Some models ship a tokeniser that cuts or pads every text to 128 tokens.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
-
-
-def token_ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
-    """Each text's ids, uncut. A literal "[SEP]" in a text stays text."""
-    tokenizer.encode_special_tokens = True
-    if _reads_words_alone(tokenizer):
-        return _by_word(tokenizer, texts)
-    return (np.array(ids, np.int32) for ids in _ids(tokenizer, texts))
-
-
-def _ids(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[list[int]]:
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        some = list(texts[start : start + _TEXTS_AT_ONCE])
-        yield from (x.ids for x in tokenizer.encode_batch_fast(some, add_special_tokens=False))
-
-
-def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]:
-    """The same ids, with each distinct word tokenised once. Most words are repeats."""
-    known: dict[str, array.array[int]] = {}  # Buffers join far more quickly than lists.
-    characters, split_word = 0, tokenizer.model.tokenize
-    for start in range(0, len(texts), _TEXTS_AT_ONCE):
-        words = [text.split(" ") for text in texts[start : start + _TEXTS_AT_ONCE]]
-        if characters > _MOST_KNOWN_CHARACTERS:
-            known, characters = {}, 0
-        new = set().union(*words).difference(known)
-        characters += sum(map(len, new))
-        for word in filter(_PLAIN_WORD.fullmatch, new):
-            known[word] = array.array("i", [token.id for token in split_word(word)])
-        others = list(new.difference(known))
-        for word, ids in zip(others, _ids(tokenizer, others), strict=True):
-            known[word] = array.array("i", ids)
-        for text in words:
-            yield np.frombuffer(bytearray().join(map(known.__getitem__, text)), np.int32)
-
-
-def _reads_words_alone(tokenizer: Tokenizer) -> bool:
-    """Whether no token, and no step before it, looks across a space."""
-    return (
-        isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
-        and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
-        and all(token.special for token in tokenizer.get_added_tokens_decoder().values())
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class SpecialTokens:
-    cls: int
-    sep: int
-    mask: int
-    stops: np.ndarray  # Tokens that end a sentence.
-    ordinary: np.ndarray  # Every id that is not special.
-
-
-def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
-    def find(*spellings: str) -> list[int]:
-        ids = [index for index in map(tokenizer.token_to_id, spellings) if index is not None]
-        if not ids and spellings[0] in _SPECIALS:
-            raise UserError(f"the tokeniser has no {' or '.join(spellings)}, which BERT needs")
-        return ids
-
-    special = [i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special]
-    return SpecialTokens(
-        cls=find("[CLS]", "<s>")[0],
-        sep=find("[SEP]", "</s>")[0],
-        mask=find("[MASK]", "<mask>")[0],
-        stops=np.array(find(".", "!", "?", "\N{IDEOGRAPHIC FULL STOP}"), int),
-        ordinary=np.setdiff1d(np.arange(tokenizer.get_vocab_size()), special),
-    )

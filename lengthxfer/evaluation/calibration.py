@@ -45,9 +45,13 @@ class Calibration:
         return softmax(-(gaps_NxC**2) / (2 * self.rating_variance))
 
 
+def smallest_pool(num_classes: int) -> int:
+    return max(FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS * num_classes)
+
+
 def shortage(pool_size: int, labels_V: np.ndarray, num_classes: int) -> str | None:
     """Why there are too few texts to calibrate on, if there are."""
-    fewest = max(FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS * num_classes)
+    fewest = smallest_pool(num_classes)
     fewest_held_out = FEWEST_HELD_OUT_FOR_A_CLASS * num_classes
     if len(set(labels_V)) < num_classes or len(labels_V) < fewest_held_out:
         return f"it needs {fewest_held_out} held-out texts, and some of every class"

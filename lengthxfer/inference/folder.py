@@ -13,8 +13,8 @@ import flax.linen as nn
 from tokenizers import Tokenizer
 
 from lengthxfer import models
+from lengthxfer.data.subwords import parse_tokenizer
 from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
-from lengthxfer.data.wordpiece import parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.inference.model import TrainedModel

@@ -10,7 +10,7 @@ import numpy as np
 from flax import traverse_util
 
 from lengthxfer.data.hub import model_file, read_tensors
-from lengthxfer.data.wordpiece import parse_tokenizer
+from lengthxfer.data.subwords import parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import BertConfig
 from lengthxfer.pretrained.stored import Pretrained, expected_shapes

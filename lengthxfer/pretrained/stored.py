@@ -11,7 +11,7 @@ from flax import traverse_util
 from tokenizers import Tokenizer
 
 from lengthxfer.data.sequences import batch_sequences
-from lengthxfer.data.wordpiece import parse_tokenizer
+from lengthxfer.data.subwords import parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert, BertConfig
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights

@@ -17,7 +17,8 @@ from lengthxfer import pretrained
 from lengthxfer.config import default_config, warn_of_unused
 from lengthxfer.data.hub import model_file
 from lengthxfer.data.sequences import batch_sequences
-from lengthxfer.data.wordpiece import cached_wordpiece, parse_tokenizer
+from lengthxfer.data.subwords import parse_tokenizer
+from lengthxfer.data.wordpiece import cached_wordpiece
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertConfig
 from lengthxfer.models.conv_pool import passing_through

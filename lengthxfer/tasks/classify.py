@@ -12,9 +12,9 @@ from ml_collections import ConfigDict
 
 from lengthxfer.config import check_choice, validate
 from lengthxfer.data.holdout import HoldoutData, load_holdout_data
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.own_files import check_name
 from lengthxfer.data.sequences import SequenceBatcher
-from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.data.text_sets import TEXT_SETS
 from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.errors import UserError

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
@@ -16,9 +16,9 @@ from ml_collections import ConfigDict
 import lengthxfer
 from lengthxfer.baselines.tfidf import tfidf_classifier
 from lengthxfer.data.classes import are_consecutive_numbers
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.parts import into_parts
 from lengthxfer.data.sentences import normalise
-from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.data.training_set import TrainingSet
 from lengthxfer.evaluation import metrics
 from lengthxfer.inference.model import TrainedModel
@@ -30,25 +30,43 @@ from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training.devices import Devices
 
 _MOST_CHARACTERS_FOR_NGRAMS = 4_000_000
+_OpenScratch = Callable[[Mapping[str, str]], epath.Path]  # Takes the checksums of outside files.
 
 
-def fit(config: ConfigDict, data: TrainingSet, unlabelled: Sequence[str]) -> TrainedModel:
-    """The model, with its validation scores and any warnings in `about`."""
+def fit(
+    config: ConfigDict,
+    data: TrainingSet,
+    unlabelled: Sequence[str],
+    save: Callable[[TrainedModel], None] = lambda _: None,
+) -> TrainedModel:
+    """The model, with its validation scores and any warnings in `about`.
+
+    Its checkpoints stay until `save` has returned, so a failure before that loses no training.
+    """
     devices = Devices(tuple(jax.local_devices()), config.train.parallel, config.train.accumulation)
-    if config.task == "transfer":
-        model = _transfer(config, data, unlabelled, devices)
-    else:
-        model = _classify(config, data, devices)
-    # The calibration is for texts of the other length.
-    scores = _validation_scores(dataclasses.replace(model, calibration=None), data)
-    warnings = [*model.about.get("warnings", []), *_warnings(scores)]
-    return dataclasses.replace(
-        model, about=model.about | {"validation": scores, "warnings": warnings}
-    )
+    with contextlib.ExitStack() as stack:
+
+        def scratch(checksums: Mapping[str, str]) -> epath.Path:
+            return stack.enter_context(_scratch(config, data, checksums))
+
+        if config.task == "transfer":
+            model = _transfer(config, data, unlabelled, devices, scratch)
+        else:
+            model = _classify(config, data, devices, scratch)
+        # The calibration is for texts of the other length.
+        scores = _validation_scores(dataclasses.replace(model, calibration=None), data)
+        warnings = [*model.about.get("warnings", []), *_warnings(scores)]
+        model.about.update(validation=scores, warnings=warnings)
+        save(model)
+    return model
 
 
 def _transfer(
-    config: ConfigDict, data: TrainingSet, unlabelled: Sequence[str], devices: Devices
+    config: ConfigDict,
+    data: TrainingSet,
+    unlabelled: Sequence[str],
+    devices: Devices,
+    scratch: _OpenScratch,
 ) -> TrainedModel:
     reader, both = open_reader(config, raw=True), data.training + data.validation
     in_any_order = sorted(normalise(text).strip() for text in unlabelled)
@@ -65,8 +83,7 @@ def _transfer(
         splits=[(np.flatnonzero(~held_out), np.flatnonzero(held_out))],
         class_weights=data.class_weights,
     )
-    with _scratch(config, data, reader.checksums) as folder:
-        params = folds.train(0, folder).params
+    params = folds.train(0, scratch(reader.checksums)).params
     ratings = None if are_consecutive_numbers(data.classes) else False
     calibration, warning = calibrating.calibrate(
         config, folds, 0, params, into_parts(pool)[0], ratings=ratings
@@ -83,13 +100,14 @@ def _transfer(
     return model
 
 
-def _classify(config: ConfigDict, data: TrainingSet, devices: Devices) -> TrainedModel:
+def _classify(
+    config: ConfigDict, data: TrainingSet, devices: Devices, scratch: _OpenScratch
+) -> TrainedModel:
     classify.check_model(config)
     recipe = RECIPES[config.model.name](config)
     recipe.prepare(data.training.texts, len(data.classes))
-    with _scratch(config, data, recipe.checksums) as folder:
-        job = classify.Job(config, recipe, folder, devices)
-        params = job.train(data.training, data.validation, data.class_weights).params
+    job = classify.Job(config, recipe, scratch(recipe.checksums), devices)
+    params = job.train(data.training, data.validation, data.class_weights).params
     labels = (data.training + data.validation).labels
     method, cut = job.method, job.cuts["training"]
     model = export.trained_model(
@@ -108,7 +126,7 @@ def _classify(config: ConfigDict, data: TrainingSet, devices: Devices) -> Traine
 def _scratch(
     config: ConfigDict, data: TrainingSet, checksums: Mapping[str, str]
 ) -> Iterator[epath.Path]:
-    """A folder for checkpoints, which stays only if training is cut short, to be continued."""
+    """A folder for checkpoints, which stays only after a failure, to be continued."""
     digest = hashlib.sha256(data.class_weights.tobytes())
     for split in data.training, data.validation:
         digest.update(split.labels.tobytes())

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from lengthxfer import flags
 from lengthxfer.config import (
+    DIRECTIONS,
     ENGLISH_VECTORS,
     MULTILINGUAL_VECTORS,
     best_config,
@@ -18,10 +19,12 @@ from lengthxfer.config import (
     default_config,
     flat_defaults,
     validate,
+    warn_of_unused,
 )
 from lengthxfer.data.profile import Profile
 from lengthxfer.data.training_set import TrainingSet
 from lengthxfer.errors import UserError
+from lengthxfer.evaluation.calibration import smallest_pool
 from lengthxfer.tasks import calibrating
 from lengthxfer.tasks.methods import METHODS, check_source
 from lengthxfer.tasks.sequence_methods import RECIPES
@@ -49,8 +52,7 @@ class Request:
             raise UserError(f"the best preset needs one of the models {', '.join(METHODS)}")
         config = best_config() if self.preset == "best" else default_config(task)
         if self.overrides.get("model.name") == "bert":
-            config.data.max_length, config.train.batch_size = 512, 16
-            config.train.epochs, config.train.learning_rate = 3, 2e-4
+            config = flags.load_config(str(flags.shipped_configs()["finetune_small_bert"]))
         config.data.name, config.train.folds = "", 1
         for key, value in self.overrides.items():
             check_key(key, task)
@@ -70,8 +72,11 @@ class Request:
                 raise UserError(
                     f"{key} takes values like {flat_defaults(task)[key]!r}, not {value!r}"
                 ) from None
-        if self.direction and task == "transfer":
-            config.data.direction = self.direction.replace("-", "_")
+        if self.direction:
+            direction = self.direction.replace("-", "_")
+            check_choice("data.direction", direction, DIRECTIONS)
+            if task == "transfer":
+                config.data.direction = direction
         validate(config)
         return config
 
@@ -90,8 +95,15 @@ class Request:
                 config.data.direction, why = _direction(labelled, unlabelled)
             choices.append(f"Direction: {config.data.direction} ({why})")
             check_source(config)
-            _settle_calibration(config, self.overrides, has_pool=bool(unlabelled))
+            if "model.calibration" not in self.overrides:
+                config.model.calibration = _calibration(config, unlabelled_texts, data.classes)
+                if unlabelled and config.model.calibration == "pseudo":
+                    choices.append("Calibration: pseudo (there are too few unlabelled texts)")
+            elif config.model.calibration == "unlabeled" and not unlabelled:
+                raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
             calibrating.check(config, len(data.classes))
+        elif unlabelled or self.direction:
+            choices.append(f"Direction and calibration: none ({config.model.name} has neither)")
 
         if self.language:
             is_english, why = self.language.lower() in ("en", "eng", "english"), "as given"
@@ -105,6 +117,7 @@ class Request:
             config.model.pretrained_layers = None
         if config.model.pretrained:
             choices.append(f"Model: {config.model.name}, on {config.model.pretrained}")
+            warn_of_unused(config, ["model.vectors"] if config.task == "transfer" else [])
         elif config.model.name != "bert":
             if "model.vectors" not in self.overrides:
                 config.model.vectors = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS
@@ -125,16 +138,13 @@ def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
     return flags.parse_overrides(arguments, _task_of(names[-1] if names else "letranets"))
 
 
-def _settle_calibration(
-    config: ConfigDict, overrides: Mapping[str, Any], *, has_pool: bool
-) -> None:
-    if "model.calibration" not in overrides:
-        # On dev, pseudo-texts help a pretrained encoder, and do nothing for the CNN.
-        crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
-        without_pool = "pseudo" if config.model.pretrained and crosses_lengths else "none"
-        config.model.calibration = "unlabeled" if has_pool else without_pool
-    elif config.model.calibration == "unlabeled" and not has_pool:
-        raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
+def _calibration(config: ConfigDict, pool: Sequence[str], classes: Sequence[Any]) -> str:
+    # On dev, pseudo-texts help a pretrained encoder, and do nothing for the CNN.
+    crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
+    can_stand_in = config.model.pretrained and crosses_lengths and not config.model.target_shares
+    if can_stand_in and len(pool) < smallest_pool(len(classes)):
+        return "pseudo"
+    return "unlabeled" if pool else "none"
 
 
 def _task_of(model_name: str) -> str:

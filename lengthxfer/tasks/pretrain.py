@@ -11,8 +11,8 @@ import jax
 from ml_collections import ConfigDict
 
 from lengthxfer.config import check_choice, validate
+from lengthxfer.data.subwords import special_tokens
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.wordpiece import special_tokens
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertForPretraining
 from lengthxfer.objectives.masked_lm import PRETRAINING

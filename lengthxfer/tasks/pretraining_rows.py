@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 
 from lengthxfer.data.batching import Batch
 from lengthxfer.data.masking import MaskedPairs
+from lengthxfer.data.subwords import SpecialTokens
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.wordpiece import SpecialTokens
 from lengthxfer.objectives.masked_lm import held_out_means
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.step import Params, sum_over_shards

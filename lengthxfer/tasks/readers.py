@@ -16,10 +16,10 @@ from lengthxfer.config import warn_of_unused
 from lengthxfer.data.batching import Batcher
 from lengthxfer.data.documents import Document
 from lengthxfer.data.layouts import Bucketed, Packed
+from lengthxfer.data.subwords import special_tokens
 from lengthxfer.data.tokens import SentenceTokens
 from lengthxfer.data.vectors import open_vectors
 from lengthxfer.data.vocabulary import encode_texts
-from lengthxfer.data.wordpiece import special_tokens
 from lengthxfer.errors import UserError
 from lengthxfer.models import Embedding, TextBert, TextCNN
 from lengthxfer.pretrained.feature_cache import FeatureCache
@@ -181,7 +181,10 @@ class BertReader:
         encoder = plain | {"centre": means_NxH.mean(axis=0), "scale": scale_H}
         bias = {"bias": np.log(shares_C * len(shares_C))}
         heads = {name: fresh[name] | bias for name in fresh if name.endswith("_head")}
-        return fresh | heads | {name: encoder for name in fresh if name.endswith("encoder")}
+        encoders = {name: encoder for name in fresh if name.endswith("encoder")}
+        if not encoders:
+            raise ValueError(f"an encoder's name must end in 'encoder', unlike {', '.join(fresh)}")
+        return fresh | heads | encoders
 
     def params_for_others(self, trained: Params) -> Params:
         return trained

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.significance import encode_errors
 from lengthxfer.objectives.stages import ANSWER

@@ -14,10 +14,10 @@ from ml_collections import ConfigDict
 from lengthxfer.config import warn_of_unused
 from lengthxfer.data.cleaning import frequent_words
 from lengthxfer.data.sequences import batch_sequences
+from lengthxfer.data.subwords import special_tokens
 from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.data.vectors import open_vectors
 from lengthxfer.data.vocabulary import initial_table
-from lengthxfer.data.wordpiece import special_tokens
 from lengthxfer.models import BertClassifier, ConvPool, ConvPoolCNN, Embedding, LSTMClassifier
 from lengthxfer.storage import fingerprint
 from lengthxfer.tasks.bert_setup import BertSetup

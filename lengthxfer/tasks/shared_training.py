@@ -8,7 +8,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from lengthxfer.config import changed_values
-from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.storage import atomic_folder, fingerprint
 from lengthxfer.tasks.methods import has_short_source
 

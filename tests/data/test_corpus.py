@@ -6,14 +6,9 @@ import pytest
 
 from lengthxfer.data import books
 from lengthxfer.data.masking import MaskedPairs
+from lengthxfer.data.subwords import SpecialTokens, special_tokens, token_ids
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.wordpiece import (
-    SpecialTokens,
-    cached_wordpiece,
-    special_tokens,
-    token_ids,
-    train_wordpiece,
-)
+from lengthxfer.data.wordpiece import cached_wordpiece, train_wordpiece
 from lengthxfer.errors import UserError
 
 BOOK = """The Project Gutenberg EBook of A

@@ -81,6 +81,14 @@ def test_samples_are_stratified_and_dev_never_scores_test(toy_data):
         load("imdb", min_words=99)
 
 
+@pytest.mark.parametrize("score_on", ["test", "dev"])
+def test_no_copy_of_a_scored_text_is_trained_on(tmp_path, score_on):
+    texts, labels = toys.raw_reviews(150)
+    file = toys.write_table(tmp_path / "a.csv", text=texts * 2, label=labels * 2)
+    data = load(file, score_on=score_on, text_column="", label_column="", encoding="")
+    assert not set(data.training.texts) & set(data.scored.texts)
+
+
 @pytest.mark.parametrize(
     ("name", "variant", "count"),
     [("kindle", "2014_sample", 4904), ("stackoverflow", "4_tags", 5854)],

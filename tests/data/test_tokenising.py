@@ -4,9 +4,10 @@ import tracemalloc
 from hypothesis import example, given, settings, strategies
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from lengthxfer.data import wordpiece
+from lengthxfer.data import subwords
 from lengthxfer.data.segmentation import segment_spans
-from lengthxfer.data.wordpiece import token_ids, train_wordpiece
+from lengthxfer.data.subwords import token_ids
+from lengthxfer.data.wordpiece import train_wordpiece
 
 PIECES = ["a", "Ab", "é", "\u0301", "Σ", "좋", "好", " ", "  ", "\n", "\x1c", "\0", ".", "...", "!"]
 texts = strategies.lists(strategies.sampled_from([*PIECES, "[SEP]", "b", "7"]), max_size=12).map(
@@ -26,7 +27,7 @@ def test_tokenising_each_word_once_gives_the_tokenisers_ids(some):
 
 
 def test_texts_without_spaces_are_not_all_remembered(monkeypatch):
-    monkeypatch.setattr(wordpiece, "_MOST_KNOWN_CHARACTERS", 1000)
+    monkeypatch.setattr(subwords, "_MOST_KNOWN_CHARACTERS", 1000)
     some, lexicon = ["好" * 50 + str(index) for index in range(3000)], tokenizer()
     tracemalloc.start()
     tokens = sum(map(len, token_ids(lexicon, some)))

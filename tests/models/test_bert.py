@@ -8,7 +8,7 @@ import pytest
 from lengthxfer import models
 from lengthxfer.data.batching import Batch
 from lengthxfer.data.masking import mask_tokens
-from lengthxfer.data.wordpiece import SpecialTokens
+from lengthxfer.data.subwords import SpecialTokens
 from lengthxfer.models.bert import gelu
 from lengthxfer.models.conv_pool import passing_through
 from lengthxfer.objectives import masked_lm

@@ -4,6 +4,7 @@ import pytest
 
 import lengthxfer
 from lengthxfer.config import ENGLISH_VECTORS, MULTILINGUAL_VECTORS
+from lengthxfer.data.classes import are_consecutive_numbers
 from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.data.splits import load_transfer_data
 from lengthxfer.data.training_set import training_set
@@ -42,6 +43,33 @@ def test_the_texts_settle_direction_and_language(labelled, unlabelled, asked, di
     assert (config.data.direction, config.model.vectors) == (direction, vectors)
     assert direction in "".join(lines)
     assert vectors in "".join(lines)
+
+
+def test_options_that_a_model_cannot_use_are_named(caplog):
+    data, lstm = training_set(["a", "b"], ["x", "y"], None, seed=0), {"model.name": "lstm"}
+    assert "lstm has neither" in "".join(Request(overrides=lstm).settle(data, ["a"], ["b"])[1])
+    with pytest.raises(UserError, match="not 'sideways'"):
+        Request(direction="sideways", overrides=lstm).check()
+    Request("best", overrides={"model.vectors": "random"}).settle(data, ["a"], [])
+    assert "does not use model.vectors" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("classes", "are_ratings"),
+    [([1.0, 2.0, 3.0], True), (["-1", "0"], True), ([0.5, 1.5], False), ([False, True], False)],
+)
+def test_whole_numbers_of_any_type_may_be_ratings(classes, are_ratings):
+    assert are_consecutive_numbers(classes) == are_ratings
+
+
+def test_a_named_column_is_not_demanded_of_unlabelled_lines(tmp_path):
+    texts, labels = toys.raw_reviews(12)
+    source = toys.write_table(tmp_path / "a.csv", body=texts[:6], label=labels[:6])
+    target = toys.write_table(tmp_path / "b.csv", body=texts[6:9], label=labels[6:9])
+    (tmp_path / "pool.txt").write_text("\n".join(texts[9:]), "utf-8")
+    files = {"data.name": source, "data.target": target, "data.unlabeled": f"{tmp_path}/pool.txt"}
+    config = toys.config(files | {"data.text_column": "body"})
+    assert load_transfer_data(**config.data).pool == texts[9:]
 
 
 def test_the_split_keeps_copies_together_and_rare_classes_in_training():

@@ -127,6 +127,7 @@ def test_the_best_preset_on_ones_own_texts(bert, caplog):
     assert model.score(*toys.raw_reviews(30, 4, seed=2)) > 0.9
     assert model._model.calibration.shares == pytest.approx([1 / 3] * 3, abs=0.02)
     assert "min on two cores" in caplog.text
+    model.config["model.calibration"] = "unlabeled"
     with pytest.warns(UserWarning, match="calibration was skipped: it needs 100 texts"):
         model.fit(*toys.raw_reviews(150), unlabeled=toys.raw_reviews(9, 4)[0])
 
@@ -146,13 +147,18 @@ def test_calibration_warns_when_it_moves_many_answers(bert):
 )
 def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
     data = training_set([str(x) for x in range(2000)], ["x", "y"] * 1000, None, seed=0)
-    config, _ = Request("best").settle(data, [text], [f"{text}. " * 9])
+    config, _ = Request("best").settle(data, [text], [f"{text}. " * 9] * 100)
     recipe = best_config(english=encoder == ENGLISH_ENCODER)
     recipe.train.folds = 1
     assert (config.model, config.train) == (recipe.model, recipe.train)
     assert config.model.pretrained == encoder
-    alone = [Request(x).settle(data, [text], [])[0].model.calibration for x in ("best", "fast")]
-    assert alone == ["pseudo", "none"]
+    for preset, pool, calibration in (
+        ("best", 0, "pseudo"),
+        ("best", 99, "pseudo"),
+        ("fast", 0, "none"),
+    ):
+        config, _ = Request(preset).settle(data, [text], [f"{text}. " * 9] * pool)
+        assert config.model.calibration == calibration
     same_length, _ = Request("best", "short_to_short").settle(data, [text], [])
     assert same_length.model.calibration == "none"
 

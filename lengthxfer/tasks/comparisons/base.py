@@ -11,9 +11,9 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.data.documents import Document
+from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.segmentation import segment_spans
 from lengthxfer.data.sentences import sentence_spans
-from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.data.tokens import segment_texts
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.objectives.stages import ANSWER
