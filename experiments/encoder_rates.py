@@ -7,23 +7,25 @@ from cells import print_table
 from encoder_paper import pretrain_for, pretraining_workdir
 from sweeping import Sweep, percent
 
-TRIALS = [(2e-4, 0.1), (2e-4, 0.0), (5e-4, 0.0), (1e-3, 0.0)]
+RATES = (2e-4, 5e-4, 1e-3)
+POOLINGS = {"`[CLS]`": False, "Mean of all states": True}
 
 
-def row(rate: float, dropout: float) -> dict:
+def row(rate: float, mean_pooling: bool) -> dict:
     shared = {"config": "finetune_small_bert", "model.pretrained": pretraining_workdir(1)}
     shared |= {"data.score_on": "dev", "data.max_length": 128, "train.steps": 300}
-    return shared | {"train.learning_rate": rate, "model.dropout": dropout}
+    shared |= {"model.dropout": 0.0}
+    return shared | {"train.learning_rate": rate, "model.mean_pooling": mean_pooling}
 
 
 def main() -> None:
-    rows = [row(*trial) for trial in TRIALS]
-    sweep = Sweep(rows, pretrain_for, fixed=["train.learning_rate", "model.dropout"])
+    rows = [row(rate, pooling) for pooling in POOLINGS.values() for rate in RATES]
+    sweep = Sweep(rows, pretrain_for, fixed=["train.learning_rate", "model.mean_pooling"])
     scores = [
-        [f"{rate:g}", f"{dropout:g}", percent(sweep[row(rate, dropout)]["accuracy"])]
-        for rate, dropout in TRIALS
+        [title, *(percent(sweep[row(rate, pooling)]["accuracy"]) for rate in RATES)]
+        for title, pooling in POOLINGS.items()
     ]
-    print_table(["Learning rate", "Dropout", "Validation accuracy"], scores)
+    print_table(["Validation accuracy, by learning rate", *(f"{x:g}" for x in RATES)], scores)
 
 
 if __name__ == "__main__":

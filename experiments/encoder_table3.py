@@ -32,7 +32,11 @@ SETTINGS = [
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
-SMALL_SCALE = {"data.train_texts": 8000, "data.test_texts": 2000, "train.epochs": 2}
+SMALL_SCALE = {
+    "imdb": {"data.train_texts": 12_000, "data.test_texts": 5000, "train.epochs": 1},
+    "stackoverflow": {"train.epochs": 3},
+}
+SMALL_TRAINING = {"train.learning_rate": 5e-4, "model.mean_pooling": True, "model.dropout": 0.0}
 BASE_SCALE = {"data.train_texts": 1000, "data.test_texts": 1000, "train.epochs": 1}
 BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8}
 
@@ -40,7 +44,8 @@ BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8}
 def rows_of(setting: Setting) -> dict[str, dict]:
     shared = {"config": "finetune_small_bert"} | set_row(setting.name)
     shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
-    small, (plain, encoded) = shared | SMALL_SCALE, map(pretraining_workdir, (0, 1))
+    small = shared | SMALL_SCALE[setting.name] | SMALL_TRAINING
+    plain, encoded = map(pretraining_workdir, (0, 1))
     base = {"model.pretrained": "google-bert/bert-base-uncased"}
     rows = {
         BASE: shared | BASE_SCALE | BASE_TRAINING | base,
@@ -49,7 +54,7 @@ def rows_of(setting: Setting) -> dict[str, dict]:
         DOUBLE: small | {"model.pretrained": encoded, "data.max_length": 2 * setting.length + 4},
     }
     if setting is SETTINGS[0]:
-        rows[CONTROL] = small | {"model.tokenizer": encoded, "model.conv_pool_layers": 1}
+        rows[CONTROL] = small | {"model.tokenizer": plain, "model.conv_pool_layers": 1}
     return rows
 
 

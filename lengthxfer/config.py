@@ -126,6 +126,7 @@ def _classify() -> _Sections:
         "lstm_size": 128,
         "long_texts": "head",
         "chunk_length": 256,
+        "mean_pooling": False,
     }
     train = {
         "epochs": 20,

@@ -43,18 +43,24 @@ class BertClassifier(nn.Module):
     Attributes:
         chunk_length: Read each row as a bag of chunks of this length, which all start with
             [CLS]. Their pooled states are averaged, weighted by their numbers of tokens.
+        mean_pooling: Take the mean of all states instead. After brief pretraining, [CLS] has
+            yet to learn to gather the text.
     """
 
     config: BertConfig
     num_classes: int
     chunk_length: int | None = None
+    mean_pooling: bool = False
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
-        c, count = self.config, len(texts.ids)
+        c, count, bert = self.config, len(texts.ids), Bert(self.config, name="bert")
         chunks = _into_chunks(texts, self.chunk_length or texts.ids.shape[1])
-        cls_BPxH, _ = Bert(c, name="bert").cls_and_states_at(chunks.ids[:, :0], chunks, train)
-        pooled_BxPxH = _pool(c, cls_BPxH).reshape(count, -1, c.hidden_size)
+        if self.mean_pooling:
+            pooled_BPxH = _mean_state(*bert(chunks, train=train))
+        else:
+            pooled_BPxH = _pool(c, bert.cls_and_states_at(chunks.ids[:, :0], chunks, train)[0])
+        pooled_BxPxH = pooled_BPxH.reshape(count, -1, c.hidden_size)
         tokens_BxPx1 = chunks.mask.sum(axis=1).reshape(count, -1, 1)
         shares_BxPx1 = tokens_BxPx1 / jnp.maximum(tokens_BxPx1.sum(axis=1, keepdims=True), 1)
         pooled_BxH = (shares_BxPx1 * pooled_BxPxH).sum(axis=1)
@@ -74,6 +80,11 @@ def _into_chunks(texts: Sequences, length: int) -> Sequences:
     count = len(ids) // len(texts.ids)
     positions = texts.positions[:, None] * count + jnp.arange(count)  # For dropout.
     return Sequences(ids, mask, positions.ravel(), type_ids)
+
+
+def _mean_state(hidden_BxKxH: jax.Array, mask_BxK: jax.Array) -> jax.Array:
+    total_BxH = jnp.sum(hidden_BxKxH * mask_BxK[..., None], axis=1, dtype=jnp.float32)
+    return total_BxH / jnp.maximum(mask_BxK.sum(axis=1, keepdims=True), 1)
 
 
 def _pool(config: BertConfig, cls_BxH: jax.Array) -> jax.Array:

@@ -32,6 +32,7 @@ _WORD_KEYS = (
 _BERT_KEYS = (
     *("model.tokenizer", "model.vocabulary_size", "model.layers", "model.hidden_size"),
     *("model.heads", "model.feed_forward_size", "model.dropout", "model.chunk_length"),
+    "model.mean_pooling",
     *("train.warmup_share", "train.weight_decay", "train.dtype", "train.remat"),
 )
 
@@ -98,7 +99,7 @@ class _Words:
 class _Bert:
     def __init__(self, config: ConfigDict) -> None:
         warn_of_unused(config, _WORD_KEYS)
-        self._setup = BertSetup(config)
+        self._setup, self._mean_pooling = BertSetup(config), config.model.mean_pooling
         self._setup.warn_of_untrained_weights()
         warn_of_unused(config, () if self._setup.chunk_length else ["model.chunk_length"])
         self.checksums = self._setup.checksums
@@ -109,7 +110,7 @@ class _Bert:
     def build(self, folder: epath.Path, key: jax.Array) -> SequenceMethod:
         setup, texts = self._setup, self._texts
         architecture, tokenizer, checksums = setup.vocabulary(folder, texts, fingerprint(texts))
-        model = BertClassifier(architecture, self._classes, setup.chunk_length)
+        model = BertClassifier(architecture, self._classes, setup.chunk_length, self._mean_pooling)
         special = special_tokens(tokenizer)
         frame = (special.cls,), (special.sep,)
         return SequenceMethod(

@@ -129,9 +129,24 @@ def test_pretraining_losses_equal_plain_numpy():
     )
 
 
-def test_a_bag_of_chunks_is_the_weighted_mean_of_its_chunks():
+@pytest.mark.parametrize("layers", [0, 1])
+def test_mean_pooling_classifies_the_mean_of_the_real_states(layers):
+    config = dataclasses.replace(CONFIG, conv_pool_layers=layers)
+    model, texts = models.BertClassifier(config, 3, mean_pooling=True), [np.arange(1, 21)]
+    params = toys.random_params(model, models.batch_sequences(texts))
+    hidden, _ = jax.jit(models.Bert(config).apply)(
+        {"params": params["bert"]}, models.batch_sequences(texts)
+    )
+    outputs = jax.jit(model.apply)({"params": params}, models.batch_sequences(texts, 32))
+    head = params["lone_head"]
+    wanted = np.mean(hidden, axis=1) @ head["kernel"] + head["bias"]
+    toys.assert_trees_close(outputs.document_logits["lone"], wanted)
+
+
+@pytest.mark.parametrize("mean_pooling", [False, True])
+def test_a_bag_of_chunks_is_the_weighted_mean_of_its_chunks(mean_pooling):
     ids = np.arange(1, 21)
-    plain, bag = (models.BertClassifier(CONFIG, 3, length) for length in (None, 8))
+    plain, bag = (models.BertClassifier(CONFIG, 3, length, mean_pooling) for length in (None, 8))
     variables = {"params": toys.random_params(plain, models.batch_sequences([ids]))}
     alone, together = (
         jax.jit(model.apply)(variables, texts).document_logits["lone"]
