@@ -34,7 +34,7 @@ SETTINGS = [
 ]
 SMALL_SCALE = {
     "imdb": {"data.train_texts": 12_000, "data.test_texts": 5000, "train.epochs": 1},
-    "stackoverflow": {"train.epochs": 3},
+    "stackoverflow": {"train.epochs": 2},
 }
 SMALL_TRAINING = {"train.learning_rate": 5e-4, "model.mean_pooling": True, "model.dropout": 0.0}
 BASE_SCALE = {"data.train_texts": 1000, "data.test_texts": 1000, "train.epochs": 1}
