@@ -1,15 +1,19 @@
-"""Scaled dot-product attention over padded texts: its definition, and a GPU's fused kernel.
+"""Scaled dot-product attention over padded texts: its definition, and two leaner forms.
 
 Shapes: B texts, I queries, K positions, N heads of size Q. Padding follows the tokens.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 
 _CUDNN_CAPABILITY, _CUDNN_WIDEST_HEAD = 8.0, 128
+_MOST_WEIGHTS_TO_KEEP = 256 * 256  # Of one head on a CPU. Up to here, keeping them is faster.
+_HEADS_AT_A_TIME = 2
 
 
 def attend(
@@ -22,11 +26,67 @@ def attend(
     """[B, I, N, Q]. `dropout` applies to the weights [B, N, I, K], which a kernel never forms."""
     if dropout is None and _has_fused_kernel(query_BxIxNxQ):
         return fused(query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK, "cudnn")
+    is_long = query_BxIxNxQ.shape[1] * mask_BxK.shape[1] > _MOST_WEIGHTS_TO_KEEP
+    form = by_heads if is_long and jax.default_backend() == "cpu" else all_at_once
+    return form(query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK, dropout)
+
+
+def all_at_once(
+    query_BxIxNxQ: jax.Array,
+    key_BxKxNxQ: jax.Array,
+    value_BxKxNxQ: jax.Array,
+    mask_BxK: jax.Array,
+    dropout: Callable[[jax.Array], jax.Array] | None = None,
+) -> jax.Array:
     query, key, value = (x.swapaxes(1, 2) for x in (query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ))
     scores = jnp.einsum("bniq,bnkq->bnik", query * query.shape[-1] ** -0.5, key)
     scores = jnp.where(mask_BxK[:, None, None], scores.astype(jnp.float32), -1e9)
     weights = jax.nn.softmax(scores).astype(value.dtype)
     return ((dropout(weights) if dropout else weights) @ value).swapaxes(1, 2)
+
+
+def by_heads(
+    query_BxIxNxQ: jax.Array,
+    key_BxKxNxQ: jax.Array,
+    value_BxKxNxQ: jax.Array,
+    mask_BxK: jax.Array,
+    dropout: Callable[[jax.Array], jax.Array] | None = None,
+) -> jax.Array:
+    """A few heads at a time, whose weights stay in a CPU's cache.
+
+    The backward pass forms the weights again, since keeping them all takes gigabytes.
+    """
+    texts, queries, heads, size = query_BxIxNxQ.shape
+    shape = texts, heads, queries, mask_BxK.shape[1]
+    inputs = (
+        *(x.swapaxes(1, 2) for x in (query_BxIxNxQ * size**-0.5, key_BxKxNxQ, value_BxKxNxQ)),
+        jnp.repeat(mask_BxK[:, None], heads, axis=1),
+        dropout(jnp.ones(shape, value_BxKxNxQ.dtype)) if dropout else None,
+    )
+    keep_small = jax.checkpoint_policies.save_only_these_names("small")
+    context = jax.lax.map(
+        jax.checkpoint(lambda each: _one_head(*each), prevent_cse=False, policy=keep_small),
+        jax.tree.map(lambda x: x.reshape(texts * heads, *x.shape[2:]), inputs),
+        batch_size=math.gcd(texts * heads, _HEADS_AT_A_TIME),
+    )
+    return context.reshape(texts, heads, queries, size).swapaxes(1, 2)
+
+
+def _one_head(
+    query_IxQ: jax.Array,
+    key_KxQ: jax.Array,
+    value_KxQ: jax.Array,
+    mask_K: jax.Array,
+    dropout_IxK: jax.Array | None,
+) -> jax.Array:
+    scores_IxK = jnp.einsum("iq,kq->ik", query_IxQ, key_KxQ).astype(jnp.float32)
+    scores_IxK = jnp.where(mask_K, scores_IxK, -1e9)
+    top_Ix1 = checkpoint_name(jax.lax.stop_gradient(scores_IxK.max(1, keepdims=True)), "small")
+    weights_IxK = jnp.exp(scores_IxK - top_Ix1)
+    kept_IxK = weights_IxK if dropout_IxK is None else weights_IxK * dropout_IxK
+    sums = kept_IxK.astype(value_KxQ.dtype) @ value_KxQ, weights_IxK.sum(1, keepdims=True)
+    context_IxQ, total_Ix1 = (checkpoint_name(each, "small") for each in sums)
+    return (context_IxQ / total_Ix1).astype(value_KxQ.dtype)
 
 
 def fused(

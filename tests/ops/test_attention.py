@@ -20,6 +20,32 @@ def test_the_kernels_arguments_mean_what_the_definition_does():
     toys.assert_trees_close(fused[:2], jax.jit(attention.attend)(QUERY, KEY, VALUE, MASK)[:2])
 
 
+@pytest.mark.parametrize("heads", [1, 2])
+@pytest.mark.parametrize("drops", [False, True])
+def test_attending_by_heads_gives_the_definitions_values_and_gradients(heads, drops):
+    is_kept = RANDOM.random((3, heads, 2, 6)) < 0.7
+    dropout = (lambda weights: jnp.where(is_kept, weights / 0.7, 0)) if drops else None
+    inputs = [each[:, :, :heads] for each in (QUERY, KEY, VALUE)]
+
+    def value_and_gradients(form):
+        context, backward = jax.vjp(lambda *arrays: form(*arrays, MASK, dropout), *inputs)
+        return context, backward(inputs[0])
+
+    both = jax.jit(value_and_gradients, static_argnums=0)
+    toys.assert_trees_close(both(attention.by_heads), both(attention.all_at_once))
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="accelerators keep the weights")
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_long_texts_keep_no_weights_for_the_backward_pass(dtype):
+    states, mask = jax.ShapeDtypeStruct((2, 512, 4, 8), dtype), np.ones((2, 512), bool)
+    context, kept = jax.eval_shape(
+        lambda *arrays: jax.vjp(lambda *x: attention.attend(*x, mask), *arrays), *[states] * 3
+    )
+    assert context.dtype == dtype
+    assert 0 < sum(array.size for array in jax.tree.leaves(kept)) < 512 * 512
+
+
 @pytest.mark.parametrize(
     ("kind", "capability", "dtype", "dropout", "is_fused"),
     [
