@@ -37,8 +37,8 @@ SMALL_SCALE = {
     "stackoverflow": {"train.epochs": 2},
 }
 SMALL_TRAINING = {"train.learning_rate": 5e-4, "model.mean_pooling": True, "model.dropout": 0.0}
-BASE_SCALE = {"data.train_texts": 1000, "data.test_texts": 1000, "train.epochs": 1}
-BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8}
+BASE_SCALE = {"data.train_texts": 600, "data.test_texts": 500, "train.epochs": 1}
+BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.dropout": 0.0}
 
 
 def rows_of(setting: Setting) -> dict[str, dict]:
