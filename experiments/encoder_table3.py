@@ -1,4 +1,4 @@
-"""Table 3 and Figure 7: fine-tuning BERT with and without the encoder. Run nothing beside it.
+"""Table 3 and Figure 7: fine-tuning BERT with and without the encoder.
 
 python experiments/encoder_table3.py
 
@@ -69,13 +69,7 @@ def print_scores(runs: list[dict[str, dict]]) -> None:
     ]
     for system in runs[0]:
         rows.append([system, *(score(system, *x) for x in zip(SETTINGS, runs, strict=True))])
-    titles = [setting.title for setting in SETTINGS]
-    print_table(["Accuracy", *titles], rows)
-    minutes = [
-        [system, *(f"{x[system]['wall_seconds'] / 60:.1f}" for x in runs)]
-        for system in (BASE, PLAIN, SAME, DOUBLE)
-    ]
-    print_table(["Minutes", *titles], minutes)
+    print_table(["Accuracy", *(setting.title for setting in SETTINGS)], rows)
 
 
 def print_by_cut(runs: list[dict[str, dict]]) -> None:
