@@ -59,13 +59,8 @@ def load_holdout_data(
 
     def long_enough(split: str) -> LabelledTexts:
         kept = [row for row in rows[split] if len(row[0].split(None, fewest_words)) >= fewest_words]
-        _log.info(
-            "%s: %d of %d texts have %d or more words",
-            split,
-            len(kept),
-            len(rows[split]),
-            fewest_words,
-        )
+        rule = f"have {fewest_words} or more words" if fewest_words > 1 else "are not blank"
+        _log.info("%s: %d of %d texts %s", split, len(kept), len(rows[split]), rule)
         return LabelledTexts.of(kept, classes)
 
     training = long_enough("train")

@@ -1,6 +1,7 @@
 """The transfer task's splits: what is trained on, what stops training, what is scored."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from lengthxfer.data.records.reading import quoted
 from lengthxfer.errors import UserError
 
 _CLASSES = {"polarity": ["0", "1"], "fine": ["1", "2", "3", "4", "5"]}
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +99,12 @@ def _own_files(source: OwnFile, target: OwnFile, pool: OwnFile | None, labels: s
         raise UserError(f"data.labels=fine needs consecutive whole numbers, not {quoted(classes)}")
     if unknown := {label for _, label in target.rows}.difference(classes):
         raise UserError(f"data.target has the label {min(unknown)!r}, which data.name lacks")
+    for key, file in ("data.name", source), ("data.unlabeled", pool):
+        if file and (shared := sum(text in scored_texts for text, _ in file.rows)):
+            _log.warning(
+                "warning: left out %d of the %d texts of %s, because data.target scores them",
+                *(shared, len(file.rows), key),
+            )
     checksums = {"data.name": source.checksum, "data.target": target.checksum}
     return TransferData(
         source=LabelledTexts.of(rows, classes),

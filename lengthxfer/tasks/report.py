@@ -42,13 +42,16 @@ def _classify(results: Results) -> list[str]:
             f"Cut to {data['max_length']} tokens: {cut['texts_cut']} of {cut['texts']} {split} "
             f"texts, losing {cut['tokens_cut']} of {cut['tokens']} tokens "
             f"(at most {cut['longest_cut']} from one)"
+            if cut["texts_cut"]
+            else f"Every {split} text fits in {data['max_length']} tokens"
         )
     return lines
 
 
 def _pretrain(results: Results) -> list[str]:
+    layers = results["architecture"]["conv_pool_layers"]
     return [
-        f"BERT with {results['architecture']['conv_pool_layers']} conv-pool layers and "
+        f"BERT with {layers} conv-pool layer{'s' * (layers != 1)} and "
         f"{results['parameters']:,} parameters: {results['steps']} steps, {results['tokens']:,} "
         f"tokens, {results['tokens_per_second']:.0f} tokens/s",
         "",

@@ -35,6 +35,8 @@ class TrainingLog:
         self._title = title
         self._is_shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO)
         self._files = _LogFiles(folder, step) if hosts.is_leader() else None
+        if self._is_shown and 0 < step < most_steps:
+            _log.info("%s: continuing after step %d", title, step)
         self._bar = tqdm.tqdm(
             desc=title,
             initial=step,

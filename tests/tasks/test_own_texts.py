@@ -72,6 +72,17 @@ def test_a_named_column_is_not_demanded_of_unlabelled_lines(tmp_path):
     assert load_transfer_data(**config.data).pool == texts[9:]
 
 
+def test_scored_texts_leave_the_other_files_with_a_warning(tmp_path, caplog):
+    texts, labels = toys.raw_reviews(12)
+    source = toys.write_table(tmp_path / "a.csv", text=texts[:8], label=labels[:8])
+    target = toys.write_table(tmp_path / "b.csv", text=texts[6:], label=labels[6:])
+    config = toys.config({"data.name": source, "data.target": target, "data.unlabeled": target})
+    data = load_transfer_data(**config.data)
+    assert (data.source.texts, data.pool) == (texts[:6], [])
+    assert "left out 2 of the 8 texts of data.name" in caplog.text
+    assert "left out 6 of the 6 texts of data.unlabeled" in caplog.text
+
+
 def test_the_split_keeps_copies_together_and_rare_classes_in_training():
     texts = [f"text {index % 40}{' ' * (index % 3)}" for index in range(120)] + ["once"]
     labels = ["a" if index % 40 < 30 else "b" for index in range(120)] + ["A"]

@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import logging
 import signal
 
 import jax
@@ -72,13 +73,16 @@ def test_stages_stop_on_patience_and_hand_on_their_best(tmp_path):
 
 
 @pytest.mark.parametrize(("stage", "step"), [(0, 3), (1, 1), (2, 2)])
-def test_resuming_is_exact(tmp_path, stage, step):
+def test_resuming_is_exact(tmp_path, caplog, stage, step):
+    caplog.set_level(logging.INFO, "lengthxfer")
     whole = train(trainer(), make_run(tmp_path / "whole"))
     interrupt(make_run(tmp_path), stage, step)
     with (tmp_path / "fold_0/metrics.jsonl").open("a") as log:
         log.write('{"step": 99}\n\0\0\n{"step": 1')
     resumed = train(trainer(), make_run(tmp_path))
     assert resumed.resumed_from_step > 0
+    assert caplog.text.count("continuing") == 1
+    assert f"continuing after step {resumed.resumed_from_step}\n" in caplog.text
     toys.assert_trees_close(resumed.params, whole.params, tolerance=0)
     assert toys.logged(tmp_path) == toys.logged(tmp_path / "whole")
 
