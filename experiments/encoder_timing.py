@@ -10,7 +10,9 @@ from collections.abc import Callable
 
 import jax
 from cells import Table, print_table
+from encoder_table3 import DOUBLE, PLAIN, SAME, SMALL_TRAINING
 from etils import epath
+from sweeping import Row
 
 from lengthxfer import console
 from lengthxfer.data.holdout import load_holdout_data
@@ -19,21 +21,35 @@ from lengthxfer.tasks.classify import Job
 from lengthxfer.tasks.sequence_methods import RECIPES
 from lengthxfer.training.devices import Devices, keep_compiled_programs
 
-MODELS = {"lstm": "LSTM", "encoder_lstm": "Encoder-LSTM", "conv_pool_cnn": "CNN"}
-STEPS, TURNS = 64, 5
+_WORD_MODELS = {"LSTM": "lstm", "Encoder-LSTM": "encoder_lstm", "CNN": "conv_pool_cnn"}
+_BERT = {"config": "finetune_small_bert", "data.name": "imdb"} | SMALL_TRAINING
+MODELS = {
+    "words": {title: {"config": "imdb", "model.name": x} for title, x in _WORD_MODELS.items()},
+    "bert": {
+        PLAIN: _BERT,
+        SAME: _BERT | {"model.conv_pool_layers": 1},
+        DOUBLE: _BERT | {"model.conv_pool_layers": 1, "data.max_length": 1028},
+    },
+}
+STEPS, TURNS = {"words": 64, "bert": 16}, 5
+_BATCHES_TO_PICK_FROM = 1024
 
 
-def timer(name: str, model: str) -> Callable[[], float]:
-    """A function that trains on the first batches of a set, and returns the seconds of a step."""
-    (config,) = plan.configs(name, [{"model.name": model}])
+def timer(row: Row, steps: int) -> Callable[[], float]:
+    """A function that trains on some batches of a set, and returns the seconds of a step."""
+    (config,) = plan.configs(None, [row])
     data = load_holdout_data(**config.data)
-    recipe, devices = RECIPES[model](config), Devices(tuple(jax.devices()[:1]))
+    recipe, devices = RECIPES[config.model.name](config), Devices(tuple(jax.devices()[:1]))
     recipe.prepare(data.training.texts, len(data.classes))
     with tempfile.TemporaryDirectory() as folder:
         job = Job(config, recipe, epath.Path(folder), devices)
     batcher, method = job.batcher("training", data.training), job.method
-    batches = [batcher.batch(config.seed, step) for step in range(STEPS)]
-    trainer = job.trainer(STEPS)
+    # Evenly spaced by length, since a few random batches may miss the longest, which cost most.
+    batches = [batcher.batch(config.seed, step) for step in range(_BATCHES_TO_PICK_FROM)]
+    batches.sort(key=lambda batch: sum(x.size for x in jax.tree.leaves(batch)))
+    stride = len(batches) // steps
+    batches = batches[stride // 2 :: stride]
+    trainer = job.trainer(steps)
 
     def seconds() -> float:
         state = trainer.start_stage(0, method.params, jax.random.key(0))
@@ -41,27 +57,27 @@ def timer(name: str, model: str) -> Callable[[], float]:
         for batch in batches:
             state, _ = trainer.steps[0](state, batch)
         jax.block_until_ready(state)
-        return (time.perf_counter() - started) / STEPS
+        return (time.perf_counter() - started) / steps
 
     seconds()  # Compiles.
     return seconds
 
 
-def step_times(name: str) -> dict[str, list[float]]:
+def step_times(family: str) -> dict[str, list[float]]:
     """In milliseconds. The models take turns, so that a noisy machine slows all alike."""
     keep_compiled_programs()
-    timers = {model: timer(name, model) for model in MODELS}
+    timers = {model: timer(row, STEPS[family]) for model, row in MODELS[family].items()}
     turns = [{model: 1000 * each() for model, each in timers.items()} for _ in range(TURNS)]
-    return {model: [turn[model] for turn in turns] for model in MODELS}
+    return {model: [turn[model] for turn in turns] for model in timers}
 
 
 def main() -> None:
-    times = Table("encoder_timing").cell(step_times, "imdb")
-    rows = [
-        [MODELS[model], f"{statistics.median(x):.0f}", f"{min(x):.0f} to {max(x):.0f}"]
-        for model, x in times.items()
-    ]
-    print_table(["A step on IMDb", "Milliseconds", "Range"], rows)
+    for family in MODELS:
+        rows = [
+            [model, f"{statistics.median(x):,.0f}", f"{min(x):,.0f} to {max(x):,.0f}"]
+            for model, x in Table("encoder_timing").cell(step_times, family).items()
+        ]
+        print_table(["A step on IMDb", "Milliseconds", "Range"], rows)
 
 
 if __name__ == "__main__":
