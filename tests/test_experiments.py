@@ -10,7 +10,7 @@ from lengthxfer.sweeps import runner
 
 ROOT = Path(__file__).parents[1]
 SHOWN = ("transfer_table*", "transfer_figure*", "transfer_oracle")
-SHOWN += ("encoder_figure1", "encoder_table[12]", "encoder_pretraining")
+SHOWN += ("encoder_figure1", "encoder_table[123]", "encoder_pretraining")
 SHOWN += ("encoder_rates", "encoder_timing")
 SCRIPTS = [path.stem for x in SHOWN for path in sorted((ROOT / "experiments").glob(f"{x}.py"))]
 
