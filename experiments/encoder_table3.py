@@ -32,7 +32,6 @@ SETTINGS = [
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
-NOT_RUN = {(PLAIN, "Stack Overflow at 512")}  # Take an entry out to train it.
 SMALL_SCALE = {
     "imdb": {"data.train_texts": 12_000, "data.test_texts": 5000, "train.epochs": 1},
     "stackoverflow": {"train.epochs": 2},
@@ -56,7 +55,7 @@ def rows_of(setting: Setting) -> dict[str, dict]:
     }
     if setting is SETTINGS[0]:
         rows[CONTROL] = small | {"model.tokenizer": plain, "model.conv_pool_layers": 1}
-    return {x: row for x, row in rows.items() if (x, setting.title) not in NOT_RUN}
+    return rows
 
 
 def print_scores(runs: list[dict[str, dict]]) -> None:
@@ -76,8 +75,6 @@ def print_scores(runs: list[dict[str, dict]]) -> None:
 def print_by_cut(runs: list[dict[str, dict]]) -> None:
     rows = []
     for setting, cells in zip(SETTINGS, runs, strict=True):
-        if PLAIN not in cells:
-            continue
         is_cut = np.array([mark == "1" for mark in cells[PLAIN]["scored_cut"]])
         right = {x: right_answers(cells[x]["folds"]) for x in (PLAIN, SAME, DOUBLE)}
         for title, chosen in ("whole", ~is_cut), ("cut", is_cut):
@@ -94,9 +91,8 @@ def plot_scores(runs: list[dict[str, dict]]) -> None:
     colours = {BASE: GREY, PLAIN: BLUE, SAME: GREEN, DOUBLE: ORANGE}
     figure, panels = new_figure(columns=len(SETTINGS), sharex=True, sharey=True)
     for axes, setting, cells in zip(panels, SETTINGS, runs, strict=True):
-        shown = {system: colour for system, colour in colours.items() if system in cells}
-        scores = [100 * cells[system]["accuracy"] for system in shown]
-        bars = axes.barh(list(shown), scores, color=list(shown.values()))
+        scores = [100 * cells[system]["accuracy"] for system in colours]
+        bars = axes.barh(list(colours), scores, color=list(colours.values()))
         axes.bar_label(bars, fmt="%.1f", padding=-28, color="white")
         axes.set(title=setting.title, xlabel="Accuracy, %")
     panels[0].invert_yaxis()
