@@ -19,11 +19,11 @@ from lengthxfer.config import MULTILINGUAL_VECTORS
 from lengthxfer.data.splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.flags import load_config
-from lengthxfer.objectives.stages import ANSWER
 from lengthxfer.tasks import calibrating
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import open_reader
 from lengthxfer.training.devices import Devices, keep_compiled_programs
+from lengthxfer.training.stages import ANSWER
 
 TASKS = POLARITY_TASKS[2:]
 SMALL_ENCODER = {"model.pretrained": MULTILINGUAL_VECTORS}

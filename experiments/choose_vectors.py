@@ -5,7 +5,7 @@ python experiments/choose_vectors.py
 
 from cells import Table, print_table, run
 
-from lengthxfer.data.hub import model_file
+from lengthxfer.pretrained.hub import model_file
 
 ENGLISH = [
     "sentence-transformers/all-MiniLM-L6-v2",

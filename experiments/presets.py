@@ -22,11 +22,11 @@ from lengthxfer.data.splits import load_transfer_data, stratified_folds
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.flags import load_config
-from lengthxfer.objectives.stages import ANSWER
 from lengthxfer.tasks import calibrating
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import BertReader
 from lengthxfer.training.devices import Devices, keep_compiled_programs
+from lengthxfer.training.stages import ANSWER
 
 TASKS = [(*task, "polarity") for task in POLARITY_TASKS]
 TASKS += [(*task, "fine") for task in POLARITY_TASKS if task[0] != "mov_en"]

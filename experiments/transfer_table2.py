@@ -9,7 +9,7 @@ import statistics
 from cells import Table, print_table
 from transfer_paper import SETS
 
-from lengthxfer.data.segmentation import segment_spans
+from lengthxfer.text.segmentation import segment_spans
 
 # Unlabelled texts, and words in a text.
 PUBLISHED = {

@@ -10,12 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from lengthxfer.data.sentences import is_blank
 from lengthxfer.data.training_set import ClassWeights, training_set
-from lengthxfer.errors import UserError
+from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
-from lengthxfer.limits import MOST_CHARACTERS, TEXT_TOO_LONG
+from lengthxfer.text.sentences import is_blank
 
 __all__ = ["LengthTransferClassifier", "load"]
 
@@ -61,8 +60,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """`unlabeled` are texts like those that you want answers for."""
         # Late: a loaded model needs nothing that trains.
+        from lengthxfer.fitting.presets import Request
         from lengthxfer.tasks import own_texts
-        from lengthxfer.tasks.presets import Request
 
         overrides = {"seed": int(self.random_state or 0), **(self.config or {})}
         request = Request(self.preset, self.direction, self.language, overrides)

@@ -1,7 +1,6 @@
 """Train a classifier on your own texts, then predict, evaluate and explain with it."""
 
 import argparse
-import dataclasses
 import logging
 import os
 import sys
@@ -9,12 +8,9 @@ from collections.abc import Sequence
 
 import lengthxfer
 from lengthxfer import console
+from lengthxfer.commands import reading_flags
 
 __all__: list[str] = []
-
-_FILE = (
-    "a table (CSV, TSV, xlsx, Parquet), JSON Lines, text lines, or a folder; - is standard input"
-)
 
 
 def _parser() -> console.Parser:
@@ -27,8 +23,8 @@ def _parser() -> console.Parser:
         if name != "train":
             command.add_argument("model", metavar="MODEL", help="a saved model's folder")
         count = "?" if name in ("predict", "explain") else None
-        command.add_argument("file", metavar="FILE", nargs=count, help=_FILE)
-        _add_reading_flags(command, labelled=not count)
+        command.add_argument("file", metavar="FILE", nargs=count, help=reading_flags.FILE_HELP)
+        reading_flags.add_to(command, labelled=not count)
         return command
 
     train = add("train", "train a model on a labelled file")
@@ -59,18 +55,6 @@ def _parser() -> console.Parser:
     return parser
 
 
-def _add_reading_flags(command: argparse.ArgumentParser, *, labelled: bool) -> None:
-    group = command.add_argument_group("reading the file (all are detected by default)")
-    for role in "text", "label" if labelled else "id":
-        group.add_argument(f"--{role}-column", metavar="NAME", help="a name, or a number from 1")
-    group.add_argument("--encoding", metavar="NAME", help="such as utf-8, cp949 or cp1252")
-    group.add_argument("--separator", metavar="CHAR", help="between columns; 'tab' for a tab")
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
-    group.add_argument(
-        "--input-format", metavar="NAME", help="csv, strict-csv, jsonl, fasttext, dat or lines"
-    )
-
-
 def _run(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, others = parser.parse_known_args(arguments)
@@ -83,21 +67,15 @@ def _run(arguments: Sequence[str] | None) -> None:
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
 
     # Late, so that --help comes at once.
-    from lengthxfer.data.records import STDIN
-    from lengthxfer.data.records.reading import ReadOptions
+    from lengthxfer.data.files import STDIN
     from lengthxfer.training.devices import keep_compiled_programs
 
     keep_compiled_programs()
-    given = {
-        field.name: getattr(flags, field.name, None) for field in dataclasses.fields(ReadOptions)
-    }
-    if given["separator"] in ("tab", "\\t"):
-        given["separator"] = "\t"
-    options = ReadOptions(**{name: value for name, value in given.items() if value})
+    options = reading_flags.options(flags)
     file = STDIN if flags.file is None else flags.file
     if flags.command == "train":
         from lengthxfer.commands.train import train
-        from lengthxfer.tasks.presets import Request, parse_overrides
+        from lengthxfer.fitting.presets import Request, parse_overrides
 
         request = Request(flags.preset, flags.direction, flags.language, parse_overrides(others))
         train(

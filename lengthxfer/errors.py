@@ -1,4 +1,11 @@
-"""The exceptions that commands report as a single line."""
+"""The exceptions that commands report as a single line, and the limits on input."""
+
+from collections.abc import Sequence
+
+# Beyond these, input is refused. They lie far above real use, and usually mean a misread file.
+MOST_CHARACTERS = 20_000_000  # In one text: over three million words.
+MOST_CLASSES = 1000
+TEXT_TOO_LONG = f"a text is over the limit of {MOST_CHARACTERS:,} characters; split it"
 
 
 class UserError(ValueError):
@@ -7,3 +14,9 @@ class UserError(ValueError):
 
 class Terminated(Exception):
     """Training got SIGTERM, and has saved a checkpoint."""
+
+
+def quoted(values: Sequence[str], most: int = 8) -> str:
+    """Lists the first few values in quotes, shortened to fit in a message."""
+    shown = [repr(value if len(value) <= 30 else f"{value[:27]}...") for value in values[:most]]
+    return ", ".join([*shown, "..."] if len(values) > most else shown)

@@ -9,7 +9,7 @@ import hypothesis
 import jax
 import pytest
 
-from lengthxfer.evaluation import calibration
+from lengthxfer.fitting import calibration
 from lengthxfer.training.devices import keep_compiled_programs
 from tests import toys
 

@@ -11,15 +11,15 @@ import jax
 import numpy as np
 from hypothesis import strategies
 
+from lengthxfer.batching.batches import Batcher
+from lengthxfer.batching.documents import batch_documents
+from lengthxfer.batching.layouts import Bucketed, Packed
 from lengthxfer.config import default_config
-from lengthxfer.data.batching import Batcher
-from lengthxfer.data.documents import batch_documents
-from lengthxfer.data.layouts import Bucketed, Packed
-from lengthxfer.data.wordpiece import train_wordpiece
 from lengthxfer.models import Bert, BertConfig, batch_sequences
 from lengthxfer.pretrained import stored
 from lengthxfer.tasks.methods import METHODS
 from lengthxfer.tasks.readers import CnnReader
+from lengthxfer.text.wordpiece import train_wordpiece
 
 NUM_TOKENS, SIZE, CLASSES = 40, 6, 3
 LAYOUTS = {"bucketed": Bucketed(), "packed": Packed(gap=4)}
@@ -165,10 +165,10 @@ def raw_reviews(count, sentences=1, labels=("bad", "so-so", "좋음"), seed=0):
     return texts, [labels[number] for number in classes]
 
 
-def write_bert(folder, texts, positions=16, size=32):
+def write_bert(folder, texts=(), positions=16, size=32, tokenizer=None):
     """A BERT of three layers with random weights, as a pretraining run leaves it."""
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer = train_wordpiece(texts, 200)
+    tokenizer = tokenizer or train_wordpiece(texts, 200)
     tokenizer.save(str(folder / "tokenizer.json"))
     config = BertConfig(tokenizer.get_vocab_size(), size, 3, 2, 8, max_positions=positions)
     params = jax.jit(Bert(config).init)(jax.random.key(0), batch_sequences([[1]]))["params"]

@@ -9,19 +9,19 @@ import transformers
 from etils import epath
 
 from lengthxfer import pretrained
+from lengthxfer.batching.batches import Batch
 from lengthxfer.config import best_config
-from lengthxfer.data.batching import Batch
 from lengthxfer.data.books import Corpus
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.data.subwords import special_tokens
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.data.tokens import SentenceTokens
 from lengthxfer.flags import load_config
+from lengthxfer.methods.masked_lm import PRETRAINING
 from lengthxfer.models import BertConfig, BertForPretraining
-from lengthxfer.objectives.masked_lm import PRETRAINING
 from lengthxfer.pretrained.frozen import FrozenBert, on_device
 from lengthxfer.tasks.bert_setup import BertSetup
+from lengthxfer.text.subwords import special_tokens
+from lengthxfer.text.tokens import SentenceTokens
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.trainer import Trainer
 from speed.race import PEER_DEVICE, Workload, check_same, stepper, tensor

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer.data.documents import token_counts
+from lengthxfer.batching.documents import token_counts
 from lengthxfer.data.splits import load_transfer_data
 from lengthxfer.flags import load_config
 from lengthxfer.tasks import export

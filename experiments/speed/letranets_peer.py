@@ -12,8 +12,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from lengthxfer.data.batching import Examples
-from lengthxfer.data.documents import Document, token_counts
+from lengthxfer.batching.batches import Examples
+from lengthxfer.batching.documents import Document, token_counts
 from speed.race import PEER_DEVICE, tensor
 
 BUCKETS, TEXTS_IN_A_PREDICTION = 4, 32

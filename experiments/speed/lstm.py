@@ -8,7 +8,7 @@ from etils import epath
 from torch import nn
 from torch.nn import functional
 
-from lengthxfer.data.batching import Batch
+from lengthxfer.batching.batches import Batch
 from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.flags import load_config
 from lengthxfer.tasks.classify import Job

@@ -12,12 +12,12 @@ import optax
 from etils import epath
 from scipy import sparse, special
 
-from lengthxfer.data.batching import Batch
-from lengthxfer.data.documents import SPARE
-from lengthxfer.objectives.losses import masked_mean
-from lengthxfer.objectives.stages import Mean, Stage
+from lengthxfer.batching.batches import Batch
+from lengthxfer.batching.documents import SPARE
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import TIE_BREAKER, Run, Trained, train
+from lengthxfer.training.losses import masked_mean
+from lengthxfer.training.stages import Mean, Stage
 from lengthxfer.training.step import Params
 from lengthxfer.training.trainer import Trainer
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lengthxfer.commands import plots
 from lengthxfer.commands.predict import load_with_named_classes
+from lengthxfer.commands.scorecard import Scorecard, band_name
 from lengthxfer.commands.streams import check_output, in_batches, text_output
 from lengthxfer.commands.terminal import table
-from lengthxfer.data.records.reading import Reading, ReadOptions, Record, label_name, quoted
-from lengthxfer.data.sentences import count_words, normalise
-from lengthxfer.errors import UserError
-from lengthxfer.evaluation import plots
-from lengthxfer.evaluation.scorecard import Scorecard, band_name
+from lengthxfer.data.files.reading import Reading, ReadOptions, Record, label_name
+from lengthxfer.errors import UserError, quoted
 from lengthxfer.storage import atomic_file
+from lengthxfer.text.sentences import count_words, normalise
 
 _MOST_CLASSES_IN_A_PRINTED_MATRIX = 30
 _BAR = 30

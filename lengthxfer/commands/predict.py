@@ -5,11 +5,11 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from lengthxfer.commands.page import Page
 from lengthxfer.commands.streams import check_output, csv_line, in_batches, json_line, text_output
-from lengthxfer.data.records import STDIN
-from lengthxfer.data.records.reading import Reading, ReadOptions, Record, label_name
+from lengthxfer.data.files import STDIN
+from lengthxfer.data.files.reading import Reading, ReadOptions, Record, label_name
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.page import Page
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
 

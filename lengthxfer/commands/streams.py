@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lengthxfer.data.records import STDIN, RecordFile
-from lengthxfer.data.records.reading import Reading, ReadOptions, Record
-from lengthxfer.data.sentences import is_blank
-from lengthxfer.errors import UserError
-from lengthxfer.limits import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
+from lengthxfer.data.classes import checked_classes
+from lengthxfer.data.files import STDIN, RecordFile
+from lengthxfer.data.files.reading import Reading, ReadOptions, Record
+from lengthxfer.data.own_files import read_unlabelled
+from lengthxfer.errors import MOST_CLASSES, UserError
+from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
+from lengthxfer.text.sentences import is_blank
 
 Write = Callable[[str], object]
 
@@ -47,6 +49,31 @@ def in_batches(
     if blank:
         print(f"  blank texts, given the commonest training class: {blank:,}", file=sys.stderr)
     return file.reading
+
+
+def read_training_files(
+    file: str, unlabeled: str | None, options: ReadOptions
+) -> tuple[list[str], list[Any], list[str]]:
+    """Reads the texts, their labels and any unlabelled texts, and prints what it read."""
+    if file == unlabeled == STDIN:
+        raise UserError("only one of the two files can be standard input")
+    records = _read(RecordFile(file, options, labelled=True))
+    texts, labels = [record.text for record in records], [record.label for record in records]
+    others = [x.text for x in read_unlabelled(unlabeled, options, _read)] if unlabeled else []
+    return texts, labels, others
+
+
+def _read(file: RecordFile) -> list[Record]:
+    records, labels = [], set()
+    for record in file.with_text():
+        records.append(record)
+        labels.add(record.label)
+        if len(labels) > MOST_CLASSES:
+            checked_classes([each.label for each in records])
+    print(*file.reading.account(), sep="\n", flush=True)
+    if not records:
+        raise UserError(f"{file.reading.name} has no usable rows")
+    return records
 
 
 def check_output(name: str | None, *inputs: str) -> None:

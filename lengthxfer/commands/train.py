@@ -5,16 +5,14 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from lengthxfer.commands.streams import read_training_files
 from lengthxfer.commands.terminal import table
-from lengthxfer.data.classes import checked_classes, in_class_order
-from lengthxfer.data.own_files import read_unlabelled
-from lengthxfer.data.records import STDIN, RecordFile
-from lengthxfer.data.records.reading import ReadOptions, Record, label_name
+from lengthxfer.data.classes import in_class_order
+from lengthxfer.data.files.reading import ReadOptions, label_name
 from lengthxfer.data.training_set import ClassWeights, training_set
-from lengthxfer.errors import UserError
+from lengthxfer.errors import MOST_CLASSES, UserError
+from lengthxfer.fitting.presets import Request
 from lengthxfer.inference import folder
-from lengthxfer.limits import MOST_CLASSES
-from lengthxfer.tasks.presets import Request
 
 _MOST_CLASSES_LISTED = 30
 
@@ -30,11 +28,7 @@ def train(
 ) -> None:
     seed, weights = request.check().seed, _parse_weights(class_weights)
     folder.check_destination(out, overwrite=overwrite)
-    if file == unlabeled == STDIN:
-        raise UserError("only one of the two files can be standard input")
-    records = _read(RecordFile(file, options, labelled=True))
-    texts, labels = [record.text for record in records], [record.label for record in records]
-    others = [x.text for x in read_unlabelled(unlabeled, options, _read)] if unlabeled else []
+    texts, labels, others = read_training_files(file, unlabeled, options)
     counts = Counter(labels)
     if 0 < len(counts) <= MOST_CLASSES:
         commonest = dict(counts.most_common(_MOST_CLASSES_LISTED))
@@ -62,19 +56,6 @@ def train(
         print(f"\nCalibrated for the other length, taking its {kind} to be {listed_shares}")
     print(f"\nSaved the model in {out}", flush=True)
     _warn(model.about["warnings"])
-
-
-def _read(file: RecordFile) -> list[Record]:
-    records, labels = [], set()
-    for record in file.with_text():
-        records.append(record)
-        labels.add(record.label)
-        if len(labels) > MOST_CLASSES:
-            checked_classes([each.label for each in records])
-    print(*file.reading.account(), sep="\n", flush=True)
-    if not records:
-        raise UserError(f"{file.reading.name} has no usable rows")
-    return records
 
 
 def _parse_weights(arguments: Sequence[str] | None) -> ClassWeights:

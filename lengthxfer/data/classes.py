@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from lengthxfer.data.records.reading import quoted
-from lengthxfer.errors import UserError
-from lengthxfer.limits import MOST_CLASSES
+from lengthxfer.errors import MOST_CLASSES, UserError, quoted
 
 
 def checked_classes(labels: Sequence[Any]) -> list[Any]:

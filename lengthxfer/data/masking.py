@@ -6,11 +6,11 @@ import grain
 import jax
 import numpy as np
 
-from lengthxfer.data.batching import Batch
-from lengthxfer.data.documents import SPARE
-from lengthxfer.data.sequences import Sequences, into_shards
-from lengthxfer.data.subwords import SpecialTokens
+from lengthxfer.batching.batches import Batch
+from lengthxfer.batching.documents import SPARE
+from lengthxfer.batching.sequences import Sequences, into_shards
 from lengthxfer.data.token_stream import TokenStream
+from lengthxfer.text.subwords import SpecialTokens
 
 _GUESSED_SHARE = 0.15
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TypeVar
 
-from lengthxfer.data.records import STDIN, RecordFile
-from lengthxfer.data.records.reading import ReadOptions
-from lengthxfer.data.sentences import normalise
+from lengthxfer.data.files import STDIN, RecordFile
+from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.errors import UserError
+from lengthxfer.text.sentences import normalise
 
 _Read = TypeVar("_Read")
 _log = logging.getLogger(__name__)

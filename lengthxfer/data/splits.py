@@ -11,8 +11,7 @@ from lengthxfer.data.benchmark import REVIEW_SETS, Review
 from lengthxfer.data.classes import are_consecutive_numbers, checked_classes
 from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.own_files import OwnFile, read_own_file
-from lengthxfer.data.records.reading import quoted
-from lengthxfer.errors import UserError
+from lengthxfer.errors import UserError, quoted
 
 _CLASSES = {"polarity": ["0", "1"], "fine": ["1", "2", "3", "4", "5"]}
 _log = logging.getLogger(__name__)

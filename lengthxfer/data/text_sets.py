@@ -8,9 +8,9 @@ import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from lengthxfer.data.files import RecordFile
+from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.data.raw_files import RawFile
-from lengthxfer.data.records import RecordFile
-from lengthxfer.data.records.reading import ReadOptions
 from lengthxfer.data.text_files import reporting_damage
 
 Rows = Iterator[tuple[str, str]]  # Texts with the names of their classes.

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from lengthxfer.data.subwords import token_ids
 from lengthxfer.storage import atomic_file, cache_folder, fingerprint
+from lengthxfer.text.subwords import token_ids
 
 _DTYPE = np.dtype("<i4")
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from lengthxfer.data.classes import checked_classes
 from lengthxfer.data.labelled import LabelledTexts
-from lengthxfer.data.records.reading import quoted
-from lengthxfer.data.sentences import normalise
-from lengthxfer.errors import UserError
+from lengthxfer.errors import UserError, quoted
+from lengthxfer.text.sentences import normalise
 
 ClassWeights = str | Mapping[Any, float] | None
 _HELD_OUT_EVERY = 5

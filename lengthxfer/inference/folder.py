@@ -13,14 +13,14 @@ import flax.linen as nn
 from tokenizers import Tokenizer
 
 from lengthxfer import models
-from lengthxfer.data.subwords import parse_tokenizer
-from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.calibration import Calibration
+from lengthxfer.fitting.calibration import Calibration
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
 from lengthxfer.storage import atomic_folder, check_version, check_writable
+from lengthxfer.text.subwords import parse_tokenizer
+from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 
 FORMAT_VERSION = 1
 RECORD, _WEIGHTS, _TOKENIZER, _WORDS = (

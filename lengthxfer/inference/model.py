@@ -8,14 +8,15 @@ from typing import Any
 import flax.linen as nn
 import numpy as np
 
-from lengthxfer.data import sentences
-from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
-from lengthxfer.evaluation.calibration import Calibration
+from lengthxfer.fitting.calibration import Calibration
 from lengthxfer.inference.runners import DocumentRunner, SequenceRunner
-from lengthxfer.limits import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.pretrained.frozen import FrozenBert
+from lengthxfer.text import sentences
+from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 
 Label = str | int | float | bool
+# Prediction holds no more than this, and one more text, in memory.
+TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,15 +11,15 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from lengthxfer.data.batching import Batcher
-from lengthxfer.data.documents import Document, Documents, with_vectors
-from lengthxfer.data.layouts import CHUNK, Packed
-from lengthxfer.data.parts import LEAST_ROOM, fill_in_order, into_parts, room
-from lengthxfer.data.sequences import batch_sequences, padded_length
-from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.batching.batches import Batcher
+from lengthxfer.batching.documents import Document, Documents, with_vectors
+from lengthxfer.batching.layouts import CHUNK, Packed
+from lengthxfer.batching.parts import LEAST_ROOM, fill_in_order, into_parts, room
+from lengthxfer.batching.sequences import batch_sequences, padded_length
 from lengthxfer.evaluation.logits import finite_log, softmax
 from lengthxfer.models import TextCNN
 from lengthxfer.pretrained.frozen import FrozenBert, on_device
+from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 
 Answers = tuple[np.ndarray, list[np.ndarray]]  # Probabilities; sentence weights, if any.
 

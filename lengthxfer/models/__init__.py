@@ -7,8 +7,8 @@ batch, E embedding size, H encoding size, C classes.
 The sequence models take `Sequences`, made by `batch_sequences`.
 """
 
-from lengthxfer.data.documents import Documents, batch_documents
-from lengthxfer.data.sequences import Sequences, batch_sequences
+from lengthxfer.batching.documents import Documents, batch_documents
+from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.models.bagged_cnn import BaggedCNN
 from lengthxfer.models.bert import Bert, BertConfig
 from lengthxfer.models.bert_heads import BertClassifier, BertForPretraining

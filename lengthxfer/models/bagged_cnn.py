@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 
-from lengthxfer.data.documents import Documents
+from lengthxfer.batching.documents import Documents
 from lengthxfer.models.layers import RowDropout, SegmentAttention, head, token_vectors
 from lengthxfer.models.outputs import Outputs
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from lengthxfer.data.sequences import Sequences
+from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import RowDropout
 from lengthxfer.ops.attention import attend

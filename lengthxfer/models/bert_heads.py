@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from lengthxfer.data.sequences import Sequences
+from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.bert import Bert, BertConfig, gelu
 from lengthxfer.models.layers import RowDropout
 from lengthxfer.models.outputs import Outputs

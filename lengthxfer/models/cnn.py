@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax.numpy as jnp
 
-from lengthxfer.data.documents import Documents
+from lengthxfer.batching.documents import Documents
 from lengthxfer.models.layers import RowDropout, head, token_vectors
 from lengthxfer.models.outputs import Outputs
 

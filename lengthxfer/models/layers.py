@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.data.documents import SPARE, Documents
-from lengthxfer.data.layouts import PAD, PackedTexts, Texts
+from lengthxfer.batching.documents import SPARE, Documents
+from lengthxfer.batching.layouts import PAD, PackedTexts, Texts
 from lengthxfer.ops import convolution, packed_convolution
 from lengthxfer.ops.random_masks import bernoulli_rows
 

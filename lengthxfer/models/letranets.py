@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from lengthxfer.data.documents import Documents
+from lengthxfer.batching.documents import Documents
 from lengthxfer.models.layers import (
     RowDropout,
     SegmentAttention,

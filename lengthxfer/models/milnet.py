@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.data.documents import SPARE, Documents
+from lengthxfer.batching.documents import SPARE, Documents
 from lengthxfer.models.layers import RowDropout, SegmentAttention, head, token_vectors
 from lengthxfer.models.outputs import Outputs
 

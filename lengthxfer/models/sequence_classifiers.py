@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.data.layouts import PAD
-from lengthxfer.data.sequences import Sequences
+from lengthxfer.batching.layouts import PAD
+from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import RowDropout
 from lengthxfer.models.outputs import Outputs

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.data.layouts import PAD, BucketedTexts
+from lengthxfer.batching.layouts import PAD, BucketedTexts
 from lengthxfer.models.bert import BertConfig, BertLayer
 
 

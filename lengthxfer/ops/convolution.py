@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.data.layouts import PAD, BucketedTexts
+from lengthxfer.batching.layouts import PAD, BucketedTexts
 
 
 def best_window_scores(

@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from lengthxfer.data.layouts import CHUNK, PAD, PackedTexts
+from lengthxfer.batching.layouts import CHUNK, PAD, PackedTexts
 from lengthxfer.ops.convolution import sliding_windows
 
 

@@ -15,9 +15,9 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from lengthxfer.data.documents import Document
-from lengthxfer.data.layouts import Bucketed
-from lengthxfer.data.sequences import Sequences, batch_sequences
+from lengthxfer.batching.documents import Document
+from lengthxfer.batching.layouts import Bucketed
+from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.models.bert import Bert, BertConfig, BertLayer
 from lengthxfer.pretrained.feature_cache import FeatureCache
 

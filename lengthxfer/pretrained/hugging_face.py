@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from lengthxfer.data.hub import model_file, read_tensors
-from lengthxfer.data.subwords import parse_tokenizer
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import BertConfig
+from lengthxfer.pretrained.hub import model_file, read_tensors
 from lengthxfer.pretrained.stored import Pretrained, expected_shapes
 from lengthxfer.storage import file_sha256
+from lengthxfer.text.subwords import parse_tokenizer
 
 _MODEL_TYPES = ("bert", "roberta", "xlm-roberta")
 _MODULES = {

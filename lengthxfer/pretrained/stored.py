@@ -10,12 +10,12 @@ from etils import epath
 from flax import traverse_util
 from tokenizers import Tokenizer
 
-from lengthxfer.data.sequences import batch_sequences
-from lengthxfer.data.subwords import parse_tokenizer
+from lengthxfer.batching.sequences import batch_sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert, BertConfig
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
 from lengthxfer.storage import atomic_file, folder_path, is_remote, read_record, write_record
+from lengthxfer.text.subwords import parse_tokenizer
 
 FORMAT_VERSION = 1
 TOKENIZER, _WEIGHTS, _RECORD = "tokenizer.json", "pretrained.safetensors", "pretrained.json"

@@ -14,16 +14,16 @@ from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
 from lengthxfer import pretrained
+from lengthxfer.batching.sequences import batch_sequences
 from lengthxfer.config import default_config, warn_of_unused
-from lengthxfer.data.hub import model_file
-from lengthxfer.data.sequences import batch_sequences
-from lengthxfer.data.subwords import parse_tokenizer
-from lengthxfer.data.wordpiece import cached_wordpiece
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertConfig
 from lengthxfer.models.conv_pool import passing_through
+from lengthxfer.pretrained.hub import model_file
 from lengthxfer.pretrained.stored import TOKENIZER
 from lengthxfer.storage import atomic_file
+from lengthxfer.text.subwords import parse_tokenizer
+from lengthxfer.text.wordpiece import cached_wordpiece
 from lengthxfer.training import hosts, optimizers
 from lengthxfer.training.step import Params
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer.data.sampling import pseudo_texts
+from lengthxfer.batching.sampling import pseudo_texts
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.calibration import Calibration, fit_calibration, lie_on_a_scale, shortage
-from lengthxfer.objectives.stages import ANSWER
+from lengthxfer.fitting.calibration import Calibration, fit_calibration, lie_on_a_scale, shortage
 from lengthxfer.tasks.folds import System
+from lengthxfer.training.stages import ANSWER
 from lengthxfer.training.step import Params
 
 _MOST_IN_POOL, _ENOUGH_IN_POOL, _CHARACTERS_IN_POOL = 1600, 200, 3_500_000

@@ -10,22 +10,22 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.config import check_choice, validate
 from lengthxfer.data.holdout import HoldoutData, load_holdout_data
 from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.data.own_files import check_name
-from lengthxfer.data.sequences import SequenceBatcher
 from lengthxfer.data.text_sets import TEXT_SETS
-from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.errors import UserError
-from lengthxfer.objectives.losses import cross_entropy
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.tasks import export, scores
 from lengthxfer.tasks.sequence_methods import RECIPES, Recipe
 from lengthxfer.tasks.workdir import Folder, Workdir
+from lengthxfer.text.tokens import SequenceTokens
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import Run, Trained, train
+from lengthxfer.training.losses import cross_entropy
 from lengthxfer.training.prediction import Predictor
+from lengthxfer.training.stages import Stage
 from lengthxfer.training.step import Params
 from lengthxfer.training.trainer import Trainer
 

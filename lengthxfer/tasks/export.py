@@ -9,11 +9,11 @@ import numpy as np
 from ml_collections import ConfigDict
 
 import lengthxfer
-from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
-from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.metrics import class_shares
+from lengthxfer.fitting.calibration import Calibration
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.pretrained.frozen import FrozenBert
+from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.training.step import Params
 
 

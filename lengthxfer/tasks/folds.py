@@ -9,11 +9,11 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from lengthxfer.batching.batches import Batch
+from lengthxfer.batching.documents import Document, batch_documents, token_counts, with_features
+from lengthxfer.batching.layouts import Packed
+from lengthxfer.batching.sampling import Sampler
 from lengthxfer.config import NUM_FOLDS
-from lengthxfer.data.batching import Batch
-from lengthxfer.data.documents import Document, batch_documents, token_counts, with_features
-from lengthxfer.data.layouts import Packed
-from lengthxfer.data.sampling import Sampler
 from lengthxfer.data.splits import stratified_folds
 from lengthxfer.tasks.methods import METHODS, has_short_source
 from lengthxfer.tasks.readers import Reader

@@ -7,11 +7,11 @@ import flax.linen as nn
 from ml_collections import ConfigDict
 
 from lengthxfer.errors import UserError
+from lengthxfer.methods.letranets import letranets_stages
 from lengthxfer.models import CNN, BaggedCNN, CNNx2, LeTraNets, MILNet
-from lengthxfer.objectives.letranets import letranets_stages
-from lengthxfer.objectives.losses import cross_entropy
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.tasks.readers import Reader
+from lengthxfer.training.losses import cross_entropy
+from lengthxfer.training.stages import Stage
 
 
 @dataclasses.dataclass(frozen=True)

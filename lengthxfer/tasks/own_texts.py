@@ -15,10 +15,9 @@ from ml_collections import ConfigDict
 
 import lengthxfer
 from lengthxfer.baselines.tfidf import tfidf_classifier
+from lengthxfer.batching.parts import into_parts
 from lengthxfer.data.classes import are_consecutive_numbers
 from lengthxfer.data.labelled import LabelledTexts
-from lengthxfer.data.parts import into_parts
-from lengthxfer.data.sentences import normalise
 from lengthxfer.data.training_set import TrainingSet
 from lengthxfer.evaluation import metrics
 from lengthxfer.inference.model import TrainedModel
@@ -27,6 +26,7 @@ from lengthxfer.tasks import calibrating, classify, export
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import open_reader
 from lengthxfer.tasks.sequence_methods import RECIPES
+from lengthxfer.text.sentences import normalise
 from lengthxfer.training.devices import Devices
 
 _MOST_CHARACTERS_FOR_NGRAMS = 4_000_000

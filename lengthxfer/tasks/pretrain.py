@@ -11,14 +11,14 @@ import jax
 from ml_collections import ConfigDict
 
 from lengthxfer.config import check_choice, validate
-from lengthxfer.data.subwords import special_tokens
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.errors import UserError
+from lengthxfer.methods.masked_lm import PRETRAINING
 from lengthxfer.models import BertForPretraining
-from lengthxfer.objectives.masked_lm import PRETRAINING
 from lengthxfer.pretrained import stored
 from lengthxfer.tasks.bert_setup import BertSetup
 from lengthxfer.tasks.workdir import Folder, Workdir
+from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
 from lengthxfer.training.logs import read_metrics
 from lengthxfer.training.loop import Run, train

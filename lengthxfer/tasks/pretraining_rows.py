@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer.data.batching import Batch
+from lengthxfer.batching.batches import Batch
 from lengthxfer.data.masking import MaskedPairs
-from lengthxfer.data.subwords import SpecialTokens
 from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.objectives.masked_lm import held_out_means
+from lengthxfer.methods.masked_lm import held_out_means
+from lengthxfer.text.subwords import SpecialTokens
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.step import Params, sum_over_shards
 

@@ -12,18 +12,18 @@ import optax
 from ml_collections import ConfigDict
 
 from lengthxfer import pretrained
+from lengthxfer.batching.batches import Batcher
+from lengthxfer.batching.documents import Document
+from lengthxfer.batching.layouts import Bucketed, Packed
 from lengthxfer.config import warn_of_unused
-from lengthxfer.data.batching import Batcher
-from lengthxfer.data.documents import Document
-from lengthxfer.data.layouts import Bucketed, Packed
-from lengthxfer.data.subwords import special_tokens
-from lengthxfer.data.tokens import SentenceTokens
-from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.vocabulary import encode_texts
 from lengthxfer.errors import UserError
+from lengthxfer.methods.vocabulary import encode_texts
 from lengthxfer.models import Embedding, TextBert, TextCNN
 from lengthxfer.pretrained.feature_cache import FeatureCache
 from lengthxfer.pretrained.frozen import FrozenBert, on_device
+from lengthxfer.pretrained.vectors import open_vectors
+from lengthxfer.text.subwords import special_tokens
+from lengthxfer.text.tokens import SentenceTokens
 from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.step import Params

@@ -9,9 +9,9 @@ import numpy as np
 from lengthxfer.data.labelled import LabelledTexts
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.significance import encode_errors
-from lengthxfer.objectives.stages import ANSWER
 from lengthxfer.storage import fingerprint
 from lengthxfer.training.loop import SCORE, TIE_BREAKER, Trained
+from lengthxfer.training.stages import ANSWER
 
 PREDICTIONS = "predictions.json"
 

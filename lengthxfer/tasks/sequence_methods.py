@@ -11,16 +11,16 @@ import optax
 from etils import epath
 from ml_collections import ConfigDict
 
+from lengthxfer.batching.sequences import batch_sequences
 from lengthxfer.config import warn_of_unused
-from lengthxfer.data.cleaning import frequent_words
-from lengthxfer.data.sequences import batch_sequences
-from lengthxfer.data.subwords import special_tokens
-from lengthxfer.data.tokens import SequenceTokens
-from lengthxfer.data.vectors import open_vectors
-from lengthxfer.data.vocabulary import initial_table
+from lengthxfer.methods.vocabulary import initial_table
 from lengthxfer.models import BertClassifier, ConvPool, ConvPoolCNN, Embedding, LSTMClassifier
+from lengthxfer.pretrained.vectors import open_vectors
 from lengthxfer.storage import fingerprint
 from lengthxfer.tasks.bert_setup import BertSetup
+from lengthxfer.text.cleaning import frequent_words
+from lengthxfer.text.subwords import special_tokens
+from lengthxfer.text.tokens import SequenceTokens
 from lengthxfer.training import optimizers
 from lengthxfer.training.step import Params
 

@@ -21,15 +21,15 @@ from lengthxfer.data.own_files import check_name
 from lengthxfer.data.splits import TransferData, load_transfer_data, stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation import metrics
-from lengthxfer.evaluation.calibration import Calibration
 from lengthxfer.evaluation.published import published_scores
-from lengthxfer.objectives.stages import ANSWER
+from lengthxfer.fitting.calibration import Calibration
 from lengthxfer.tasks import calibrating, comparisons, export, scores, shared_training
 from lengthxfer.tasks.comparisons import COMPARISONS, Setting
 from lengthxfer.tasks.folds import Folds, System
 from lengthxfer.tasks.methods import METHODS, check_source
 from lengthxfer.tasks.readers import CNN_KEYS, open_reader
 from lengthxfer.tasks.workdir import Folder, Workdir
+from lengthxfer.training.stages import ANSWER
 
 _MECHANISMS = (
     "model.joint_training",

@@ -13,12 +13,12 @@ import jax
 import jax.numpy as jnp
 from etils import epath
 
-from lengthxfer.data.batching import Batch
+from lengthxfer.batching.batches import Batch
 from lengthxfer.errors import Terminated, UserError
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.training import hosts, profiling
 from lengthxfer.training.checkpoints import Checkpoints, Progress
 from lengthxfer.training.logs import TrainingLog
+from lengthxfer.training.stages import Stage
 from lengthxfer.training.step import Losses, Params, TrainState
 from lengthxfer.training.trainer import Trainer
 

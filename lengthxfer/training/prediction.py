@@ -7,9 +7,9 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from lengthxfer.data.batching import PredictionBatches
-from lengthxfer.objectives.stages import ANSWER
+from lengthxfer.batching.batches import PredictionBatches
 from lengthxfer.training.devices import AXIS, Devices
+from lengthxfer.training.stages import ANSWER
 from lengthxfer.training.step import Params
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.data.batching import Batch
+from lengthxfer.batching.batches import Batch
 from lengthxfer.training.optimizers import ADADELTA_RHO
 from lengthxfer.training.step import Losses, Step, TrainState
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from lengthxfer.data.batching import Batch
-from lengthxfer.objectives.stages import Mean, Stage
+from lengthxfer.batching.batches import Batch
 from lengthxfer.training.devices import AXIS
+from lengthxfer.training.stages import Mean, Stage
 
 Params = dict[str, Any]
 Losses = dict[str, jax.Array]

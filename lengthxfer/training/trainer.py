@@ -6,9 +6,9 @@ import flax.linen as nn
 import jax
 import optax
 
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.training import row_updates
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.stages import Stage
 from lengthxfer.training.step import Params, TrainState, initial_state, make_step
 
 

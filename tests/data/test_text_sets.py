@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from lengthxfer.data.cleaning import clean, frequent_words
+from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.data.sequences import SequenceBatcher
 from lengthxfer.data.text_sets import TEXT_SETS
-from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.errors import UserError
+from lengthxfer.text.cleaning import clean, frequent_words
+from lengthxfer.text.tokens import SequenceTokens
 from tests import toys
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from lengthxfer.data import parts
-from lengthxfer.data.documents import batch_documents
-from lengthxfer.data.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.batching import parts
+from lengthxfer.batching.documents import batch_documents
 from lengthxfer.errors import UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.inference.runners import DocumentRunner
+from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 from tests import toys
 
 WORDS = [f"w{index}" for index in range(toys.NUM_TOKENS - 3)] + ["."]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from lengthxfer import models
-from lengthxfer.data.batching import Batch
+from lengthxfer.batching.batches import Batch
 from lengthxfer.data.masking import mask_tokens
-from lengthxfer.data.subwords import SpecialTokens
+from lengthxfer.methods import masked_lm
 from lengthxfer.models.bert import gelu
 from lengthxfer.models.conv_pool import passing_through
-from lengthxfer.objectives import masked_lm
+from lengthxfer.text.subwords import SpecialTokens
 from tests import reference, toys
 
 CONFIG = models.BertConfig(30, hidden_size=8, layers=1, heads=2, feed_forward_size=8)

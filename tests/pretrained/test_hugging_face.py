@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 
 from lengthxfer import models, pretrained
-from lengthxfer.data.wordpiece import train_wordpiece
 from lengthxfer.errors import UserError
+from lengthxfer.text.wordpiece import train_wordpiece
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the parity extra")
 

@@ -4,9 +4,9 @@ import pytest
 
 import lengthxfer
 from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.data.tokens import SequenceTokens
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import classify, report
+from lengthxfer.text.tokens import SequenceTokens
 from tests import toys
 
 SMALL = {

@@ -9,9 +9,9 @@ from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.data.splits import load_transfer_data
 from lengthxfer.data.training_set import training_set
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.presets import Request
 from lengthxfer.tasks import classify, transfer
 from lengthxfer.tasks.folds import Folds
-from lengthxfer.tasks.presets import Request
 from lengthxfer.training.devices import Devices
 from tests import toys
 

@@ -7,16 +7,16 @@ import pytest
 
 import lengthxfer
 from lengthxfer import pretrained
+from lengthxfer.batching.documents import batch_documents
 from lengthxfer.config import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, best_config
-from lengthxfer.data.documents import batch_documents
 from lengthxfer.data.splits import load_transfer_data
 from lengthxfer.data.training_set import training_set
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.presets import Request
 from lengthxfer.models import Bert, TextBert, batch_sequences
 from lengthxfer.pretrained import stored
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.tasks import transfer
-from lengthxfer.tasks.presets import Request
 from lengthxfer.tasks.readers import BertReader
 from tests import toys
 

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 
 from lengthxfer import pretrained
-from lengthxfer.data.wordpiece import train_wordpiece
 from lengthxfer.flags import load_config
 from lengthxfer.tasks import pretrain
+from lengthxfer.text.wordpiece import train_wordpiece
 from tests import toys
 
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import pytest
 
-from lengthxfer.data.batching import Batcher
-from lengthxfer.data.sampling import Sampler
+from lengthxfer.batching.batches import Batcher
+from lengthxfer.batching.sampling import Sampler
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.training import optimizers
 from lengthxfer.training.checkpoints import Checkpoints

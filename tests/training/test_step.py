@@ -4,14 +4,14 @@ import jax
 import numpy as np
 import pytest
 
-from lengthxfer.data.batching import Batcher, Examples
-from lengthxfer.data.sequences import SequenceBatcher
+from lengthxfer.batching.batches import Batcher, Examples
+from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
-from lengthxfer.objectives.losses import cross_entropy
-from lengthxfer.objectives.stages import Stage
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.training import optimizers, row_updates
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.losses import cross_entropy
+from lengthxfer.training.stages import Stage
 from lengthxfer.training.trainer import Trainer
 from tests import toys
 

@@ -10,18 +10,18 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from lengthxfer.data.documents import Document
+from lengthxfer.batching.documents import Document
 from lengthxfer.data.labelled import LabelledTexts
-from lengthxfer.data.segmentation import segment_spans
-from lengthxfer.data.sentences import sentence_spans
-from lengthxfer.data.tokens import segment_texts
 from lengthxfer.evaluation.metrics import accuracy
-from lengthxfer.objectives.stages import ANSWER
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import Reader
+from lengthxfer.text.segmentation import segment_spans
+from lengthxfer.text.sentences import sentence_spans
+from lengthxfer.text.tokens import segment_texts
 from lengthxfer.training.checkpoints import Progress
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import SCORE, Trained
+from lengthxfer.training.stages import ANSWER
 from lengthxfer.training.step import Params
 
 Text = Sequence[str]  # Its segments.

@@ -1,0 +1,1 @@
+"""From token ids to batches of arrays. Internal."""

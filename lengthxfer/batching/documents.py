@@ -1,0 +1,131 @@
+"""The models' input: documents of token ids, each both whole and as its segments."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from flax import struct
+
+from lengthxfer.batching.layouts import PAD, Array, Bucketed, Layout, Texts
+
+SPARE = -1  # The position, and the label, of a row that only fills up a fixed shape.
+
+Document = Sequence[Sequence[int] | np.ndarray]  # The token ids of each segment.
+# What a batch needs, or has room for: a count under (part of the batch, length of a row).
+Sizes = Counter[tuple[str, int]]
+
+
+@struct.dataclass
+class Documents:
+    """D documents with S segments in all. Build one with `batch_documents`.
+
+    Its fields are internal, but for `document_of_segment`.
+    """
+
+    token_ids: Array  # [U]: the distinct tokens, PAD first. The texts hold indices into it.
+    whole: Texts  # D texts.
+    segments: Texts  # S texts.
+    document_of_segment: Array  # [S]
+    # Where each row stands in the batch before it is shared among devices, or SPARE.
+    document_positions: Array  # [D]
+    segment_positions: Array  # [S]
+    vectors: Array = None  # [U, E]: for a model without an embedding, one for each token.
+    features: Array = None  # [D, F]: fixed ones, which a CNN reads beside its own encoding.
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    """One device's documents in flat arrays, ready to be measured and laid out."""
+
+    token_ids: np.ndarray  # [U]
+    indices: np.ndarray  # Every token in order, as an index into `token_ids`.
+    segment_lengths: np.ndarray
+    document_lengths: np.ndarray
+    document_of_segment: np.ndarray
+    document_positions: np.ndarray
+    segment_positions: np.ndarray
+
+    @classmethod
+    def of(cls, documents: Sequence[Document], index: int = 0, shards: int = 1) -> Self:
+        """Takes every `shards`-th document, starting from `index`."""
+        positions = np.arange(len(documents))
+        segment_counts = np.array([len(document) for document in documents], int)
+        segments = [segment for document in documents[index::shards] for segment in document]
+        segment_lengths = np.array([len(segment) for segment in segments], int)
+        tokens = np.concatenate([[PAD], *segments]).astype(np.int32)
+        token_ids, indices = np.unique(tokens, return_inverse=True)
+        own = positions[index::shards]
+        document_of_segment = np.repeat(np.arange(len(own)), segment_counts[own])
+        document_lengths = np.bincount(document_of_segment, segment_lengths, len(own))
+        return cls(
+            token_ids=token_ids,
+            indices=indices[1:],
+            segment_lengths=segment_lengths,
+            document_lengths=document_lengths.astype(int),
+            document_of_segment=document_of_segment,
+            document_positions=own,
+            segment_positions=np.flatnonzero(
+                np.repeat(positions % shards == index, segment_counts)
+            ),
+        )
+
+    def measure(self, layout: Layout) -> Sizes:
+        sizes = Counter({("tokens", 1): len(self.token_ids)})
+        for part, lengths in ("whole", self.document_lengths), ("segments", self.segment_lengths):
+            sizes[f"{part} count", 1] = max(1, len(lengths))
+            sizes.update({(part, row): n for row, n in layout.measure(lengths).items()})
+        return sizes
+
+    def arrange(self, layout: Layout, sizes: Sizes) -> Documents:
+        """Fills arrays of `sizes`, which must cover what `measure` returned."""
+
+        def texts(part: str, lengths: np.ndarray) -> Texts:
+            rows = Counter({row: n for (name, row), n in sizes.items() if name == part})
+            return layout.arrange(self.indices, lengths, sizes[f"{part} count", 1], rows)
+
+        num_documents, num_segments = sizes["whole count", 1], sizes["segments count", 1]
+        return Documents(
+            token_ids=_fill(self.token_ids, sizes["tokens", 1], PAD),
+            whole=texts("whole", self.document_lengths),
+            segments=texts("segments", self.segment_lengths),
+            document_of_segment=_fill(self.document_of_segment, num_segments, 0),
+            document_positions=_fill(self.document_positions, num_documents, SPARE),
+            segment_positions=_fill(self.segment_positions, num_segments, SPARE),
+        )
+
+
+def batch_documents(documents: Sequence[Document], vectors: np.ndarray | None = None) -> Documents:
+    """Turns documents, each a list of segments of token ids, into a model's input.
+
+    Ids start at 1: row 0 of the embedding table stands for padding. For a model whose
+    `embedding` is None, the ids pick rows of `vectors`.
+    """
+    if not documents or any(np.any(np.less(ids, 1)) for each in documents for ids in each):
+        raise ValueError("give at least one document, and token ids of 1 or more")
+    shard = Shard.of(documents)
+    return with_vectors(shard.arrange(Bucketed(), shard.measure(Bucketed())), vectors)
+
+
+def with_vectors(documents: Documents, table: np.ndarray | None) -> Documents:
+    if table is None:
+        return documents
+    vectors = np.where((documents.token_ids != PAD)[..., None], table[documents.token_ids], 0)
+    return dataclasses.replace(documents, vectors=vectors)
+
+
+def with_features(documents: Documents, features_NxF: np.ndarray | None) -> Documents:
+    if features_NxF is None:
+        return documents
+    return dataclasses.replace(documents, features=features_NxF[documents.document_positions])
+
+
+def token_counts(documents: Sequence[Document]) -> np.ndarray:
+    return np.array([sum(map(len, document)) for document in documents])
+
+
+def _fill(values: np.ndarray, size: int, filler: int) -> np.ndarray:
+    filled = np.full(size, filler, np.int32)
+    filled[: len(values)] = values
+    return filled

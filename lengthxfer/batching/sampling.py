@@ -1,0 +1,103 @@
+"""Which examples make up each training step, as a pure function of the step."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from lengthxfer.batching.batches import Examples
+from lengthxfer.batching.documents import Document, token_counts
+
+_FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
+_PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
+
+Segment = TypeVar("Segment")
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Shuffled batches that each draw one text from every band of lengths.
+
+    Every text is seen once an epoch, and all batches hold about as many tokens.
+
+    Attributes:
+        short: Each text is a single segment.
+        pseudo_long: Short texts are concatenated at random, and each keeps its own label.
+    """
+
+    documents: Sequence[Document]
+    labels: np.ndarray
+    batch_size: int
+    seed: tuple[int, ...]
+    short: bool = False
+    pseudo_long: bool = False
+    features: np.ndarray | None = None
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.documents) // self.batch_size)
+
+    def examples(self, step: int) -> Examples:
+        chosen = self.indices(step)
+        if not self.short:
+            return self._labelled([self.documents[i] for i in chosen], chosen)
+        random = np.random.default_rng([*self.seed, step, 1])
+        chosen = random.permutation(chosen)
+        segments = [np.concatenate(self.documents[i]) for i in chosen]
+        if not self.pseudo_long:
+            return self._labelled([[segment] for segment in segments], chosen)
+        return Examples(_group(segments, random), self.labels[chosen], labels_on_segments=True)
+
+    def indices(self, step: int) -> np.ndarray:
+        epoch, column = divmod(step, self.steps_per_epoch)
+        random = np.random.default_rng([*self.seed, epoch, 0])
+        bands = random.permuted(self._bands, axis=1)
+        return bands[bands[:, column] >= 0, column]
+
+    def _labelled(self, documents: Sequence[Document], chosen: np.ndarray) -> Examples:
+        features = None if self.features is None else self.features[chosen]
+        return Examples(documents, self.labels[chosen], features=features)
+
+    @functools.cached_property
+    def _bands(self) -> np.ndarray:
+        """Text indices [bands, steps per epoch], longest first, with -1 to fill the last band."""
+        by_length = np.argsort(-token_counts(self.documents), kind="stable")
+        filler = -len(by_length) % self.steps_per_epoch
+        return np.pad(by_length, (0, filler), constant_values=-1).reshape(-1, self.steps_per_epoch)
+
+
+def pseudo_texts(
+    documents: Sequence[Sequence[Segment]],
+    labels: np.ndarray,
+    direction: str,
+    seed: tuple[int, ...],
+) -> list[Sequence[Segment]]:
+    """Stand-ins for the target's texts: segments, or runs of short texts of mostly one label."""
+    random = np.random.default_rng([*seed, 2])
+    if direction == "long_to_short":
+        owners = random.integers(len(documents), size=_PSEUDO_TEXTS)
+        return [[documents[i][int(random.integers(len(documents[i])))]] for i in owners]
+    if direction != "short_to_long":
+        return list(documents)
+
+    def joined(label: int) -> Sequence[Segment]:
+        size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
+        alike = random.choice(np.flatnonzero(labels == label), size)
+        others = random.integers(len(labels), size=size)
+        chosen = np.where(random.random(size) < _SHARE_OF_ONE_LABEL, alike, others)
+        return [segment for index in chosen for segment in documents[index]]
+
+    return [joined(label) for label in np.resize(random.permutation(labels), _PSEUDO_TEXTS)]
+
+
+def _group(segments: list[np.ndarray], random: np.random.Generator) -> list[Document]:
+    """Cuts a list into runs of random size, leaving no text on its own."""
+    groups: list[Document] = []
+    while segments:
+        size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
+        if len(segments) - size != 1:
+            groups.append(segments[:size])
+            segments = segments[size:]
+    return groups

@@ -1,1 +1,0 @@
-"""Pure losses, and the stages in which a method minimises them. Internal."""

@@ -1,0 +1,343 @@
+"""However a table was saved, it gives the records of the clean file."""
+
+import csv
+import gzip
+import io
+import json
+import unicodedata
+
+import openpyxl
+import pandas
+import pytest
+from hypothesis import given, settings, strategies
+
+from lengthxfer.data.files import RecordFile, sources
+from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.errors import UserError
+
+ENGLISH = [
+    ("A fine café, truly; it\u2019s good", "1"),
+    ('The 5" screen is "great"', "2"),
+    ("NA", "1"),
+    ("=1+1 is all | it does", "2"),
+]
+KOREAN = [("정말 재미있는 영화, 또 보고 싶다", "좋음"), ("지루하고 뻔하다 ㅠㅠ", "나쁨")]
+BROKEN = [('First line, and\n\n"second"\tline', "1"), ('"Quoted"', "2"), ("Plain", "1")]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="file.csv", labelled=True, whole=False, **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        file = RecordFile(str(path), ReadOptions(**options), labelled=labelled)
+        records = list(file)
+        read.account = "\n".join(file.reading.account())
+        return records if whole else [(x.text, x.label) if labelled else x.text for x in records]
+
+    return read
+
+
+def table(rows, header=("text", "label"), **dialect):
+    file = io.StringIO()
+    csv.writer(file, **({"lineterminator": "\n"} | dialect)).writerows([header, *rows])
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def json_lines(rows):
+    return "".join(json.dumps({"Text": text, "label": label}) + "\n" for text, label in rows)
+
+
+FORMATS = {
+    "a.csv": table,
+    "semicolons.csv": lambda rows: table(rows, delimiter=";"),
+    "bars.csv": lambda rows: table(rows, delimiter="|"),
+    "declared.csv": lambda rows: "sep=^\n" + table(rows, delimiter="^"),
+    "a.tsv": lambda rows: table(rows, delimiter="\t"),
+    "quoted.tsv": lambda rows: table(rows, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "excel.txt": lambda rows: table(rows, delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "crlf.csv": lambda rows: table(rows).replace("\n", "\r\n"),
+    "cr.csv": lambda rows: table(rows).replace("\n", "\r"),
+    "bom.csv": lambda rows: table(rows).encode("utf-8-sig"),
+    "unmarked.csv": lambda rows: table(rows).encode("utf-16-be"),
+    "wide.csv": lambda rows: table(rows).encode("utf-32"),
+    "unended.csv": lambda rows: table(rows).rstrip("\n"),
+    "title.csv": lambda rows: "Reviews\nExported on:,Monday\n,\n\n" + table(rows),
+    "title_semicolons.csv": lambda rows: "Reviews, all of them\n" + table(rows, delimiter=";"),
+    "blank_rows.csv": lambda rows: table([rows[0], (), ("", " "), *rows[1:], ()]),
+    "joined.csv": lambda rows: table(rows[:1]) + "\ufeff" + table(rows[1:]),
+    "names.csv": lambda rows: table(rows, (" Review Text ", "SENTIMENT")),
+    "swapped.csv": lambda rows: table([(7, b, a, "") for a, b in rows], ("", "label", "text", "")),
+    "a.csv.gz": lambda rows: gzip.compress(table(rows).encode()),
+    "a.jsonl": json_lines,
+    "no_suffix": json_lines,
+    "array.json": lambda rows: json.dumps([{"text": a, "label": [b]} for a, b in rows], indent=1),
+    "a.xlsx": lambda rows: workbook(A=[["Title"], [], ["text", "label"], *rows], B=[["notes"]]),
+    "a.xlsx.gz": lambda rows: gzip.compress(workbook(A=[["text", "label"], *rows])),
+    "a.parquet": lambda rows: pandas.DataFrame(rows, columns=["text", "label"]).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_form_gives_the_same_records(read, name):
+    for rows in ENGLISH, KOREAN, BROKEN:
+        assert read(FORMATS[name](rows), name) == rows
+
+
+def test_line_formats(read):
+    assert read("".join(f"__label__{b} {a}\n\n" for a, b in ENGLISH), "a.txt") == ENGLISH
+    dat = "good film .\t\t5\t\t1\r\nbad\t\t2.0\t\t0\r\n"
+    assert read(dat, "a.dat") == [("good film .", "1"), ("bad", "0")]
+    assert [x for _, x in read(dat, "a.dat", label_column="Rating")] == ["5", "2"]
+    lines = ["text", "", '"Good, review', "a\u2028b\x85c\x0cd\re", "Fine, thanks", ""]
+    assert read("\n".join(lines) + "\n", "a.txt", labelled=False) == lines
+
+
+@pytest.mark.parametrize(("rows", "encoding"), [(KOREAN, "cp949"), (ENGLISH, "cp1252")])
+def test_legacy_encodings_are_detected_however_late_they_show(read, rows, encoding):
+    rows = [("plain " * 1000, "1")] * 50 + rows
+    assert read(table(rows).encode(encoding)) == rows
+    assert f"encoding {encoding}" in read.account
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("这部电影非常好看我很喜欢这个故事", "gb18030"),
+        ("この映画はとても面白かったです", "cp932"),
+        ("Очень хороший фильм", "cp1251"),
+        ("Była to wspaniała książka", "cp1250"),
+        ("Un café très réussi", "mac_roman"),
+    ],
+)
+def test_other_encodings_are_asked_for_and_never_misread(read, text, encoding):
+    content = table([("plain", "a"), (text, "b")]).encode(encoding)
+    with pytest.raises(UserError, match=r"line 3: not valid utf-8.*--encoding.*cp949"):
+        read(content)
+    assert read(content, encoding=encoding)[1] == (text, "b")
+
+
+def test_one_bad_byte_in_utf_8_is_an_error_and_not_a_change_of_encoding(read):
+    with pytest.raises(UserError, match="line 6: not valid utf-8"):
+        read(table(ENGLISH).encode() + "café,1\n".encode("cp1252"))
+
+
+def test_a_label_has_one_spelling(read):
+    labels = [
+        "1",
+        "1.0",
+        " 1 ",
+        "1,0",
+        "01",
+        "1.5",
+        "very  good",
+        unicodedata.normalize("NFD", "좋음"),
+    ]
+    found = [x for _, x in read(table([("t", x) for x in labels]))]
+    assert found == ["1", "1", "1", "1", "01", "1.5", "very good", "좋음"]
+    assert read('{"text": 7, "label": 1.0}\n{"TEXT": null, "label": 0}', "a.jsonl") == (
+        [("7", "1"), ("", "0")]
+    )
+
+
+def test_stray_quotes_in_tsv_are_text(read):
+    texts = ['"Opens only', "between", 'closes only"', '"Both" and more', '"Wow"', '"Last']
+    assert read("text\tlabel\n" + "".join(f"{x}\ta\n" for x in texts), "a.tsv") == (
+        [(text, "a") for text in texts]
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ('"Wow" she said', '"Wow" she said'),
+        ('"It is "fine" now, really"', 'It is "fine" now, really'),
+        (r'"It is \"fine\""', 'It is "fine"'),
+        ('"Good, really" ', "Good, really"),
+        ('"Good, really\nnice, too"', "Good, really\nnice, too"),
+        ('"Costs 1,000\nor so, sadly"', "Costs 1,000\nor so, sadly"),
+    ],
+)
+def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
+    assert read(f"text,label\n{line},1\nnext,2\n") == [(text, "1"), ("next", "2")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", 'text,label\nok,a\n"Opens,b\nnext,a\n', "line 3: a cell opens a quote"),
+        ("a.csv", 'text,label\n"Opens,b\n"next, one",a\n', "line 2: a cell opens a quote"),
+        ("a.csv", 'text,label\n"Opens,b\nmid,a\nis 5",a\nok,b\n', "line 2: a cell opens a quote"),
+        ("a.csv", 'id,text,label\n9,"Opens,2\n10,is 5",1\n', "line 2: a cell opens a quote"),
+        ("a.csv", "text,label\nok,a\ngood, really,b\n", "line 3: 3 cells in a table of 2"),
+        ("a.csv", "review,comment,label\na,b,c\n", "line 1: .*the text; pass --text-column"),
+        ("a.csv", "text,Text,label\na,b,c\n", "line 1: .*the text; pass --text-column"),
+        ("a.csv", "text,rating,sentiment\na,1,c\n", "the label; pass --label-column.*'rating'"),
+        ("a.csv", "text\nsome words\n", "the label; pass --label-column"),
+        ("a.txt", "one text\nanother\n", "with no labels"),
+        ("a.txt", "__label__a ok\n__label__a __label__b ok\n", "line 2: .*multi-label"),
+        ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "line 1: .*multi-label"),
+        ("a.jsonl", '{"text": "a", "label": 1}\n\n{"text": ', "line 3: not valid JSON"),
+        ("a.jsonl", '{"text": ["a"], "label": 1}', "line 1: the text is a list"),
+        ("a.dat", "a\t\t1\t\t0\nb\t\t1\n", "line 2: expected a text"),
+        ("a.csv", b"\xd0\xcf\x11\xe0" + bytes(600), "not text; save it as CSV"),
+        ("a.csv.gz", gzip.compress(b"text,label\n" * 50)[:-9], "damaged or incomplete"),
+        ("a.xlsx", b"PK\x03\x04 cut short", "damaged, or is not an xlsx"),
+        ("a.parquet", b"PAR1 cut short", "damaged, or is not a Parquet"),
+        ("a.xlsx", workbook(A=[["text", "label"]], B=[["text", "label"]]), "--sheet.*'A', 'B'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_what_is_ambiguous_or_broken_is_refused_by_file_and_line(read, name, content, message):
+    with pytest.raises(UserError, match=rf"{name}.*{message}"):
+        read(content, name)
+
+
+def test_flags_settle_columns_and_sheets(read):
+    content = "review,comment,a,b\nx,y,1,2\n"
+    assert read(content, text_column="Comment", label_column="4") == [("y", "2")]
+    with pytest.raises(UserError, match="no column is named 'txt'"):
+        read(content, text_column="txt")
+    book = workbook(A=[["text", "label"], ["a", 1]], B=[["text", "label"], ["b", 2.0]])
+    assert read(book, "a.xlsx", sheet="b") == [("b", "2")]
+
+
+def test_unfamiliar_and_missing_headers_lose_no_row(read):
+    rows = [(f"the text of row {i}, at length", "ab"[i % 2]) for i in range(9)]
+    assert read(table(rows, ("Kommentar", "Urteil"), delimiter=";")) == rows
+    assert read(table(rows[1:], rows[0])) == rows
+    assert read("".join(f"{b}\t{a}\n" for a, b in rows), "a.txt") == rows
+    with pytest.raises(UserError, match="whether 'Kommentar' is a header"):
+        read("Kommentar\ngut\n", labelled=False)
+    assert read("Kommentar\ngut\n", labelled=False, text_column="kommentar") == ["gut"]
+    assert read("schlecht\ngut\n", labelled=False, text_column="1") == ["schlecht", "gut"]
+
+
+def test_ids_blanks_and_the_account(read):
+    records = read("My export\nReview ID,text\n007,\n\n8,fine\n", labelled=False, whole=True)
+    assert [(x.id, x.text) for x in records] == [("007", ""), ("8", "fine")]
+    assert "2 rows read, 2 skipped" in read.account
+    assert "above the header (line 1)" in read.account
+    one_column = read('text\ngood, really\n\n"a, b"\n""\nlast\n\n', labelled=False, whole=True)
+    assert [x.text for x in one_column] == ["good, really", "", "a, b", "", "last"]
+    assert [x.id for x in one_column] == [1, 2, 3, 4, 5]
+    assert read("text,label\na,\nb,x\n") == [("b", "x")]
+    assert "skipped 1: no label (line 2)" in read.account
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_a_very_long_first_field_is_read_whole(read, name):
+    rows = [("긴 글, 이다.\n" * 60_000, "a"), ("short", "b")]
+    assert read(FORMATS[name](rows), name) == rows
+
+
+def test_a_text_over_the_limit_is_refused(read):
+    with pytest.raises(UserError, match="line 2: a text is over the limit of 20,000,000"):
+        read("ok\n" + "x" * 20_000_001, "a.txt", labelled=False)
+
+
+def test_a_folder_per_class(tmp_path):
+    files = {
+        "good/10.txt": "Two\r\nlines\r\n".encode("utf-16"),
+        "good/2.txt.gz": gzip.compress(b"zipped"),
+        "나쁨/deep/a": KOREAN[1][0].encode("cp949"),
+        "good/.DS_Store": b"\0",
+        "good/photo.png": b"\0",
+        "README.md": b"about",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "good/loop").symlink_to(tmp_path)
+    file = RecordFile(str(tmp_path), ReadOptions(), labelled=True)
+    assert [record[:3] for record in file] == [
+        ("good/2.txt.gz", "zipped", "good"),
+        ("good/10.txt", "Two\nlines", "good"),
+        ("나쁨/deep/a", KOREAN[1][0], "나쁨"),
+    ]
+    assert "no label (file README.md)" in file.reading.account()[1]
+    assert "not a text file (file good/photo.png)" in file.reading.account()[2]
+
+
+def test_the_files_of_a_folder_settle_the_encoding_together(tmp_path):
+    texts = ["짱", "평점 왜 이래", *(text for text, _ in KOREAN)]
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_text(text, "cp949")
+    (tmp_path / "8.txt").write_text("새로 저장", "utf-8")
+    (tmp_path / "9.webp").write_bytes(b"RIFF" + bytes(range(256)))
+    file = RecordFile(str(tmp_path), ReadOptions(), labelled=False)
+    assert [record.text for record in file] == [*texts, "새로 저장"]
+    assert "not a text file (file 9.webp)" in file.reading.account()[1]
+
+
+def test_a_first_row_of_a_rare_class_is_not_taken_for_a_header(read):
+    rows = [(f"the food was dish {i}", "neg" if i else "pos") for i in range(6)]
+    with pytest.raises(UserError, match="is a header; pass --text-column"):
+        read(table(rows[1:], rows[0]))
+    assert read(table(rows[1:], rows[0]), text_column="1") == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text,label\n1,Good food, but slow,\n",
+        "id,text,\n1,Good food, but slow\n",
+        "text,label,,\nGood, but slow,1,,\n",
+    ],
+)
+def test_an_unquoted_comma_never_cuts_a_text(read, content):
+    with pytest.raises(UserError, match=r"line 2: .*quote a text"):
+        read(content, labelled=False)
+
+
+def test_prose_is_not_split_at_its_commas(read):
+    lines = ["The food was good, really", "Great, I will come back", "It was cold, sadly"]
+    assert read("\n".join(lines), labelled=False) == lines
+    lines.insert(2, "Content, score, acting: all superb")
+    assert read("\n".join(lines), "a.txt", labelled=False) == lines
+
+
+def test_cells_that_look_like_rows(read):
+    rows = [("It cost $1,200\nNot worth it, sadly", "1"), ("last", "5")]
+    with pytest.raises(UserError, match="--input-format strict-csv"):
+        read(table(rows))
+    assert read(table(rows), input_format="strict-csv") == rows
+    assert "span several lines, first at line 2" in read.account
+    assert read('text\n"Great film\nok\n', "a.tsv", labelled=False) == ['"Great film', "ok"]
+    assert read('text,label\r\n"a\rb\rc\rd\re",1\r\n') == [("a b c d e", "1")]
+
+
+def test_ids_and_keys_that_need_a_second_look(read):
+    content = "user_id,review_id,text\nu,a,good\nu,b,bad\n"
+    assert [x.id for x in read(content, labelled=False, whole=True)] == ["a", "b"]
+    assert read("Review\ngood\n", "no_suffix", labelled=False) == ["good"]
+    late = '{"text": "a"}\n' * 300 + '{"text": "b", "label": 1}\n'
+    assert read(late, "a.jsonl", label_column="label") == [("b", "1")]
+    with pytest.raises(UserError, match="no columns or keys"):
+        read("{}", "a.jsonl")
+
+
+texts = strategies.text('ab 한,;\t|"\n', min_size=1, max_size=12).map(lambda x: f"x{x}".rstrip())
+
+
+@settings(max_examples=150)
+@given(strategies.lists(texts, min_size=1, max_size=5), strategies.sampled_from(",;\t"))
+def test_any_well_quoted_table_reads_back(tmp_path_factory, texts, separator):
+    if separator == "\t":  # Quoted lines full of tabs can't be told from rows with stray quotes.
+        texts = [text.replace("\t", " ") if "\n" in text else text for text in texts]
+    rows = [(f"r{index}", text, "yes") for index, text in enumerate(texts)]
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text(table(rows, ("id", "text", "label"), delimiter=separator), "utf-8")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sources, "BLOCK", 32)  # So that characters straddle blocks.
+        assert [x[:3] for x in RecordFile(str(path), ReadOptions(), labelled=True)] == rows

@@ -1,0 +1,55 @@
+import functools
+import tracemalloc
+
+from hypothesis import example, given, settings, strategies
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from lengthxfer.text import subwords
+from lengthxfer.text.segmentation import segment_spans
+from lengthxfer.text.subwords import token_ids
+from lengthxfer.text.wordpiece import train_wordpiece
+
+PIECES = ["a", "Ab", "é", "\u0301", "Σ", "좋", "好", " ", "  ", "\n", "\x1c", "\0", ".", "...", "!"]
+texts = strategies.lists(strategies.sampled_from([*PIECES, "[SEP]", "b", "7"]), max_size=12).map(
+    "".join
+)
+
+
+@functools.cache
+def tokenizer():
+    return train_wordpiece(["".join(PIECES), " ".join(PIECES), "[sep]"], 60)
+
+
+@given(strategies.lists(texts, max_size=20))
+def test_tokenising_each_word_once_gives_the_tokenisers_ids(some):
+    ours = [ids.tolist() for ids in token_ids(tokenizer(), some)]
+    assert ours == [tokenizer().encode(text, add_special_tokens=False).ids for text in some]
+
+
+def test_texts_without_spaces_are_not_all_remembered(monkeypatch):
+    monkeypatch.setattr(subwords, "_MOST_KNOWN_CHARACTERS", 1000)
+    some, lexicon = ["好" * 50 + str(index) for index in range(3000)], tokenizer()
+    tracemalloc.start()
+    tokens = sum(map(len, token_ids(lexicon, some)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * tokens  # What lists of them all would take.
+
+
+def test_a_tokeniser_that_looks_across_spaces_gets_whole_texts():
+    across = Tokenizer(models.WordLevel({"a b": 0, "?": 1}, unk_token="?"))
+    across.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(",")
+    assert next(token_ids(across, ["a b,a"])).tolist() == [0, 1]
+
+
+@settings(max_examples=200)
+@given(texts)
+@example("a " * 99 + ". " + "a " * 250)
+def test_segments_end_after_a_stop_or_a_hundred_words(text):
+    expected = [[]]
+    for word in text.split():
+        expected[-1].append(word)
+        expected += [[]] * (word in (".", "...", "!", "?") or len(expected[-1]) == 100)
+    segments = [text[start:end] for start, end in segment_spans(text)]
+    assert [segment.split() for segment in segments] == list(filter(None, expected))
+    assert all(segment == segment.strip() for segment in segments)
