@@ -1,4 +1,8 @@
-"""Raw text in any script: its normal form, its words and its sentences."""
+"""Cutting raw text in any script into sentences.
+
+A saved model names the version of the rules that it was trained with. Whatever moves a cut or
+changes a sentence's text, here or in the modules used here, therefore needs a new version.
+"""
 
 import itertools
 import unicodedata
@@ -7,84 +11,72 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import regex
 
-Span = tuple[int, int]
-
-_LONGEST_SENTENCE, _WORDS_IN_A_RUN = 80, 30  # A longer sentence is cut into even runs of words.
-_ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|cf|fig|vol|approx|inc|ltd|bzw|ca|sra|mme"
-
-_IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
-_UNSPACED = r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
-_OTHER = rf"[\p{{L}}\p{{N}}--{_IDEOGRAPH}--{_UNSPACED}]"
-
-
-def _compile(pattern: str) -> regex.Pattern[str]:
-    return regex.compile(pattern, regex.VERSION1)
-
-
-_VISIBLE = _compile(r"[^\s\p{Cc}\p{Cf}]")
-_LETTER_OR_DIGIT = _compile(r"[\p{L}\p{N}]")
-_TOKEN = _compile(rf"(?:{_OTHER}\p{{M}}*)+|[^\s\p{{Cc}}\p{{Cf}}]\p{{M}}*")
-# Scripts without spaces get a word's worth of characters, and so does an endless "word".
-_WORD = _compile(
-    rf"(?:(?:{_IDEOGRAPH}\p{{M}}*){{1,2}}|(?:{_UNSPACED}\p{{M}}*){{1,4}})\p{{P}}{{0,3}}"
-    rf"|(?:[\S--{_IDEOGRAPH}--{_UNSPACED}]\p{{M}}*){{1,40}}"
+from lengthxfer.text import markup, sentences_v1
+from lengthxfer.text.abbreviations import is_abbreviation_dot
+from lengthxfer.text.words import (
+    Span,
+    compile_pattern,
+    count_words,
+    is_blank,
+    normalise,
+    runs_of_words,
+    single_spaced,
+    split_words,
 )
-_BREAK = _compile(
-    r"(?P<stop>[\p{Sentence_Terminal}\N{HORIZONTAL ELLIPSIS}]+)[\p{Pe}\p{Pf}\"']*"
-    r"|(?P<line>\R\s*)|(?:<br ?/?>\s*)+"
+
+__all__ = [
+    "SPLITTER_VERSION",
+    "Span",
+    "count_words",
+    "is_blank",
+    "normalise",
+    "sentence_spans",
+    "sentence_text",
+    "single_spaced",
+    "spans_in_original",
+    "split_words",
+]
+
+SPLITTER_VERSION = 2
+
+_BREAK = compile_pattern(
+    r"(?P<stop>[\p{Sentence_Terminal}\N{HORIZONTAL ELLIPSIS}\N{TIBETAN MARK SHAD}]+)"
+    r"(?P<closing>[\p{Pe}\p{Pf}\"']+|[\p{Pi}](?=\s))?"  # German closes with an opening quote.
+    r"|(?P<line>\R\s*)"
+    r"|\|(?<=[\p{Devanagari}\p{Bengali}\p{Gurmukhi}\p{Oriya}] ?\|)\|*"  # Typed for a danda.
+    r"|;(?<=\p{Greek}{2};)"  # The Greek question mark.
 )
-_BEFORE_A_MERE_DOT = _compile(
-    rf"(?<=(?<![\p{{L}}\p{{N}}'\N{{RIGHT SINGLE QUOTATION MARK}}])(?i:{_ABBREVIATIONS})"
-    r"|(?:^|[\s\ufeff])[\p{Lu}--I]|\b\p{LC}\.\p{LC}"  # An initial, and "e.g."
-    r"|(?:^|[\n-\r\x85\u2028\u2029])[\s\ufeff]{0,99}\d{1,2})"  # A list's "1."
+# Thai and Lao end a sentence with a space, but also set names and numbers between spaces.
+_THAI_BREAK = compile_pattern(r" (?<=[\p{Thai}\p{Lao}]{12} ) *(?=[[\p{Thai}\p{Lao}]&&\p{Lo}])")
+_ITEM_OR_TURN = compile_pattern(  # "a)", "iv." or "support agent:"
+    r"(?:\p{L}|[ivx]{2,4})[.)]\s|[\w.@-]{1,30}(?: \w{1,15})? ?[:>]\s"
 )
-_STARTS_WITHOUT_SPACE = _compile(
-    rf"\s|$|{_IDEOGRAPH}|(?<!\d.)\p{{Hangul}}|(?<=\p{{Ll}}{{2}}[.!?]{{1,3}})\p{{Lu}}\p{{Ll}}"
+_AFTER_A_QUOTATION = compile_pattern(  # '"Why?" he asked', and Japanese and Korean particles.
+    r" ?(?:\p{Pd} )?\p{Ll}|[とっのをがはもにでや]|\p{Hangul}| (?:하고|라고|하며|라며)"
 )
-_SURROGATE = _compile(r"\p{Cs}")
+_INSIDE_CORNER_BRACKETS = compile_pattern(r"[^「『」』\n]{1,80}[」』]")
+_BETWEEN_WORDS = compile_pattern(r"[\s\N{ZERO WIDTH SPACE}\N{TIBETAN MARK INTERSYLLABIC TSHEG}]+")
+_FARTHEST_SPACE = 40  # Characters that a run may grow by, so as not to end inside a word.
 
 
-def normalise(text: str) -> str:
-    """NFC, with the halves of broken surrogate pairs replaced."""
-    if text.isascii():
-        return text
-    return unicodedata.normalize("NFC", _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text))
-
-
-def single_spaced(text: str) -> str:
-    return " ".join(text.split())
-
-
-def is_blank(text: str) -> bool:
-    return not _VISIBLE.search(text)
-
-
-def count_words(text: str) -> int:
-    """Words between spaces. Two Chinese or Japanese characters count as one."""
-    return sum(1 for _ in _WORD.finditer(text))
-
-
-def split_words(text: str) -> list[str]:
-    """Lower-case words, with each mark, and each character of a spaceless script, on its own."""
-    return list(_TOKEN.findall(text.lower()))
-
-
-def sentence_spans(text: str) -> list[Span]:
+def sentence_spans(text: str, version: int = SPLITTER_VERSION) -> list[Span]:
     """Spans of a normalised text that leave out nothing but the white space between them."""
-    spans: list[Span] = []
-    last_has_words = False
-    for start, end in itertools.pairwise([0, *_sentence_ends(text), len(text)]):
-        piece = text[start:end]
-        start, end = end - len(piece.lstrip()), start + len(piece.rstrip())
-        if start >= end:
-            continue
-        has_words = bool(_LETTER_OR_DIGIT.search(piece))
-        if spans and not (has_words and last_has_words):  # ":-)" stays with its sentence.
-            spans[-1], last_has_words = (spans[-1][0], end), has_words or last_has_words
-        else:
-            spans.append((start, end))
-            last_has_words = has_words
-    return [run for span in spans for run in _runs_of_words(text, *span)]
+    if version == 1:
+        return sentences_v1.sentence_spans(text)
+    starts = list(_sentence_starts(markup.plain_text(text)))
+    cuts = [0, *markup.offsets_in_source(text, starts[1:]), len(text)]
+    spans = (_stripped(text, start, end) for start, end in itertools.pairwise(cuts))
+    return [(start, end) for start, end in spans if start < end]
+
+
+def sentence_text(text: str, span: Span, version: int = SPLITTER_VERSION) -> str:
+    """What the tokeniser gets for a span: single-spaced and, from version 2, without markup."""
+    sentence = text[span[0] : span[1]]
+    if version > 1:
+        plain = markup.plain_text(sentence)
+        if plain != sentence and not is_blank(plain):  # Markup alone is better than no token.
+            sentence = normalise(plain)
+    return single_spaced(sentence)
 
 
 def spans_in_original(original: str, spans: Sequence[Span]) -> list[Span]:
@@ -103,29 +95,38 @@ def spans_in_original(original: str, spans: Sequence[Span]) -> list[Span]:
     return [(start, end) for start, end in found.tolist()]
 
 
-def _sentence_ends(text: str) -> Iterator[int]:
-    for found in _BREAK.finditer(text):
-        stop, line, end = found["stop"], found["line"], found.end()
-        if line:  # A line that goes on in lower case was only wrapped.
-            ends = len(f"{line}.".splitlines()) > 2 or not text[end : end + 1].islower()
-        elif stop == "." and _BEFORE_A_MERE_DOT.match(text, found.start()):
-            ends = False
-        elif stop and stop[-1] in ".!?\N{HORIZONTAL ELLIPSIS}":
-            ends = bool(_STARTS_WITHOUT_SPACE.match(text, end))
-        else:
-            ends = True
-        if ends:
-            yield end
+def _sentence_starts(text: str) -> Iterator[int]:
+    """Where each sentence of a plain text starts, and each run of words in a long sentence."""
+    ends = [found.end() for found in _BREAK.finditer(text) if _ends_a_sentence(text, found)]
+    if not text.isascii():
+        ends += [found.end() for found in _THAI_BREAK.finditer(text)]
+    for sentence in sentences_v1.spans_between(text, sorted(ends)):
+        yield sentence[0]
+        for start, end in runs_of_words(text, *sentence)[1:]:
+            space = _BETWEEN_WORDS.search(text, start - 1, min(start + _FARTHEST_SPACE, end - 1))
+            yield space.end() if space else start
 
 
-def _runs_of_words(text: str, start: int, end: int) -> list[Span]:
-    if end - start <= _LONGEST_SENTENCE:
-        return [(start, end)]
-    starts = [word.start() for word in _WORD.finditer(text, start, end)]
-    if len(starts) <= _LONGEST_SENTENCE:
-        return [(start, end)]
-    count = -(-len(starts) // _WORDS_IN_A_RUN)
-    cuts = [start, *(starts[len(starts) * run // count] for run in range(1, count)), end]
-    return [
-        (left, left + len(text[left:right].rstrip())) for left, right in itertools.pairwise(cuts)
-    ]
+def _ends_a_sentence(text: str, found: regex.Match[str]) -> bool:
+    stop, closing, line, end = found["stop"], found["closing"], found["line"], found.end()
+    if line:  # A line that goes on in lower case was only wrapped.
+        is_paragraph = len(f"{line}.".splitlines()) > 2
+        return (
+            is_paragraph
+            or not text[end : end + 1].islower()
+            or bool(_ITEM_OR_TURN.match(text, end))
+        )
+    if not stop:
+        return True
+    if closing and _AFTER_A_QUOTATION.match(text, end):
+        return False
+    if stop[-1] not in ".!?\N{HORIZONTAL ELLIPSIS}":
+        return not _INSIDE_CORNER_BRACKETS.match(text, end)
+    if not sentences_v1.STARTS_WITHOUT_SPACE.match(text, end):
+        return False
+    return stop != "." or not is_abbreviation_dot(text, found.start())
+
+
+def _stripped(text: str, start: int, end: int) -> Span:
+    piece = text[start:end]
+    return end - len(piece.lstrip()), start + len(piece.rstrip())
