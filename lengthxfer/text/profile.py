@@ -1,20 +1,19 @@
 """What some texts are like: how long, and whether clearly English."""
 
 import dataclasses
-import re
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
 
-from lengthxfer.text.sentences import count_words, normalise, sentence_spans, split_words
+from lengthxfer.text.markup import plain_text
+from lengthxfer.text.sentences import sentence_spans
+from lengthxfer.text.words import count_words, normalise
 
-_MOST_TEXTS, _MOST_CHARACTERS = 2000, 2000  # Read to tell the language.
-# Common in English, and not in its neighbours: no "a", "in", "so", "an", "is" or "was".
-_ENGLISH = re.compile(
-    "the|and|this|that|it|with|not|but|you|they|have|has|had|are|were|been|would|could|very|from"
-    "|what|which|when|there|their|your|my|its|just|about|than|how|of|to|for"
-)
+_MOST_TEXTS, _MOST_CHARACTERS = 2000, 500  # Read to tell the language.
+_CLOSE_BEHIND = 0.2  # Of the best probability. On a short text, English often comes second.
+_CONFIDENT = 0.35  # A probability. Wrong guesses at a title of a word or two mostly fall below it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,12 +40,21 @@ class Profile:
 
 
 def _is_clearly_english(texts: Sequence[str]) -> bool:
-    """English overall, with few texts that are foreign by their letters or their words."""
-    words = english = foreign = 0
+    """Whether most texts seem English, and at most a tenth are confidently something else."""
+    others = []  # For each text that is not English, the probability of its likeliest language.
     for text in texts:
-        own = [word for word in split_words(text) if word[0].isalpha()]
-        hits = sum(bool(_ENGLISH.fullmatch(word)) for word in own)
-        beyond_ascii = sum(not word.isascii() for word in own)
-        words, english = words + len(own), english + hits
-        foreign += beyond_ascii > max(hits, len(own) / 10) or (len(own) >= 8 and not hits)
-    return english >= 0.1 * words > 0 and foreign <= 0.1 * len(texts)
+        probabilities = dict(_load_identifier()(plain_text(text).lower()))
+        best = max(probabilities.values())
+        if probabilities["en"] < _CLOSE_BEHIND * best:
+            others.append(best)
+    foreign = sum(probability > _CONFIDENT for probability in others)
+    has_letters = any(character.isalpha() for text in texts for character in text)
+    return has_letters and len(others) < 0.5 * len(texts) and foreign <= 0.1 * len(texts)
+
+
+@functools.cache
+def _load_identifier() -> Callable[[str], list[tuple[str, float]]]:
+    """A function from a text to languages and their probabilities."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # Only training needs it.
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True).rank
