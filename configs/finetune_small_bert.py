@@ -6,14 +6,8 @@
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import default_config
+from lengthxfer.config import fine_tuning_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config("classify")
-    config.model.name = "bert"
-    config.data.max_length = 512
-    config.train.epochs = 3
-    config.train.batch_size = 16
-    config.train.learning_rate = 2e-4
-    return config
+    return fine_tuning_config()

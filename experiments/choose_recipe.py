@@ -23,7 +23,7 @@ from lengthxfer.tasks import calibrating
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import open_reader
 from lengthxfer.training.devices import Devices, keep_compiled_programs
-from lengthxfer.training.stages import ANSWER
+from lengthxfer.training.stages import PREDICTION
 
 TASKS = POLARITY_TASKS[2:]
 SMALL_ENCODER = {"model.pretrained": MULTILINGUAL_VECTORS}
@@ -59,7 +59,7 @@ def trained(variant: str, name: str, direction: str, labels: str) -> tuple[Any, 
 def ablation(variant: str, name: str, direction: str, labels: str = "polarity") -> dict[str, float]:
     started = time.monotonic()
     config, folds, params, scored, truth, pool = trained(variant, name, direction, labels)
-    answers, ratings = folds.predict(params, scored)[ANSWER], labels == "fine"
+    answers, ratings = folds.predict(params, scored)[PREDICTION], labels == "fine"
     cell = {"seconds": time.monotonic() - started}
     for method in "none", "pseudo", "unlabeled":
         config.model.calibration = method
@@ -78,7 +78,7 @@ def other_shares(share: float, name: str, direction: str) -> dict[str, float]:
     random = np.random.default_rng(0)
     kept = np.hstack([random.permutation(np.flatnonzero(labels == x))[: counts[x]] for x in (0, 1)])
     pool = [scored[index] for index in kept]
-    answers = folds.predict(params, pool)[ANSWER]
+    answers = folds.predict(params, pool)[PREDICTION]
     scores = {"none": metrics.accuracy(answers, labels[kept])}
     config.model.calibration = "unlabeled"
     for title, given in ("given", tuple(counts.tolist())), ("estimated", ()):

@@ -26,7 +26,7 @@ from lengthxfer.tasks import calibrating
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import BertReader
 from lengthxfer.training.devices import Devices, keep_compiled_programs
-from lengthxfer.training.stages import ANSWER
+from lengthxfer.training.stages import PREDICTION
 
 TASKS = [(*task, "polarity") for task in POLARITY_TASKS]
 TASKS += [(*task, "fine") for task in POLARITY_TASKS if task[0] != "mov_en"]
@@ -70,7 +70,7 @@ def _without_a_pool(config_name: str, overrides: dict[str, Any], folder: Path) -
     for fold in range(NUM_FOLDS):
         params = folds.train(fold, epath.Path(folder) / f"fold_{fold}").params  # Only restores it.
         fitted, _ = calibrating.calibrate(config, folds, fold, params, [], ratings=ratings)
-        answers = fitted(folds.predict(params, scored)[ANSWER])
+        answers = fitted(folds.predict(params, scored)[PREDICTION])
         scores.append(metrics.score(answers, data.scored.labels, ratings=ratings))
     return _mean_over_folds("pseudo", scores)
 

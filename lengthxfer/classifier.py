@@ -1,16 +1,19 @@
-"""The scikit-learn estimator. It trains and answers with the same code as the command."""
+"""The scikit-learn estimator. `lengthxfer train` calls it too."""
 
+import dataclasses
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from lengthxfer.data.training_set import ClassWeights, training_set
+from lengthxfer.data.classes import class_finder
+from lengthxfer.data.own_splits import ClassWeights, split_own_texts
 from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
@@ -30,11 +33,11 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         direction: "short_to_long" or "long_to_short". None decides from the lengths.
         language: "english", or any other for the multilingual model. None decides from the texts.
         class_weight: "balanced", or weights by label.
-        random_state: The seed.
+        random_state: The seed, or a generator to draw it from.
         config: Config overrides by dotted key, such as `{"train.epochs": 3}`.
 
     Attributes:
-        classes_: The labels, in the order of `predict_proba`'s columns.
+        classes_: The labels, sorted, in the order of `predict_proba`'s columns.
         about_: The resolved `config`, and the `validation` scores beside two baselines.
     """
 
@@ -45,7 +48,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         direction: str | None = None,
         language: str | None = None,
         class_weight: ClassWeights = None,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         config: Mapping[str, Any] | None = None,
     ) -> None:
         self.preset = preset
@@ -58,43 +61,88 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     def fit(
         self, X: Iterable[str], y: Iterable[Any], unlabeled: Iterable[str] | None = None
     ) -> Self:
-        """`unlabeled` are texts like those that you want answers for."""
-        # Late: a loaded model needs nothing that trains.
-        from lengthxfer.fitting.presets import Request
-        from lengthxfer.tasks import own_texts
+        """Trains on the texts `X` and their labels `y`.
 
-        overrides = {"seed": int(self.random_state or 0), **(self.config or {})}
-        request = Request(self.preset, self.direction, self.language, overrides)
-        seed = request.check().seed
+        `unlabeled` are texts like those that you will classify. They decide the direction, and
+        calibrate the model.
+        """
         texts, labels = _texts(X), _labels(y)
         if len(texts) != len(labels):
             raise UserError(f"there are {len(texts)} texts but {len(labels)} labels")
         kept = [index for index, text in enumerate(texts) if not is_blank(text)]
         if blank := len(texts) - len(kept):
             warnings.warn(f"skipped {blank} blank texts", stacklevel=2)
-        texts, labels = [texts[i] for i in kept], [labels[i] for i in kept]
         others = [] if unlabeled is None else [x for x in _texts(unlabeled) if not is_blank(x)]
-
-        data = training_set(texts, labels, self.class_weight, seed)
-        model = own_texts.fit(request.settle(data, texts, others)[0], data, others)
-        for warning in [*data.warnings, *model.about["warnings"]]:
+        found: list[str] = []
+        texts, labels = [texts[i] for i in kept], [labels[i] for i in kept]
+        model = self._fit(texts, labels, others, warn=found.append)
+        for warning in [*found, *model.about["warnings"]]:
             warnings.warn(warning, stacklevel=2)
-        return self._adopt(model)
+        return self
+
+    def _fit(
+        self,
+        texts: Sequence[str],
+        labels: Sequence[Any],
+        unlabelled: Sequence[str],
+        *,
+        warn: Callable[[str], object],
+        tell: Callable[[str], object] = lambda line: None,
+        save: Callable[[TrainedModel], object] = lambda model: None,
+    ) -> TrainedModel:
+        """Trains, for `fit` and for `lengthxfer train`, which prints and saves along the way."""
+        # Late: a loaded model needs nothing that trains.
+        from lengthxfer.fitting import presets
+        from lengthxfer.fitting.fit import build_method, fit
+        from lengthxfer.fitting.scratch import scratch_folder
+        from lengthxfer.fitting.validation import validation_report
+
+        overrides = {key: np.asarray(x).tolist() for key, x in (self.config or {}).items()}
+        config = presets.preset_config(
+            self.preset, self.direction, {"seed": _seed(self.random_state)} | overrides
+        )
+        splits, doubts = split_own_texts(texts, labels, unlabelled, self.class_weight, config.seed)
+        given = [*overrides, "data.direction"] if self.direction else list(overrides)
+        choices = presets.adapt_to_texts(
+            config, splits, texts, preset=self.preset, language=self.language, given=given
+        )
+        tell("\n".join(choices))
+        for doubt in doubts:
+            warn(doubt)
+
+        method = build_method(config, splits)
+        # Checkpoints stay until the model is saved, and nothing optional runs before that.
+        with scratch_folder(config, splits, method.checksums) as checkpoints:
+            model = fit(config, splits, checkpoints, method=method)
+            model.about["estimator"] = self._arguments(config.seed, overrides)
+            save(model)
+        model.about["validation"], more_warnings = validation_report(model, splits)
+        model.about["warnings"] += more_warnings
+        self._adopt(dataclasses.replace(model, network=model.network.for_serving()))
+        return model
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
-        """[texts, classes]. A blank text gets the training class shares, and a warning."""
+        """Returns [texts, classes]. A blank text gets the training class prior, and a warning."""
         check_is_fitted(self)
         texts = _texts(X)
         if blank := sum(map(is_blank, texts)):
             warnings.warn(f"{blank} blank texts get the commonest training class", stacklevel=2)
-        return self._model.probabilities(texts)
+        return self._model.probabilities(texts)[:, np.argsort(self._model.classes)]
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
-        answers = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[answers])
+        """Returns the likeliest label of each text."""
+        columns = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[columns])
+
+    def score(self, X: Iterable[str], y: Iterable[Any], sample_weight: Any = None) -> float:
+        """Returns the accuracy. Labels match the classes as they do in `lengthxfer evaluate`."""
+        predicted, number_of = self.predict_proba(X).argmax(axis=1), class_finder(self.classes_)
+        true = [number_of(label) for label in _labels(y)]
+        true_or_unknown = [-1 if number is None else number for number in true]
+        return float(accuracy_score(true_or_unknown, predicted, sample_weight=sample_weight))
 
     def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
-        """For each text, its `label`, `probabilities` and `sentences`.
+        """Returns each text's `label`, `probabilities` and `sentences`.
 
         A sentence has `start`, `end`, `text`, `label`, `probabilities` and `weight`.
         """
@@ -107,8 +155,16 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         folder.save(self._model, path, overwrite=overwrite)
 
     def _adopt(self, model: TrainedModel) -> Self:
-        self._model, self.classes_, self.about_ = model, np.array(model.classes), model.about
+        self._model, self.classes_, self.about_ = model, np.sort(model.classes), model.about
         return self
+
+    def _arguments(self, seed: int, overrides: dict[str, Any]) -> dict[str, Any]:
+        """Returns the constructor's arguments as JSON, so that a loaded model can be cloned."""
+        weights: Any = self.class_weight
+        if isinstance(weights, Mapping):  # JSON's keys would all be strings.
+            weights = [[np.asarray(x).item() for x in pair] for pair in weights.items()]
+        plain = {"class_weight": weights, "random_state": seed, "config": overrides or None}
+        return dict(self.get_params(deep=False) | plain)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the saved model's files, so it opens in later releases as they do."""
@@ -127,8 +183,21 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
 
 
 def load(path: str | os.PathLike[str]) -> LengthTransferClassifier:
-    """A fitted classifier from a saved model's folder."""
-    return LengthTransferClassifier()._adopt(folder.load(path))
+    """Returns a fitted classifier from a saved model's folder."""
+    model = folder.load(path)
+    config = model.about.get("config", {})
+    has_encoder = config.get("task") == "transfer" and config["model"]["pretrained"]
+    # A task's model, or one of the first format, doesn't state its arguments.
+    arguments = model.about.get("estimator", {"preset": "best" if has_encoder else "fast"})
+    if isinstance(arguments.get("class_weight"), list):
+        arguments = arguments | {"class_weight": dict(arguments["class_weight"])}
+    return LengthTransferClassifier(**arguments)._adopt(model)
+
+
+def _seed(random_state: int | np.random.RandomState | None) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    return int(random_state or 0)
 
 
 def _column(values: Any, name: str) -> list[Any]:

@@ -31,7 +31,7 @@ def _parser() -> console.Parser:
     train.epilog = "--config.KEY=VALUE overrides a model or training key, such as train.epochs."
     train.add_argument("--out", metavar="MODEL", required=True, help="the folder to save it as")
     train.add_argument("--overwrite", action="store_true", help="replace a model saved there")
-    train.add_argument("--unlabeled", metavar="FILE", help="texts like those you want answers for")
+    train.add_argument("--unlabeled", metavar="FILE", help="texts like those you will classify")
     train.add_argument(
         "--preset", default="fast", help="fast (a CNN; the default) or best (a transformer)"
     )
@@ -75,12 +75,8 @@ def _run(arguments: Sequence[str] | None) -> None:
     file = STDIN if flags.file is None else flags.file
     if flags.command == "train":
         from lengthxfer.commands.train import train
-        from lengthxfer.fitting.presets import Request, parse_overrides
 
-        request = Request(flags.preset, flags.direction, flags.language, parse_overrides(others))
-        train(
-            file, flags.unlabeled, options, request, flags.class_weight, flags.out, flags.overwrite
-        )
+        train(flags, others, options)
     elif flags.command == "evaluate":
         from lengthxfer.commands.evaluate import evaluate
 
@@ -103,7 +99,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def script() -> None:
     console.set_up_process()
     status = main()
-    if status == 0 and sys.argv[1] == "predict":  # Taking a large model apart would add a second.
+    if status == 0 and sys.argv[1] == "predict":
+        # Skip the interpreter's clean-up, which spends a second on freeing a large tokeniser.
         sys.stdout.flush()
         os._exit(0)
     sys.exit(status)

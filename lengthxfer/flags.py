@@ -29,7 +29,7 @@ _PARSERS: dict[type, tuple[str, Callable[[str], Any]]] = {
 
 
 def shipped_configs() -> dict[str, Path]:
-    """The configs inside the wheel or, in a checkout, beside the package."""
+    """Finds the configs inside the wheel or, in a checkout, beside the package."""
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
@@ -50,7 +50,7 @@ def load_config(name: str) -> ConfigDict:
 
 
 def call_in_file(path: Path, function: str) -> Any:
-    """What a function of the user's returns, or a list of what it yields; None if it is missing."""
+    """Calls a function in a user's file. Returns its result, as a list if it yields, or None."""
     try:
         result = runpy.run_path(str(path)).get(function, lambda: None)()
         return list(result) if isinstance(result, Iterator) else result
@@ -58,8 +58,8 @@ def call_in_file(path: Path, function: str) -> Any:
         raise UserError(f"{path}: {type(error).__name__}: {error}") from error
 
 
-def parse_overrides(arguments: Sequence[str], task: str) -> dict[str, Any]:
-    """Typed values by dotted key, from `--config.KEY=VALUE` or `--config.KEY VALUE`."""
+def split_overrides(arguments: Sequence[str]) -> dict[str, str]:
+    """Returns the text of each `--config.KEY=VALUE` or `--config.KEY VALUE`, by key."""
     overrides = {}
     remaining = list(arguments)
     while remaining:
@@ -67,14 +67,20 @@ def parse_overrides(arguments: Sequence[str], task: str) -> dict[str, Any]:
         if not argument.startswith(_PREFIX):
             raise UserError(f"stray argument {argument!r}; overrides look like --config.KEY=VALUE")
         key, equals, text = argument.removeprefix(_PREFIX).partition("=")
+        if not equals and (not remaining or remaining[0].startswith("--")):
+            raise UserError(f"{argument} needs a value, as in {argument}=VALUE")
+        overrides[key] = text if equals else remaining.pop(0)
+    return overrides
+
+
+def parse_overrides(arguments: Sequence[str], task: str) -> dict[str, Any]:
+    """Returns the overrides by key, each with the type of its default."""
+    overrides, defaults = {}, default_config(task)
+    for key, text in split_overrides(arguments).items():
         check_key(key, task)
         if key == "task":
             raise UserError("the task decides which keys exist; start from one of its configs")
-        if not equals:
-            if not remaining or remaining[0].startswith("--"):
-                raise UserError(f"{argument} needs a value, as in {argument}=VALUE")
-            text = remaining.pop(0)
-        overrides[key] = _parse_value(key, text, default_config(task))
+        overrides[key] = _parse_value(key, text, defaults)
     return overrides
 
 

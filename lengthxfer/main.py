@@ -4,25 +4,30 @@ import argparse
 import contextlib
 import logging
 import sys
+import textwrap
 from collections.abc import Sequence
 
-from lengthxfer import console, flags, tasks
-from lengthxfer.config import TASKS, flat_defaults, validate
+from lengthxfer import console, flags
+from lengthxfer.config import describe_keys, validate
 from lengthxfer.errors import UserError
+from lengthxfer.tasks import TASKS
 
 __all__: list[str] = []
 _log = logging.getLogger("lengthxfer")
+
+
+def _keys_help(task: str) -> str:
+    lines = [f"keys of the {task} task, with their defaults:"]
+    for name, default, meaning in describe_keys(task):
+        lines += [f"  {name}={default}", *(f"      {x}" for x in textwrap.wrap(meaning, 90))]
+    return "\n".join(lines)
 
 
 def _parser() -> console.Parser:
     parser = console.Parser(
         usage="python -m lengthxfer.main --config=NAME [--workdir=DIR] [--config.KEY=VALUE ...]",
         description=__doc__,
-        epilog="\n\n".join(
-            f"keys of the {task} task, with their defaults:"
-            + "".join(f"\n  {key} = {value!r}" for key, value in flat_defaults(task).items())
-            for task in TASKS
-        ),
+        epilog="\n\n".join(map(_keys_help, TASKS)),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
@@ -57,15 +62,15 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
-    from lengthxfer.tasks import report, workdir
+    from lengthxfer.tasks import provenance, report, workdir
     from lengthxfer.training import devices, hosts, profiling
 
-    task = tasks.named(config.task)
+    task = TASKS[config.task]
     task.check(config)
     hosts.join(options.distributed, options.coordinator, options.processes, options.process_id)
     _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)
     devices.keep_compiled_programs()
-    folder = options.workdir or workdir.default_folder(config)
+    folder = options.workdir or f"runs/{provenance.run_name(config)}"
     trace = profiling.tracing(str(storage.folder_path(folder) / "profile"))
     with trace if options.profile else contextlib.nullcontext():
         results = task.run(config, folder, **({"save_model": True} if options.save_model else {}))

@@ -57,16 +57,19 @@ def _run(arguments: Sequence[str] | None) -> None:
             storage.check_writable(Path(place) / "table")
     if options.collect and not any(cell.is_finished() for cell in cells):
         raise UserError(f"{folder} has no cell of this sweep; give --collect the sweep's own flags")
-    share = slice(0) if options.collect else own
-    failures = runner.run_cells(cells, workdir / "runs", share, dry=options.dry_run)
+    shard = slice(0) if options.collect else own
+    failures = runner.run_cells(cells, workdir / "runs", shard, dry=options.dry_run)
     if not options.dry_run:
         table = summary.summarise(cells)
         tables.write(table, workdir)
         print(f"{tables.markdown(table)}\nTables: {workdir}/table.md, .csv and .tex")
+        for cell in cells:  # Of other shards, or only collected.
+            if reason := cell.why_stale():
+                print(f"warning: the cell {cell.name} is stale: {reason}", file=sys.stderr)
         print("".join(f"failed: {each}\n" for each in failures), end="", file=sys.stderr)
     if failures:
         verb = "can't run" if options.dry_run else "failed"
-        count = f"{len(failures)} of {len(cells[share])}"
+        count = f"{len(failures)} of {len(cells[shard])}"
         raise UserError(f"{count} cells {verb}; the first is {failures[0]}")
 
 

@@ -62,12 +62,10 @@ def toy_data(monkeypatch, tmp_path):
     return tmp_path / "data"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session", autouse=True)
 def _one_device():
-    """For `train` and the estimator, which take all devices. Four on two cores are slow."""
-    first = jax.local_devices()[:1]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(jax, "local_devices", lambda: first)
+    """Runs take all devices, and four on two cores are slow. `toys.on_devices` asks for more."""
+    with toys.on_devices(1):
         yield
 
 

@@ -14,7 +14,6 @@ from lengthxfer import LengthTransferClassifier
 from lengthxfer.cli import main
 from tests import toys
 
-pytestmark = pytest.mark.usefixtures("_one_device")
 CNN = toys.OWN_SETTINGS | {"model.name": "cnn"}
 TEXTS, RATINGS = toys.raw_reviews(90, labels=(10, 2, 1))
 

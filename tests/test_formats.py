@@ -13,10 +13,8 @@ import lengthxfer
 from lengthxfer import pretrained, sweep
 from lengthxfer.config import flatten
 from lengthxfer.errors import UserError
-from lengthxfer.tasks import classify, pretrain, transfer
+from lengthxfer.tasks import TASKS
 from tests import toys
-
-TASKS = {"transfer": transfer, "classify": classify, "pretrain": pretrain}
 
 
 def archives(kind):
@@ -40,7 +38,7 @@ def _stored(request, tmp_path, monkeypatch):
 def run(task, state):
     settings = flatten(json.loads(Path(f"{task}_{state}/config.json").read_text())["config"])
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
-    return TASKS[task].run(toys.task_config(task, settings), f"{task}_{state}", jax.devices()[:1])
+    return toys.run(toys.task_config(task, settings), f"{task}_{state}")
 
 
 @pytest.mark.usefixtures("_stored")

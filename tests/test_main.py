@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 import time
@@ -10,9 +11,8 @@ import jax
 import pytest
 
 from lengthxfer import flags
-from lengthxfer.config import TASKS, flat_defaults
 from lengthxfer.main import main
-from lengthxfer.tasks import classify, pretrain, transfer
+from lengthxfer.tasks import TASKS, transfer
 from tests import toys
 
 ROOT = Path(__file__).parents[1]
@@ -117,13 +117,14 @@ def test_benchmark_configs_follow_the_protocol(name):
 @pytest.mark.parametrize("name", flags.shipped_configs())
 def test_shipped_configs_are_valid(name):
     config = flags.load_config(name)
-    {"transfer": transfer, "classify": classify, "pretrain": pretrain}[config.task].check(config)
+    TASKS[config.task].check(config)
     assert f"configs/{name}.py" in flags.shipped_configs()[name].read_text()
 
 
-def test_every_key_is_documented():
-    page = (ROOT / "docs" / "configuration.md").read_text()
-    assert [key for task in TASKS for key in flat_defaults(task) if f"`{key}`" not in page] == []
+def test_the_page_of_keys_is_made_from_their_declarations():
+    page = runpy.run_path(str(ROOT / "docs/make_keys_page.py"))["page"]()
+    assert (ROOT / "docs/keys.md").read_text() == page, "run python docs/make_keys_page.py"
+    assert "| `train.max_norm` | 3.0 | The limit on" in page
 
 
 def test_help_loads_nothing_heavy():
@@ -153,7 +154,7 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     done = subprocess.run(
         [*COMMAND, "--config=configs/demo.py", *quicker],
         cwd=tmp_path,
-        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        env=os.environ | {"HF_HUB_OFFLINE": "1", "LENGTHXFER_CACHE": str(tmp_path / "cache")},
         capture_output=True,
         text=True,
     )
@@ -169,13 +170,13 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     ]
     steps = [dict(x.stats)["step_num"] for line in lines for x in line.events if x.name == "train"]
     assert sorted(steps) == list(range(3, 13))
-    assert any((Path(os.environ["LENGTHXFER_CACHE"]) / "compiled").iterdir())
+    assert any((tmp_path / "cache/compiled").glob("*step*"))
 
 
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(toy_data, tmp_path):
     settings = {"train.folds": 2, "train.steps": 12, "model.name": "bagged_cnn"}
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    transfer.run(toys.config(settings), whole, jax.devices()[:1])
+    toys.run(toys.config(settings), whole)
     command = [*COMMAND, *toys.flags(settings | {"train.checkpoint_seconds": 0})]
     command += [f"--workdir={broken}"]
     # While a checkpoint is half written, then just as one of the next fold is complete.

@@ -3,12 +3,9 @@ import re
 import shlex
 from pathlib import Path
 
-import pytest
-
 from lengthxfer.cli import main
 from tests import toys
 
-pytestmark = pytest.mark.usefixtures("_one_device")
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 

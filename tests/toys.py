@@ -1,25 +1,31 @@
 """Small made-up data, models and configs, shared by the tests."""
 
 import csv
+import dataclasses
 import hashlib
 import io
 import json
 import os
 import tarfile
+from unittest import mock
 
 import jax
 import numpy as np
 from hypothesis import strategies
 
-from lengthxfer.batching.batches import Batcher
+from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import batch_documents
 from lengthxfer.batching.layouts import Bucketed, Packed
 from lengthxfer.config import default_config
+from lengthxfer.data.own_splits import split_own_texts
+from lengthxfer.data.splits import LabelledTexts, Splits
+from lengthxfer.fitting import presets
+from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import Bert, BertConfig, batch_sequences
 from lengthxfer.pretrained import stored
-from lengthxfer.tasks.methods import METHODS
-from lengthxfer.tasks.readers import CnnReader
+from lengthxfer.tasks import TASKS
 from lengthxfer.text.wordpiece import train_wordpiece
+from lengthxfer.training.devices import Devices
 
 NUM_TOKENS, SIZE, CLASSES = 40, 6, 3
 LAYOUTS = {"bucketed": Bucketed(), "packed": Packed(gap=4)}
@@ -83,16 +89,44 @@ def environment(devices=1):
     return os.environ | quick | {"JAX_NUM_CPU_DEVICES": str(devices)}
 
 
+_ALL_DEVICES = Devices.all
+
+
+def on_devices(count):
+    """Makes runs within the block take only the first of the four CPU devices."""
+
+    def first(config):
+        every = _ALL_DEVICES(config)
+        return dataclasses.replace(every, members=every.members[:count])
+
+    return mock.patch.object(Devices, "all", first)
+
+
+def run(toy, folder, devices=1, **options):
+    with on_devices(devices):
+        return TASKS[toy.task].run(toy, folder, **options)
+
+
+def splits(texts, labels):
+    """The last fifth of the texts validates."""
+    labelled, boundary = LabelledTexts(texts, np.array(labels)), len(texts) * 4 // 5
+    training, validation = map(labelled.take, np.split(np.arange(len(texts)), [boundary]))
+    return Splits.of(list(range(max(labels) + 1)), training, validation)
+
+
 def method(overrides=()):
-    toy = config(overrides)
-    return METHODS[toy.model.name](toy, reader(toy), CLASSES)
-
-
-def reader(toy):
     """One that knows the ids below NUM_TOKENS."""
-    made = CnnReader(toy, raw=False)
-    made.read([f"w{index}" for index in range(1, NUM_TOKENS)], [])
-    return made
+    texts = [f"w{index}" for index in range(1, NUM_TOKENS)]
+    return build_method(config(overrides), splits(texts, np.arange(len(texts)) % CLASSES))
+
+
+def adapted(texts, unlabelled, preset="fast", direction=None, language=None, overrides=()):
+    """The config that the estimator settles on for many texts like these, and what it says."""
+    toy, many = presets.preset_config(preset, direction, dict(overrides)), range(2000)
+    own, _ = split_own_texts(list(map(str, many)), [x % 2 for x in many], unlabelled, None, 0)
+    given = [*overrides, "data.direction"] if direction else overrides
+    options = {"preset": preset, "language": language, "given": given}
+    return toy, presets.adapt_to_texts(toy, own, texts, **options)
 
 
 def random_params(model, inputs=None):
@@ -115,10 +149,10 @@ def random_documents(random, count, tokens=NUM_TOKENS):
     ]
 
 
-def roomy_batcher(layout):
+def large_batcher(layout):
     """One shape that holds anything from `document_lists`."""
     largest = [[np.arange(1, 11) + 10 * i for i in range(3)], *[[np.arange(30, 40)] * 3] * 3]
-    return Batcher(LAYOUTS[layout], shards=1).sized_for([largest], 1)
+    return DocumentBatcher(LAYOUTS[layout], shards=1).sized_for([largest], 1)
 
 
 def first_shard(stacked):

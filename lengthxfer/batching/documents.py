@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 from flax import struct
 
-from lengthxfer.batching.layouts import PAD, Array, Bucketed, Layout, Texts
-
-SPARE = -1  # The position, and the label, of a row that only fills up a fixed shape.
+from lengthxfer.batching.batches import PAD, PADDING_ROW, Array
+from lengthxfer.batching.layouts import Bucketed, Layout, Texts
 
 Document = Sequence[Sequence[int] | np.ndarray]  # The token ids of each segment.
-# What a batch needs, or has room for: a count under (part of the batch, length of a row).
+# The dimensions of a batch: how many rows of each length each of its groups of texts has.
 Sizes = Counter[tuple[str, int]]
 
 
@@ -28,9 +27,9 @@ class Documents:
     whole: Texts  # D texts.
     segments: Texts  # S texts.
     document_of_segment: Array  # [S]
-    # Where each row stands in the batch before it is shared among devices, or SPARE.
-    document_positions: Array  # [D]
-    segment_positions: Array  # [S]
+    # Each row's index in the batch before it is shared among devices, or PADDING_ROW.
+    document_index: Array  # [D]
+    segment_index: Array  # [S]
     vectors: Array = None  # [U, E]: for a model without an embedding, one for each token.
     features: Array = None  # [D, F]: fixed ones, which a CNN reads beside its own encoding.
 
@@ -44,19 +43,19 @@ class Shard:
     segment_lengths: np.ndarray
     document_lengths: np.ndarray
     document_of_segment: np.ndarray
-    document_positions: np.ndarray
-    segment_positions: np.ndarray
+    document_index: np.ndarray
+    segment_index: np.ndarray
 
     @classmethod
     def of(cls, documents: Sequence[Document], index: int = 0, shards: int = 1) -> Self:
         """Takes every `shards`-th document, starting from `index`."""
-        positions = np.arange(len(documents))
+        everything = np.arange(len(documents))
         segment_counts = np.array([len(document) for document in documents], int)
         segments = [segment for document in documents[index::shards] for segment in document]
         segment_lengths = np.array([len(segment) for segment in segments], int)
         tokens = np.concatenate([[PAD], *segments]).astype(np.int32)
         token_ids, indices = np.unique(tokens, return_inverse=True)
-        own = positions[index::shards]
+        own = everything[index::shards]
         document_of_segment = np.repeat(np.arange(len(own)), segment_counts[own])
         document_lengths = np.bincount(document_of_segment, segment_lengths, len(own))
         return cls(
@@ -65,25 +64,23 @@ class Shard:
             segment_lengths=segment_lengths,
             document_lengths=document_lengths.astype(int),
             document_of_segment=document_of_segment,
-            document_positions=own,
-            segment_positions=np.flatnonzero(
-                np.repeat(positions % shards == index, segment_counts)
-            ),
+            document_index=own,
+            segment_index=np.flatnonzero(np.repeat(everything % shards == index, segment_counts)),
         )
 
     def measure(self, layout: Layout) -> Sizes:
         sizes = Counter({("tokens", 1): len(self.token_ids)})
-        for part, lengths in ("whole", self.document_lengths), ("segments", self.segment_lengths):
-            sizes[f"{part} count", 1] = max(1, len(lengths))
-            sizes.update({(part, row): n for row, n in layout.measure(lengths).items()})
+        for group, lengths in ("whole", self.document_lengths), ("segments", self.segment_lengths):
+            sizes[f"{group} count", 1] = max(1, len(lengths))
+            sizes.update({(group, row): n for row, n in layout.measure(lengths).items()})
         return sizes
 
     def arrange(self, layout: Layout, sizes: Sizes) -> Documents:
         """Fills arrays of `sizes`, which must cover what `measure` returned."""
 
-        def texts(part: str, lengths: np.ndarray) -> Texts:
-            rows = Counter({row: n for (name, row), n in sizes.items() if name == part})
-            return layout.arrange(self.indices, lengths, sizes[f"{part} count", 1], rows)
+        def texts(group: str, lengths: np.ndarray) -> Texts:
+            rows = Counter({row: n for (name, row), n in sizes.items() if name == group})
+            return layout.arrange(self.indices, lengths, sizes[f"{group} count", 1], rows)
 
         num_documents, num_segments = sizes["whole count", 1], sizes["segments count", 1]
         return Documents(
@@ -91,8 +88,8 @@ class Shard:
             whole=texts("whole", self.document_lengths),
             segments=texts("segments", self.segment_lengths),
             document_of_segment=_fill(self.document_of_segment, num_segments, 0),
-            document_positions=_fill(self.document_positions, num_documents, SPARE),
-            segment_positions=_fill(self.segment_positions, num_segments, SPARE),
+            document_index=_fill(self.document_index, num_documents, PADDING_ROW),
+            segment_index=_fill(self.segment_index, num_segments, PADDING_ROW),
         )
 
 
@@ -118,7 +115,7 @@ def with_vectors(documents: Documents, table: np.ndarray | None) -> Documents:
 def with_features(documents: Documents, features_NxF: np.ndarray | None) -> Documents:
     if features_NxF is None:
         return documents
-    return dataclasses.replace(documents, features=features_NxF[documents.document_positions])
+    return dataclasses.replace(documents, features=features_NxF[documents.document_index])
 
 
 def token_counts(documents: Sequence[Document]) -> np.ndarray:

@@ -1,20 +1,18 @@
 """Two ways to lay texts of many lengths out in arrays of fixed shape.
 
 A layout first measures what some texts need, as a counter of sizes, and then arranges
-them in arrays of at least those sizes. Spare room holds empty texts.
+them in arrays of at least those sizes. The rest of an array is padding.
 """
 
 import dataclasses
 from collections import Counter
-from typing import Any
 
 import numpy as np
 from flax import struct
 
-PAD = 0  # The id of no token. Its vector is zero.
-CHUNK = 4  # Packed positions per chunk. XLA vectorises an argmax over 4, but not over 8.
+from lengthxfer.batching.batches import PAD, Array
 
-Array = Any  # NumPy on the host, JAX on the device.
+CHUNK = 4  # Packed positions per chunk. XLA vectorises an argmax over 4, but not over 8.
 
 
 @struct.dataclass
@@ -40,12 +38,12 @@ Texts = BucketedTexts | PackedTexts
 
 @dataclasses.dataclass(frozen=True)
 class Bucketed:
-    """For the plain convolution. Bucket lengths are powers of two."""
+    """Pads texts to powers of two, and groups them by length. It suits every device."""
 
     narrowest: int = 32
 
     def measure(self, lengths: np.ndarray) -> Counter[int]:
-        """Rows by bucket length."""
+        """Counts the rows of each bucket length."""
         return Counter(self._bucket_lengths(lengths).tolist())
 
     def arrange(
@@ -53,7 +51,7 @@ class Bucketed:
     ) -> BucketedTexts:
         """Lays out `count` texts, of which the first have `lengths` and together hold `ids`."""
         bucket_lengths = self._bucket_lengths(lengths)
-        # One more row than measured, so that there is an empty one for the spare texts.
+        # One more row than measured, so that there is an empty one for the padding rows.
         sizes = sizes + Counter([self.narrowest])
         rows = np.full(count, sizes[self.narrowest] - 1, np.int32)
         buckets: list[np.ndarray] = []
@@ -73,12 +71,12 @@ class Bucketed:
 
 @dataclasses.dataclass(frozen=True)
 class Packed:
-    """For the fast convolution, with filters up to `gap + 1` tokens wide."""
+    """Puts texts end to end, for the CPU's convolution with filters up to `gap + 1` wide."""
 
     gap: int
 
     def measure(self, lengths: np.ndarray) -> Counter[int]:
-        """Chunks, under their length."""
+        """Counts the chunks, under their length."""
         return Counter({CHUNK: max(1, int(self._chunks(lengths).sum()))})
 
     def arrange(
@@ -89,7 +87,7 @@ class Packed:
         pads = chunks * CHUNK - lengths
         packed = np.full(sizes[CHUNK] * CHUNK, PAD, np.int32)
         packed[np.arange(len(ids)) + np.repeat(np.cumsum(pads) - pads, lengths)] = ids
-        # Spare chunks hold only pads, so they can't change the text that they are given to.
+        # Unused chunks hold only padding, so they can't change the text that they are given to.
         text_of_chunk = np.full(sizes[CHUNK], count - 1, np.int32)
         text_of_chunk[: chunks.sum()] = np.repeat(np.arange(len(lengths)), chunks)
         return PackedTexts(packed, text_of_chunk, count, self.gap)

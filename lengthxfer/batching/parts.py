@@ -6,32 +6,32 @@ import numpy as np
 
 from lengthxfer.batching.documents import Document
 
-LEAST_ROOM = 16
-PART_ROOM = 8192  # About 5,000 words.
+SHORTEST_PADDED_SEGMENT = 16
+LONGEST_PART = 8192  # In tokens and padding: about 5,000 words.
 
 
-def room(segment: Sized) -> int:
-    """The positions that a segment takes up when packed, with the pads after it."""
-    return max(len(segment) + 8, LEAST_ROOM)
+def padded_length(segment: Sized) -> int:
+    """Returns the tokens that a segment takes up when packed, with the padding after it."""
+    return max(len(segment) + 8, SHORTEST_PADDED_SEGMENT)
 
 
 def into_parts(documents: Sequence[Document]) -> tuple[list[Document], np.ndarray]:
-    """Runs of whole segments, and the document that each is from. Most documents are one part."""
+    """Returns runs of whole segments, and the document of each. Most documents are one part."""
     parts: list[Document] = []
-    owners = []
+    document_of_part = []
     for index, document in enumerate(documents):
-        rooms = list(map(room, document))
-        count = -(-sum(rooms) // PART_ROOM)
+        lengths = list(map(padded_length, document))
+        count = max(1, -(-sum(lengths) // LONGEST_PART))
         # Even parts: a last one of a sentence or two would be judged on too little.
-        even = min(PART_ROOM, sum(rooms) // max(count, 1) + max(rooms, default=0))
-        for run in fill_in_order(rooms, even):
+        capacity = min(LONGEST_PART, sum(lengths) // count + max(lengths, default=0))
+        for run in fill_in_order(lengths, capacity):
             parts.append(document[run])
-            owners.append(index)
-    return parts, np.array(owners, int)
+            document_of_part.append(index)
+    return parts, np.array(document_of_part, int)
 
 
 def fill_in_order(sizes: Sequence[int], capacity: int) -> Iterator[slice]:
-    """Runs of items that add up to `capacity` at most. A larger item stands alone."""
+    """Yields runs of items that add up to `capacity` at most. A larger item stands alone."""
     start = total = 0
     for index, size in enumerate(sizes):
         if total and total + size > capacity:

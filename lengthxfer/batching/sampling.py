@@ -3,22 +3,18 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 
-from lengthxfer.batching.batches import Examples
+from lengthxfer.batching.document_batcher import Examples
 from lengthxfer.batching.documents import Document, token_counts
 
 _FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
-_PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
-
-Segment = TypeVar("Segment")
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampler:
-    """Shuffled batches that each draw one text from every band of lengths.
+    """Makes shuffled batches that each draw one text from every band of lengths.
 
     Every text is seen once an epoch, and all batches hold about as many tokens.
 
@@ -68,35 +64,16 @@ class Sampler:
         return np.pad(by_length, (0, filler), constant_values=-1).reshape(-1, self.steps_per_epoch)
 
 
-def pseudo_texts(
-    documents: Sequence[Sequence[Segment]],
-    labels: np.ndarray,
-    direction: str,
-    seed: tuple[int, ...],
-) -> list[Sequence[Segment]]:
-    """Stand-ins for the target's texts: segments, or runs of short texts of mostly one label."""
-    random = np.random.default_rng([*seed, 2])
-    if direction == "long_to_short":
-        owners = random.integers(len(documents), size=_PSEUDO_TEXTS)
-        return [[documents[i][int(random.integers(len(documents[i])))]] for i in owners]
-    if direction != "short_to_long":
-        return list(documents)
-
-    def joined(label: int) -> Sequence[Segment]:
-        size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
-        alike = random.choice(np.flatnonzero(labels == label), size)
-        others = random.integers(len(labels), size=size)
-        chosen = np.where(random.random(size) < _SHARE_OF_ONE_LABEL, alike, others)
-        return [segment for index in chosen for segment in documents[index]]
-
-    return [joined(label) for label in np.resize(random.permutation(labels), _PSEUDO_TEXTS)]
+def group_size(random: np.random.Generator) -> int:
+    """Draws how many short texts make up a pseudo-long one."""
+    return int(random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True))
 
 
 def _group(segments: list[np.ndarray], random: np.random.Generator) -> list[Document]:
     """Cuts a list into runs of random size, leaving no text on its own."""
     groups: list[Document] = []
     while segments:
-        size = random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True)
+        size = group_size(random)
         if len(segments) - size != 1:
             groups.append(segments[:size])
             segments = segments[size:]

@@ -1,19 +1,26 @@
-"""The input of the sequence models: each text is one padded row of token ids."""
+"""The input of the sequence models, in which each text is one padded row of token ids."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from flax import struct
 
-from lengthxfer.batching.batches import Batch, PredictionBatches
-from lengthxfer.batching.documents import SPARE
-from lengthxfer.batching.layouts import Array
+from lengthxfer.batching.batches import (
+    PADDING_ROW,
+    Array,
+    Batch,
+    PredictionBatch,
+    PredictionBatches,
+    among_all,
+)
 
 _SHORTEST_ROW = 64
 _BATCHES_SORTED_TOGETHER = 16
+_PREDICTION_ROWS = 16  # In each shard.
 
 
 class Sequences(struct.PyTreeNode):
@@ -21,9 +28,14 @@ class Sequences(struct.PyTreeNode):
 
     ids: Array  # [B, L]
     mask: Array  # [B, L], true on tokens.
-    positions: Array  # [B]: where each row stands in the whole batch, or SPARE.
+    positions: Array  # [B]: the released name of `batch_index`. Not the tokens' positions.
     type_ids: Array = None  # [B, L]: 1 in the second text of a pair.
-    predict_at: Array = None  # [B, M]: the places of the tokens that masked-LM must guess.
+    predict_at: Array = None  # [B, M]: the positions of the tokens that masked-LM must predict.
+
+    @property
+    def batch_index(self) -> Array:
+        """[B]: each row's index in the batch before it is shared among devices, or PADDING_ROW."""
+        return self.positions
 
 
 def batch_sequences(
@@ -40,71 +52,71 @@ def batch_sequences(
     return Sequences(ids, mask, np.arange(len(texts), dtype=np.int32))
 
 
-def padded_length(longest: int, max_length: int) -> int:
-    """One of a few lengths: a power of two, halfway between two, or `max_length`."""
-    power = 1 << (max(longest, _SHORTEST_ROW) - 1).bit_length()
-    halfway = power * 3 // 4
-    return min(halfway if _SHORTEST_ROW < longest <= halfway else power, max_length)
-
-
 def into_shards(batch: Batch, rows: int, shards: int) -> Batch:
-    """Fills a batch up to `rows` with spare rows, and cuts it into equal shards."""
+    """Pads a batch to `rows` rows, and cuts it into equal shards."""
 
     def cut(tree: Any, filler: int) -> Any:
         def one(array: np.ndarray) -> np.ndarray:
-            filled = np.full((-(-rows // shards) * shards, *array.shape[1:]), filler, array.dtype)
-            filled[: len(array)] = array
-            return filled.reshape(shards, -1, *array.shape[1:])
+            padded = np.full((-(-rows // shards) * shards, *array.shape[1:]), filler, array.dtype)
+            padded[: len(array)] = array
+            return padded.reshape(shards, -1, *array.shape[1:])
 
         return jax.tree.map(one, tree)
 
-    inputs = cut(batch.inputs, 0).replace(positions=cut(batch.inputs.positions, SPARE))
-    return Batch(inputs, cut(batch.labels, SPARE))
+    inputs = cut(batch.inputs, 0).replace(positions=cut(batch.inputs.batch_index, PADDING_ROW))
+    return Batch(inputs, cut(batch.labels, PADDING_ROW))
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class SequenceBatcher:
-    """Batches of texts of similar length."""
+    """Batches rows of similar length, padded to one of a few lengths."""
 
-    texts: Sequence[np.ndarray]
-    labels: np.ndarray
-    batch_size: int
     max_length: int
     shards: int
 
-    def __post_init__(self) -> None:
-        self._lengths = np.array([len(text) for text in self.texts])
-        self._shuffled: tuple[tuple[int, int], list[np.ndarray]] | None = None
+    def for_training(
+        self, rows: Sequence[np.ndarray], labels: np.ndarray, batch_size: int, seed: int
+    ) -> Callable[[int], Batch]:
+        """Returns the batch of each step, as a pure function. An epoch sees each row once."""
+        lengths = np.array([len(row) for row in rows])
 
-    @property
-    def steps_per_epoch(self) -> int:
-        return -(-len(self.texts) // self.batch_size)
+        @functools.lru_cache(maxsize=1)
+        def batches_of(epoch: int) -> list[np.ndarray]:
+            random = np.random.default_rng([seed, epoch])
+            pools = _runs(random.permutation(len(rows)), batch_size * _BATCHES_SORTED_TOGETHER)
+            by_length = (pool[np.argsort(lengths[pool], kind="stable")] for pool in pools)
+            batches = [members for pool in by_length for members in _runs(pool, batch_size)]
+            return [batches[i] for i in random.permutation(len(batches))]
 
-    def batch(self, seed: int, step: int) -> Batch:
-        """A pure function of its arguments. An epoch sees each text once."""
-        epoch, index = divmod(step, self.steps_per_epoch)
-        if self._shuffled is None or self._shuffled[0] != (seed, epoch):
-            self._shuffled = (seed, epoch), self._shuffle(np.random.default_rng([seed, epoch]))
-        return self._batch(self._shuffled[1][index])
+        def batch(step: int) -> Batch:
+            epoch, index = divmod(step, -(-len(rows) // batch_size))
+            members = batches_of(epoch)[index]
+            return self._batch([rows[i] for i in members], labels[members], batch_size)
 
-    def for_prediction(self) -> PredictionBatches:
-        hands = self._hands([np.arange(len(self.texts))])
-        inputs = [self._batch(hand).inputs for hand in hands]
-        return PredictionBatches.of(inputs, hands, [each.positions for each in inputs])
+        return batch
 
-    def _shuffle(self, random: np.random.Generator) -> list[np.ndarray]:
-        order = random.permutation(len(self.texts))
-        hands = self._hands(_runs(order, self.batch_size * _BATCHES_SORTED_TOGETHER))
-        return [hands[i] for i in random.permutation(len(hands))]
+    def for_prediction(self, texts: Sequence[Sequence[np.ndarray]]) -> PredictionBatches:
+        """Batches texts, each given as one row or as several parts that count equally."""
+        rows = [row for parts in texts for row in parts]
+        text_of_part = np.repeat(np.arange(len(texts)), [len(parts) for parts in texts])
+        by_length = np.argsort([len(row) for row in rows], kind="stable")
+        size = _PREDICTION_ROWS * self.shards
 
-    def _hands(self, pools: Iterable[np.ndarray]) -> list[np.ndarray]:
-        by_length = (pool[np.argsort(self._lengths[pool], kind="stable")] for pool in pools)
-        return [hand for pool in by_length for hand in _runs(pool, self.batch_size)]
+        def batch(members: np.ndarray) -> PredictionBatch:
+            padded_size = 1 if len(members) == 1 else size  # A single text need not wait.
+            inputs = self._batch([rows[i] for i in members], None, padded_size).inputs
+            return PredictionBatch(inputs, among_all(inputs.batch_index, members))
 
-    def _batch(self, hand: np.ndarray) -> Batch:
-        length = padded_length(int(self._lengths[hand].max()), self.max_length)
-        inputs = batch_sequences([self.texts[i] for i in hand], length)
-        return into_shards(Batch(inputs, self.labels[hand]), self.batch_size, self.shards)
+        batches = map(batch, _runs(by_length, size))
+        return PredictionBatches(batches, text_of_part, np.ones(len(rows), int))
+
+    def _batch(self, rows: Sequence[np.ndarray], labels: np.ndarray | None, size: int) -> Batch:
+        """Pads to a power of two, to halfway between two, or to `max_length`."""
+        longest = max(map(len, rows))
+        power = 2 ** (max(longest, _SHORTEST_ROW) - 1).bit_length()
+        halfway = power * 3 // 4
+        length = min(halfway if _SHORTEST_ROW < longest <= halfway else power, self.max_length)
+        return into_shards(Batch(batch_sequences(rows, length), labels), size, self.shards)
 
 
 def _runs(indices: np.ndarray, size: int) -> list[np.ndarray]:

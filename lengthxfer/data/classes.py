@@ -3,9 +3,10 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+from lengthxfer.data.files.reading import label_name
 from lengthxfer.errors import MOST_CLASSES, UserError, quoted
 
 
@@ -21,6 +22,14 @@ def checked_classes(labels: Sequence[Any]) -> list[Any]:
             "texts each on average. Is that the right label column?"
         )
     return in_class_order(counts)
+
+
+def class_finder(classes: Iterable[Any]) -> Callable[[Any], int | None]:
+    """Returns a function from a label to its class's number. Case counts only if it must."""
+    numbers = {label_name(name): number for number, name in enumerate(classes)}
+    folded = {name.casefold(): number for name, number in numbers.items()}
+    folded = folded if len(folded) == len(numbers) else {}
+    return lambda label: numbers.get(label_name(label), folded.get(label_name(label).casefold()))
 
 
 def in_class_order(labels: Collection[Any]) -> list[Any]:

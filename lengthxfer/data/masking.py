@@ -1,18 +1,19 @@
 """BERT's pretraining examples, drawn through Grain: pairs of texts with masked tokens."""
 
+import sys
 from collections.abc import Iterable
 
 import grain
 import jax
 import numpy as np
+from ml_collections import ConfigDict
 
-from lengthxfer.batching.batches import Batch
-from lengthxfer.batching.documents import SPARE
+from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.batching.sequences import Sequences, into_shards
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.text.subwords import SpecialTokens
 
-_GUESSED_SHARE = 0.15
+_MASKED_SHARE = 0.15
 
 
 class MaskedPairs:
@@ -32,7 +33,7 @@ class MaskedPairs:
         """This host's shards of a batch of `size` rows."""
         per_shard = -(-size // shards)
         own = np.arange(own_shards.start * per_shard, min(own_shards.stop * per_shard, size))
-        # A host may have nothing but spare rows, and still needs a row's shapes.
+        # A host may have nothing but padding rows, and still needs a row's shapes.
         rows = [self._rows[step * size + int(position)] for position in own] or [self._rows[0]]
         batch = jax.tree.map(lambda *arrays: np.stack(arrays)[: len(own)], *rows)
         batch = batch.replace(inputs=batch.inputs.replace(positions=own.astype(np.int32)))
@@ -52,7 +53,7 @@ class MaskedPairs:
         inputs = Sequences(
             ids=masked,
             mask=np.ones(len(pair), bool),
-            positions=np.int32(SPARE),  # Known only once the row is in a batch.
+            positions=np.int32(PADDING_ROW),  # Known only once the row is in a batch.
             type_ids=(np.arange(len(pair)) > len(first) + 1).astype(np.int32),
             predict_at=predict_at,
         )
@@ -69,10 +70,40 @@ class MaskedPairs:
 def mask_tokens(
     ids: np.ndarray, places: np.ndarray, special: SpecialTokens, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Picks 15% of `places` to guess: 80% become [MASK], 10% a random token, 10% stay."""
-    count = max(1, round(_GUESSED_SHARE * len(places)))
+    """Picks 15% of `places` to predict: 80% become [MASK], 10% a random token, 10% stay."""
+    count = max(1, round(_MASKED_SHARE * len(places)))
     predict_at = np.sort(random.choice(places, count, replace=False)).astype(np.int32)
     draws, masked = random.random(count), ids.astype(np.int32)
     choices = [np.full(count, special.mask), random.choice(special.ordinary, count)]
     masked[predict_at] = np.select([draws < 0.8, draws < 0.9], choices, ids[predict_at])
     return masked, predict_at
+
+
+class Curriculum:
+    """The batches of a pretraining: short rows at first, then as many tokens in long rows."""
+
+    def __init__(
+        self, config: ConfigDict, max_length: int, stream: TokenStream, special: SpecialTokens
+    ) -> None:
+        train, length = config.train, config.data.length
+        long_rows = max(1, round(train.batch_size * length / max_length))
+        self._shapes = [(train.batch_size, length), (long_rows, max_length)]
+        self._pairs = [
+            MaskedPairs(stream, special, length, seed=2 * config.seed + phase)
+            for phase, (_, length) in enumerate(self._shapes)
+        ]
+        steps_per_epoch = -(-self._pairs[0].rows_per_pass // train.batch_size)
+        self.steps: int = min(train.epochs * steps_per_epoch, train.steps or sys.maxsize)
+        self._short_steps = self.steps - round(train.long_share * self.steps)
+        self.longest = max_length if self._short_steps < self.steps else length
+
+    def batch(self, step: int, shards: int, own_shards: range) -> Batch:
+        rows, _ = self._shapes[self._phase(step)]
+        return self._pairs[self._phase(step)].batch(step, rows, shards, own_shards)
+
+    def tokens(self, step: int) -> int:
+        rows, length = self._shapes[self._phase(step)]
+        return int(rows * length)
+
+    def _phase(self, step: int) -> int:
+        return 0 if step < self._short_steps else 1

@@ -1,121 +1,99 @@
-"""The transfer task's splits: what is trained on, what stops training, what is scored."""
+"""The texts that `fit` learns from, and those that a task scores afterwards."""
 
 import dataclasses
-import logging
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lengthxfer.data.benchmark import REVIEW_SETS, Review
-from lengthxfer.data.classes import are_consecutive_numbers, checked_classes
-from lengthxfer.data.labelled import LabelledTexts
-from lengthxfer.data.own_files import OwnFile, read_own_file
-from lengthxfer.errors import UserError, quoted
-
-_CLASSES = {"polarity": ["0", "1"], "fine": ["1", "2", "3", "4", "5"]}
-_log = logging.getLogger(__name__)
+from lengthxfer.text.segments import Segmenter, Text
 
 
 @dataclasses.dataclass(frozen=True)
-class TransferData:
-    source: LabelledTexts
-    scored: LabelledTexts  # For scoring alone: neither its texts nor its labels reach training.
-    pool: list[str]  # Unlabelled texts like the scored ones, and none of them.
-    classes: list[str]
-    checksums: dict[str, str]
-    source_pool: Sequence[str] = ()  # Unlabelled texts like the source's, and none of them.
+class LabelledTexts:
+    """Texts with the numbers of their classes."""
+
+    texts: list[str]
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Sequence[tuple[str, str]], classes: Sequence[str]) -> "LabelledTexts":
+        """Numbers the classes of texts that come with their names."""
+        numbers = {name: number for number, name in enumerate(classes)}
+        return cls([text for text, _ in rows], np.array([numbers[x] for _, x in rows], np.int32))
+
+    def take(self, indices: Sequence[int] | np.ndarray) -> "LabelledTexts":
+        return LabelledTexts([self.texts[i] for i in indices], self.labels[np.array(indices, int)])
+
+    def without(self, texts: Iterable[str]) -> "LabelledTexts":
+        unwanted = set(texts)
+        return self.take([i for i, text in enumerate(self.texts) if text not in unwanted])
+
+    def __add__(self, other: "LabelledTexts") -> "LabelledTexts":
+        return LabelledTexts(self.texts + other.texts, np.concatenate([self.labels, other.labels]))
 
 
-def load_transfer_data(
-    name: str,
-    target: str,
-    direction: str,
-    labels: str,
-    score_on: str,
-    unlabeled: str = "",
-    **reading: Any,
-) -> TransferData:
-    """Takes the `data` section of a config."""
-    if name not in REVIEW_SETS:
-        pool = read_own_file(unlabeled, **reading, labelled=False) if unlabeled else None
-        source_file, target_file = (read_own_file(each, **reading) for each in (name, target))
-        return _own_files(source_file, target_file, pool, labels)
-    from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
+class Fold(NamedTuple):
+    """The ascending indices of the labelled texts that train, and of those that validate."""
 
-    source_set = CrossLengthReviews(name)
-    target_set = CrossLengthReviews(target) if target else source_set
-    source_length, target_length = direction.split("_to_")
-    if score_on == "test":
-        scored = target_set.reviews(f"{target_length}_test")
-    else:
-        scored = dev_half(target_set.reviews(f"{target_length}_train"))
-    scored_texts = {review.text for review in scored}
-    source = source_set.reviews(f"{source_length}_train")
-    known = scored_texts | {review.text for review in source}
-    return TransferData(
-        source=_labelled([each for each in source if each.text not in scored_texts], labels),
-        scored=_labelled(scored, labels),
-        pool=[text for text in target_set.unlabelled(target_length) if text not in scored_texts],
-        classes=_CLASSES[labels],
-        checksums=source_set.checksums | target_set.checksums,
-        source_pool=[text for text in source_set.unlabelled(source_length) if text not in known],
-    )
+    training: np.ndarray
+    validation: np.ndarray
+
+    @classmethod
+    def at(cls, boundary: int, count: int) -> Self:
+        """Returns the fold that trains on the first `boundary` of `count` texts."""
+        return cls(np.arange(boundary), np.arange(boundary, count))
 
 
-def dev_half(reviews: Sequence[Review]) -> list[Review]:
-    """Every other review: the same for all seeds, chosen without a look at any label.
+@dataclasses.dataclass(frozen=True)
+class Splits:
+    """All that a method may learn from. No target label and no test text is in here.
 
-    The files that are sorted by label keep their class shares this way.
+    Attributes:
+        unlabelled: Texts of the target's kind.
+        unlabelled_source: Further texts of the labelled ones' kind.
+        class_weights: [classes], in the loss and in validation.
+        ratings: Whether the classes lie on a scale. None leaves it to the validation texts.
     """
-    return list(reviews[::2])
+
+    classes: list[Any]
+    labelled: LabelledTexts
+    folds: Sequence[Fold]
+    unlabelled: Sequence[str] = ()
+    unlabelled_source: Sequence[str] = ()
+    class_weights: np.ndarray | None = None
+    ratings: bool | None = False
+    segmenter: Segmenter = dataclasses.field(default_factory=Segmenter)
+
+    @classmethod
+    def of(
+        cls, classes: list[Any], training: LabelledTexts, validation: LabelledTexts, **more: Any
+    ) -> Self:
+        """Returns splits with a single fold."""
+        labelled = training + validation
+        return cls(classes, labelled, [Fold.at(len(training.texts), len(labelled.texts))], **more)
+
+    def training(self, fold: int = 0) -> LabelledTexts:
+        return self.labelled.take(self.folds[fold].training)
+
+    def validation(self, fold: int = 0) -> LabelledTexts:
+        return self.labelled.take(self.folds[fold].validation)
+
+    def segmented(self, texts: Iterable[Text]) -> list[Sequence[str]]:
+        """Cuts texts of this data set into segments, by the rule that is known to suit them."""
+        return list(map(self.segmenter, texts))
+
+    def joined(self, texts: Iterable[Text]) -> list[str]:
+        """Returns each text's segments as one string."""
+        return [" ".join(segments) for segments in self.segmented(texts)]
 
 
-def stratified_folds(
-    labels: np.ndarray, count: int, seed: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Training and validation indices of each fold."""
-    from sklearn.model_selection import StratifiedKFold
+@dataclasses.dataclass(frozen=True)
+class TaskData:
+    """A task's data, with the checksums of the files that it came from."""
 
-    present = np.unique(labels, return_counts=True)[1]
-    if len(present) < 2 or present.min() < count:
-        raise UserError(
-            f"{count} folds need two or more classes with at least {count} training texts each, "
-            f"but the classes have {present.tolist()}"
-        )
-    return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(labels, labels))
-
-
-def _own_files(source: OwnFile, target: OwnFile, pool: OwnFile | None, labels: str) -> TransferData:
-    scored_texts = {text for text, _ in target.rows}
-    rows = [row for row in source.rows if row[0] not in scored_texts]
-    if not rows:
-        raise UserError(
-            "every text of data.name is in data.target too, so none is left to train on"
-        )
-    classes = checked_classes([label for _, label in rows])
-    if labels == "fine" and not are_consecutive_numbers(classes):
-        raise UserError(f"data.labels=fine needs consecutive whole numbers, not {quoted(classes)}")
-    if unknown := {label for _, label in target.rows}.difference(classes):
-        raise UserError(f"data.target has the label {min(unknown)!r}, which data.name lacks")
-    for key, file in ("data.name", source), ("data.unlabeled", pool):
-        if file and (shared := sum(text in scored_texts for text, _ in file.rows)):
-            _log.warning(
-                "warning: left out %d of the %d texts of %s, because data.target scores them",
-                *(shared, len(file.rows), key),
-            )
-    checksums = {"data.name": source.checksum, "data.target": target.checksum}
-    return TransferData(
-        source=LabelledTexts.of(rows, classes),
-        scored=LabelledTexts.of(target.rows, classes),
-        pool=[text for text, _ in pool.rows if text not in scored_texts] if pool else [],
-        classes=classes,
-        checksums=checksums | ({"data.unlabeled": pool.checksum} if pool else {}),
-    )
-
-
-def _labelled(reviews: Sequence[Review], labels: str) -> LabelledTexts:
-    return LabelledTexts(
-        [review.text for review in reviews],
-        np.array([getattr(review, labels) for review in reviews], np.int32),
-    )
+    splits: Splits
+    scored: LabelledTexts
+    checksums: dict[str, str]
+    variant: str = ""
+    description: str = ""

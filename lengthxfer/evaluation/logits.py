@@ -4,7 +4,7 @@ import numpy as np
 
 
 def finite_log(probabilities: np.ndarray) -> np.ndarray:
-    """A float32 softmax can round to zero."""
+    """Returns the logarithm, with a floor: a float32 softmax can round to zero."""
     return np.asarray(np.log(np.maximum(probabilities, np.finfo(np.float32).tiny), dtype=float))
 
 
@@ -14,7 +14,7 @@ def centred_logits(probabilities_NxC: np.ndarray) -> np.ndarray:
 
 
 def softmax(logits_NxC: np.ndarray) -> np.ndarray:
-    """SciPy's would add its import to the start of every prediction."""
+    """Turns logits into probabilities. Importing SciPy's would delay every prediction."""
     return np.asarray(np.exp(logits_NxC - np.logaddexp.reduce(logits_NxC, axis=1, keepdims=True)))
 
 
@@ -23,6 +23,6 @@ def class_means(logits_VxC: np.ndarray, labels_V: np.ndarray) -> np.ndarray:
 
 
 def spread(points_NxK: np.ndarray, weights_N: np.ndarray | None = None) -> float:
-    """The root mean square distance from the mean; never quite zero."""
+    """Returns the root mean square distance from the mean; never quite zero."""
     gaps_NxK = points_NxK - np.average(points_NxK, axis=0, weights=weights_N)
     return max(float(np.sqrt(np.average((gaps_NxK**2).sum(axis=1), weights=weights_N))), 1e-6)

@@ -5,19 +5,22 @@ import numpy as np
 from lengthxfer.evaluation.logits import finite_log
 
 
-def accuracy(probabilities_NxC: np.ndarray, labels_N: np.ndarray) -> float:
-    return float(np.mean(probabilities_NxC.argmax(axis=1) == labels_N))
+def accuracy(
+    probabilities_NxC: np.ndarray, labels_N: np.ndarray, weights_C: np.ndarray | None = None
+) -> float:
+    weights_N = None if weights_C is None else weights_C[labels_N].astype(float)
+    return float(np.average(probabilities_NxC.argmax(axis=1) == labels_N, weights=weights_N))
 
 
-def balanced_accuracy(answers_N: np.ndarray, labels_N: np.ndarray) -> float:
-    """The mean recall of the classes that occur."""
-    return float(np.mean([np.mean(answers_N[labels_N == x] == x) for x in np.unique(labels_N)]))
+def log_loss(probabilities_NxC: np.ndarray, labels_N: np.ndarray, weights_C: np.ndarray) -> float:
+    true_N = np.maximum(probabilities_NxC[np.arange(len(labels_N)), labels_N], 1e-12)
+    return float(np.average(-np.log(true_N), weights=weights_C[labels_N].astype(float)))
 
 
 def score(
     probabilities_NxC: np.ndarray, labels_N: np.ndarray, *, ratings: bool = False
 ) -> dict[str, float]:
-    """Accuracy, with AUC for two classes, and the RMSE of the likeliest class for ratings."""
+    """Returns the accuracy; the AUC for two classes; the likeliest class's RMSE for ratings."""
     from sklearn.metrics import roc_auc_score
 
     scores = {"accuracy": accuracy(probabilities_NxC, labels_N)}
@@ -34,10 +37,10 @@ def score(
 def best_constant(
     labels_N: np.ndarray, num_classes: int, *, ratings: bool = False
 ) -> dict[str, float]:
-    """For each metric, the best that always giving one answer can score on these labels."""
+    """Returns, for each metric, the best score of always predicting one class."""
     scores = [
-        score(np.tile(answer, (len(labels_N), 1)), labels_N, ratings=ratings)
-        for answer in np.eye(num_classes)
+        score(np.tile(one_hot, (len(labels_N), 1)), labels_N, ratings=ratings)
+        for one_hot in np.eye(num_classes)
     ]
     return {
         name: (min if name == "rmse" else max)(each[name] for each in scores) for name in scores[0]

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def encode_errors(answers_N: np.ndarray, labels_N: np.ndarray, *, ratings: bool) -> str:
-    """A character a text: 0 if right, and else 1, or how many ratings off it is."""
-    errors_N = np.abs(answers_N - labels_N) if ratings else answers_N != labels_N
+def encode_errors(predictions_N: np.ndarray, labels_N: np.ndarray, *, ratings: bool) -> str:
+    """Returns a character for each text: 0 if right, and else 1, or how many ratings off it is."""
+    errors_N = np.abs(predictions_N - labels_N) if ratings else predictions_N != labels_N
     return "".join(chr(ord("0") + int(error)) for error in errors_N)
 
 
 def text_losses(encoded: Sequence[str], metric: str) -> np.ndarray:
-    """For each text, the mean over some runs of what `accuracy` or `rmse` counts against it."""
+    """Returns each text's error, or for "rmse" its squared error, averaged over some runs."""
     errors_RxN = np.array([[ord(each) - ord("0") for each in run] for run in encoded])
     return np.mean({"accuracy": errors_RxN > 0, "rmse": errors_RxN**2}[metric], axis=0)
 
 
 def paired_p_value(losses_N: np.ndarray, others_N: np.ndarray) -> float:
-    """Two-sided, from a t-test that pairs by text.
+    """Returns the two-sided p-value of a t-test that pairs by text.
 
     Folds share their test set and most of their training texts. Pairing by fold would
     ignore the larger noise, which is in the choice of test texts.

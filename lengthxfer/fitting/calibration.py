@@ -3,63 +3,108 @@
 Shapes: N texts, V held-out source texts, P unlabelled target texts (the pool), C classes.
 """
 
-import dataclasses
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from ml_collections import ConfigDict
 
+from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError, quoted
 from lengthxfer.evaluation.logits import centred_logits, class_means, softmax, spread
-from lengthxfer.fitting.class_prior import estimate_shares, tilted
+from lengthxfer.evaluation.metrics import class_shares
+from lengthxfer.fitting.class_prior import estimate_prior, tilted
+from lengthxfer.fitting.pseudo_texts import pseudo_texts
+from lengthxfer.inference.model import Calibration, TrainedModel
 
 FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS, FEWEST_HELD_OUT_FOR_A_CLASS = 100, 10, 3
+_MOST_IN_POOL, _ENOUGH_IN_POOL, _CHARACTERS_IN_POOL = 1600, 200, 3_500_000
+_LARGE_CHANGE = 0.1
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.
 
 
-@dataclasses.dataclass(frozen=True)
-class Calibration:
-    """New logits are `scale * logits + bias`.
+def check_calibration(config: ConfigDict, num_classes: int | None = None) -> None:
+    prior = config.model.target_shares
+    if prior and config.model.calibration != "unlabeled":
+        raise UserError(
+            "model.target_shares needs unlabelled texts and model.calibration=unlabeled"
+        )
+    if prior and num_classes not in (None, len(prior)):
+        raise UserError(f"model.target_shares needs {num_classes} numbers, one for each class")
 
-    Attributes:
-        shares: The class shares that it took the target to have.
-        rating_variance: For ratings. The answer is then a bell curve of this variance
-            around the expected rating, so that the likeliest class is the nearest.
-    """
 
-    scale: float
-    bias: tuple[float, ...]
-    shares: tuple[float, ...]
-    rating_variance: float | None = None
+def calibrate(
+    config: ConfigDict, splits: Splits, fold: int, model: TrainedModel
+) -> tuple[Calibration | None, list[str]]:
+    """Fits the calibration that `model.calibration` asks for. Returns it, and any warnings."""
+    if config.model.get("calibration", "none") == "none":
+        return None, []
+    validation = splits.validation(fold)
+    held_out, labels = splits.segmented(validation.texts), validation.labels
+    pseudo = pseudo_texts(held_out, labels, config.data.direction, (config.seed, fold))
+    if config.model.calibration == "pseudo":
+        pool, prior = pseudo, np.bincount(labels)
+    else:
+        given = config.model.target_shares
+        pool, prior = splits.segmented(pool_sample(splits.unlabelled)), np.array(given, float)
+    if reason := shortage(len(pool), labels, splits.classes):
+        return None, [f"calibration was skipped: {reason}"]
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        """From its fields as JSON gives them back."""
-        return cls(**{**record, "bias": tuple(record["bias"]), "shares": tuple(record["shares"])})
+    held_out_VxC, pool_PxC = model.probabilities(held_out), model.probabilities(pool)
+    ratings = lie_on_a_scale(held_out_VxC, labels) if splits.ratings is None else splits.ratings
+    is_prior_known = len(prior) > 0
+    calibration = fit_calibration(
+        held_out_VxC,
+        labels,
+        pool_PxC,
+        ratings=ratings,
+        prior_C=prior if is_prior_known else None,
+        class_weights_C=splits.class_weights,
+        pseudo_QxC=model.probabilities(pseudo) if ratings and not is_prior_known else None,
+    )
+    if ratings or is_prior_known:
+        return calibration, []
+    return calibration, _large_change(pool_PxC, calibration(pool_PxC))
 
-    def __call__(self, probabilities_NxC: np.ndarray) -> np.ndarray:
-        answers_NxC = softmax(self.scale * centred_logits(probabilities_NxC) + self.bias)
-        if self.rating_variance is None:
-            return answers_NxC
-        ratings_C = np.arange(len(self.bias))
-        gaps_NxC = (answers_NxC @ ratings_C)[:, None] - ratings_C
-        return softmax(-(gaps_NxC**2) / (2 * self.rating_variance))
+
+def pool_sample(texts: Sequence[str]) -> list[str]:
+    """Takes as many unlabelled texts as are worth their time, evenly spaced."""
+    affordable = _CHARACTERS_IN_POOL * len(texts) // max(1, sum(map(len, texts)))
+    count = min(len(texts), _MOST_IN_POOL, max(affordable, _ENOUGH_IN_POOL))
+    return [texts[index * len(texts) // count] for index in range(count)]
+
+
+def _large_change(before_PxC: np.ndarray, after_PxC: np.ndarray) -> list[str]:
+    """Returns a warning if the predicted classes' shares have moved far."""
+    classes = before_PxC.shape[1]
+    before, after = (class_shares(x.argmax(axis=1), classes) for x in (before_PxC, after_PxC))
+    if np.abs(np.subtract(after, before)).sum() / 2 < _LARGE_CHANGE:
+        return []
+    old, new = (" / ".join(f"{share:.0%}" for share in each) for each in (before, after))
+    return [
+        f"calibration moved the predictions for the unlabelled texts from {old} to {new}. If the "
+        "true shares are far from that, give them as model.target_shares, or set "
+        "model.calibration=none"
+    ]
 
 
 def smallest_pool(num_classes: int) -> int:
     return max(FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS * num_classes)
 
 
-def shortage(pool_size: int, labels_V: np.ndarray, num_classes: int) -> str | None:
-    """Why there are too few texts to calibrate on, if there are."""
-    fewest = smallest_pool(num_classes)
-    fewest_held_out = FEWEST_HELD_OUT_FOR_A_CLASS * num_classes
-    if len(set(labels_V)) < num_classes or len(labels_V) < fewest_held_out:
-        return f"it needs {fewest_held_out} held-out texts, and some of every class"
-    return f"it needs {fewest} texts, and has {pool_size}" if pool_size < fewest else None
+def shortage(pool_size: int, labels_V: np.ndarray, classes: Sequence[Any]) -> str | None:
+    """Says why there are too few texts to calibrate on, if there are."""
+    if missing := [str(name) for number, name in enumerate(classes) if number not in labels_V]:
+        return f"it needs held-out texts of every class, and has none of {quoted(missing)}"
+    if len(labels_V) < (fewest := FEWEST_HELD_OUT_FOR_A_CLASS * len(classes)):
+        return f"it needs {fewest} held-out texts, and has {len(labels_V)}"
+    if pool_size < (fewest := smallest_pool(len(classes))):
+        return f"it needs {fewest} texts, and has {pool_size}"
+    return None
 
 
 def lie_on_a_scale(held_out_VxC: np.ndarray, labels_V: np.ndarray) -> bool:
-    """Whether the classes' mean logits lie along one line, in order: ratings, and not mere ids."""
+    """Tells whether the classes' mean logits lie along one line in order, as ratings' do."""
     means_CxC = class_means(centred_logits(held_out_VxC), labels_V)
     places_CxC, lengths_C, _ = np.linalg.svd(means_CxC - means_CxC.mean(axis=0))
     count, steps = len(lengths_C), np.diff(places_CxC[:, 0])
@@ -74,33 +119,33 @@ def fit_calibration(
     pool_PxC: np.ndarray,
     *,
     ratings: bool,
-    shares_C: np.ndarray | None = None,
+    prior_C: np.ndarray | None = None,
     class_weights_C: np.ndarray | None = None,
     pseudo_QxC: np.ndarray | None = None,
 ) -> Calibration:
-    """From the model's probabilities. Without `shares_C`, the pool's are estimated.
+    """Fits a calibration to a model's probabilities. Without `prior_C`, it estimates the pool's.
 
-    For ratings, the answers on Q pseudo-texts say how far length alone moves the logits.
+    For ratings, the predictions for Q pseudo-texts say how far length alone moves the logits.
     """
     confidence = _best_confidence(centred_logits(held_out_VxC), labels_V)
     source_VxC, pool_PxC = (
         confidence * centred_logits(held_out_VxC),
         confidence * centred_logits(pool_PxC),
     )
-    source_shares_C = np.bincount(labels_V) / len(labels_V)
-    ratings_C = np.arange(len(source_shares_C))
-    if shares_C is None and ratings:  # Neighbours overlap too much for more than their mean.
+    source_prior_C = np.bincount(labels_V) / len(labels_V)
+    ratings_C = np.arange(len(source_prior_C))
+    if prior_C is None and ratings:  # Neighbours overlap too much for more than their mean.
         pseudo_QxC = source_VxC if pseudo_QxC is None else confidence * centred_logits(pseudo_QxC)
         slope_C = np.linalg.lstsq(source_VxC - source_VxC.mean(axis=0), labels_V, rcond=1e-3)[0]
         shift = (pool_PxC.mean(axis=0) - pseudo_QxC.mean(axis=0)) @ slope_C
-        shares_C = tilted(source_shares_C, mean=labels_V.mean() + shift)
-    elif shares_C is None:
-        shares_C = estimate_shares(source_VxC, labels_V, pool_PxC)
-    shares_C = np.maximum(shares_C / shares_C.sum(), 1e-3 * source_shares_C)
-    shares_C = shares_C / shares_C.sum()  # Under any other total, no bias matches them.
-    ratio_C = shares_C / source_shares_C
+        prior_C = tilted(source_prior_C, mean=labels_V.mean() + shift)
+    elif prior_C is None:
+        prior_C = estimate_prior(source_VxC, labels_V, pool_PxC)
+    prior_C = np.maximum(prior_C / prior_C.sum(), 1e-3 * source_prior_C)
+    prior_C = prior_C / prior_C.sum()  # Under any other total, no bias matches them.
+    ratio_C = prior_C / source_prior_C
 
-    # What the source's scores would be like under the target's class shares.
+    # What the source's scores would be like under the target's class prior.
     weights_V = ratio_C[labels_V]
     mean_C = np.average(source_VxC, axis=0, weights=weights_V)
     scale, variance = spread(source_VxC, weights_V) / spread(pool_PxC), None
@@ -112,31 +157,31 @@ def fit_calibration(
         scale = min(max(1, scale * explained**0.5), scale)
         bias_C = mean_C - scale * pool_PxC.mean(axis=0) + np.log(ratio_C)
     else:
-        bias_C = _bias_for_shares(scale * pool_PxC, shares_C)
+        bias_C = _bias_for_prior(scale * pool_PxC, prior_C)
         bias_C += 0 if class_weights_C is None else np.log(class_weights_C)
-    bias, shares = tuple(bias_C.tolist()), tuple(shares_C.tolist())
-    return Calibration(float(confidence * scale), bias, shares, variance)
+    bias, prior = tuple(bias_C.tolist()), tuple(prior_C.tolist())
+    return Calibration(float(confidence * scale), bias, prior, variance)
 
 
-def _bias_for_shares(logits_PxC: np.ndarray, shares_C: np.ndarray) -> np.ndarray:
-    """The bias under which each class is the likeliest for its share of the texts."""
+def _bias_for_prior(logits_PxC: np.ndarray, prior_C: np.ndarray) -> np.ndarray:
+    """Finds the bias under which each class is the likeliest for its share of the texts."""
     from scipy.optimize import minimize
 
     mean_C, unit = logits_PxC.mean(axis=0), spread(logits_PxC) / _SHARPNESS
     sharp_PxC = (logits_PxC - mean_C) / unit
 
     def convex(bias_C: np.ndarray) -> tuple[float, np.ndarray]:
-        value = np.logaddexp.reduce(sharp_PxC + bias_C, axis=1).mean() - bias_C @ shares_C
-        return value, softmax(sharp_PxC + bias_C).mean(axis=0) - shares_C
+        value = np.logaddexp.reduce(sharp_PxC + bias_C, axis=1).mean() - bias_C @ prior_C
+        return value, softmax(sharp_PxC + bias_C).mean(axis=0) - prior_C
 
     return np.asarray(minimize(convex, 0 * mean_C, jac=True, method="L-BFGS-B").x * unit - mean_C)
 
 
 def _best_confidence(logits_VxC: np.ndarray, labels_V: np.ndarray) -> float:
-    """Temperature scaling: the factor on the logits that fits the held-out labels best."""
+    """Finds, as temperature scaling does, the factor on the logits that best fits the labels."""
     from scipy.optimize import minimize_scalar
 
-    # The slight smoothing keeps the factor finite where every answer is right.
+    # The slight smoothing keeps the factor finite where every prediction is right.
     true_V = logits_VxC[np.arange(len(labels_V)), labels_V] * (1 - 1 / len(labels_V))
 
     def loss(factor: float) -> float:

@@ -1,155 +1,122 @@
-"""The config for a user's texts: a preset, what the texts call for, and the user's overrides."""
+"""The config for a user's texts: a preset, the user's overrides, and what the texts call for."""
 
-import dataclasses
+import logging
 import math
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from lengthxfer import flags
 from lengthxfer.config import (
-    DIRECTIONS,
-    ENGLISH_VECTORS,
-    MULTILINGUAL_VECTORS,
     best_config,
-    check_choice,
     check_key,
     default_config,
+    fine_tuning_config,
     flat_defaults,
     validate,
-    warn_of_unused,
 )
-from lengthxfer.data.training_set import TrainingSet
+from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.calibration import smallest_pool
-from lengthxfer.tasks import calibrating
-from lengthxfer.tasks.methods import METHODS, check_source
-from lengthxfer.tasks.sequence_methods import RECIPES
+from lengthxfer.keys import DIRECTIONS, ENGLISH_VECTORS, MULTILINGUAL_VECTORS, one_of
+from lengthxfer.methods.table import METHODS, check_method, methods_of
 from lengthxfer.text.profile import Profile
 
 PRESETS = ("fast", "best")
+_DATA_KEYS = ("data.direction", "data.max_length")  # The others choose among named sets.
 _MOST_SENTENCES_IN_A_SHORT_TEXT = 3
 _CLEARLY_LONGER = 1.25
 _FEWEST_STEPS_IN_AN_EPOCH = 20
+_log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """What the user asked for. The texts decide what is left open."""
-
-    preset: str = "fast"
-    direction: str | None = None
-    language: str | None = None
-    overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-
-    def check(self) -> ConfigDict:
-        """Refuses what can't run on any texts, and returns the config so far."""
-        check_choice("the preset", self.preset, PRESETS)
-        task = _task_of(self.overrides.get("model.name", "letranets"))
-        if self.preset == "best" and task != "transfer":
-            raise UserError(f"the best preset needs one of the models {', '.join(METHODS)}")
-        config = best_config() if self.preset == "best" else default_config(task)
-        if self.overrides.get("model.name") == "bert":
-            config = flags.load_config(str(flags.shipped_configs()["finetune_small_bert"]))
-        config.data.name, config.train.folds = "", 1
-        for key, value in self.overrides.items():
-            check_key(key, task)
-            is_about_sets = key.startswith("data.") and key not in (
-                "data.direction",
-                "data.max_length",
-            )
-            if is_about_sets or key == "task" or (key == "train.folds" and value != 1):
-                raise UserError(
-                    f"{key} applies to python -m lengthxfer.main, not to training one model"
-                )
-            try:
-                config.update_from_flattened_dict(
-                    {key: tuple(value) if isinstance(value, list) else value}
-                )
-            except TypeError:
-                raise UserError(
-                    f"{key} takes values like {flat_defaults(task)[key]!r}, not {value!r}"
-                ) from None
-        if self.direction:
-            direction = self.direction.replace("-", "_")
-            check_choice("data.direction", direction, DIRECTIONS)
-            if task == "transfer":
-                config.data.direction = direction
-        validate(config)
-        return config
-
-    def settle(
-        self, data: TrainingSet, texts: Sequence[str], unlabelled_texts: Sequence[str]
-    ) -> tuple[ConfigDict, list[str]]:
-        """The config, and lines on the texts and on each choice that they led to."""
-        config, labelled = self.check(), Profile.of(texts)
-        unlabelled = Profile.of(unlabelled_texts) if unlabelled_texts else None
-        choices = [f"Labelled texts: {labelled}"] + [f"Unlabelled texts: {unlabelled}"] * bool(
-            unlabelled
-        )
-        if config.task == "transfer":
-            why = "as given"
-            if not self.direction and "data.direction" not in self.overrides:
-                config.data.direction, why = _direction(labelled, unlabelled)
-            choices.append(f"Direction: {config.data.direction} ({why})")
-            check_source(config)
-            if "model.calibration" not in self.overrides:
-                config.model.calibration = _calibration(config, unlabelled_texts, data.classes)
-                if unlabelled and config.model.calibration == "pseudo":
-                    choices.append("Calibration: pseudo (there are too few unlabelled texts)")
-            elif config.model.calibration == "unlabeled" and not unlabelled:
-                raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
-            calibrating.check(config, len(data.classes))
-        elif unlabelled or self.direction:
-            choices.append(f"Direction and calibration: none ({config.model.name} has neither)")
-
-        if self.language:
-            is_english, why = self.language.lower() in ("en", "eng", "english"), "as given"
-        else:
-            is_english = labelled.is_english and (not unlabelled or unlabelled.is_english)
-            why = f"the texts are {'' if is_english else 'not '}clearly English"
-        choices.append(f"Language: {'English' if is_english else 'multilingual'} ({why})")
-        if self.preset == "best" and "model.pretrained" not in self.overrides:
-            config.model.pretrained = best_config(english=is_english).model.pretrained
-        elif self.preset == "best" and "model.pretrained_layers" not in self.overrides:
-            config.model.pretrained_layers = None
-        if config.model.pretrained:
-            choices.append(f"Model: {config.model.name}, on {config.model.pretrained}")
-            warn_of_unused(config, ["model.vectors"] if config.task == "transfer" else [])
-        elif config.model.name != "bert":
-            if "model.vectors" not in self.overrides:
-                config.model.vectors = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS
-            choices.append(f"Model: {config.model.name}, with vectors from {config.model.vectors}")
-
-        # On few texts an epoch is a step or two, and patience would end before learning began.
-        steps = math.ceil(len(data.training.texts) / config.train.batch_size)
-        passes = math.ceil(_FEWEST_STEPS_IN_AN_EPOCH / steps)
-        for key in "epochs", "patience":
-            if f"train.{key}" not in self.overrides:
-                config.train[key] *= passes
-        return config, choices
+def task_of(overrides: Mapping[str, Any]) -> str:
+    """Returns the task whose keys apply to the model that the overrides name."""
+    name = overrides.get("model.name", "letranets")
+    one_of([key for key in METHODS if not METHODS[key].is_baseline]).check("model.name", name)
+    return METHODS[name].task
 
 
-def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
-    """The model's name decides which other keys exist."""
-    names = re.findall(r"--config\.model\.name[= ](\S+)", " ".join(arguments))
-    return flags.parse_overrides(arguments, _task_of(names[-1] if names else "letranets"))
+def preset_config(preset: str, direction: str | None, overrides: Mapping[str, Any]) -> ConfigDict:
+    """Returns a preset with the overrides. It refuses what can't run on any texts."""
+    one_of(PRESETS).check("the preset", preset)
+    task = task_of(overrides)
+    if preset == "best" and task != "transfer":
+        names = [name for name, entry in methods_of("transfer").items() if not entry.is_baseline]
+        raise UserError(f"the best preset needs one of the models {', '.join(names)}")
+    if overrides.get("model.name") == "bert":
+        config = fine_tuning_config()
+    else:
+        config = best_config() if preset == "best" else default_config(task)
+    config.data.name, config.train.folds = "", 1
+    for key, value in overrides.items():
+        _override(config, key, value)
+    if direction:
+        direction = direction.replace("-", "_")
+        one_of(DIRECTIONS).check("data.direction", direction)
+        if task == "transfer":
+            config.data.direction = direction
+    validate(config)
+    return config
 
 
-def _calibration(config: ConfigDict, pool: Sequence[str], classes: Sequence[Any]) -> str:
-    # On dev, pseudo-texts help a pretrained encoder, and do nothing for the CNN.
-    crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
-    can_stand_in = config.model.pretrained and crosses_lengths and not config.model.target_shares
-    if can_stand_in and len(pool) < smallest_pool(len(classes)):
-        return "pseudo"
-    return "unlabeled" if pool else "none"
+def adapt_to_texts(
+    config: ConfigDict,
+    splits: Splits,
+    texts: Sequence[str],
+    *,
+    preset: str,
+    language: str | None,
+    given: Collection[str],
+) -> list[str]:
+    """Sets the keys that the user has not `given`, and returns a line on each choice."""
+    labelled = Profile.of(texts)
+    unlabelled = Profile.of(splits.unlabelled) if splits.unlabelled else None
+    lines = [f"Labelled texts: {labelled}"]
+    if unlabelled:
+        lines.append(f"Unlabelled texts: {unlabelled}")
+
+    if config.task == "transfer":
+        why = "as given"
+        if "data.direction" not in given:
+            config.data.direction, why = _direction(labelled, unlabelled)
+        lines.append(f"Direction: {config.data.direction} ({why})")
+        if "model.calibration" not in given:
+            config.model.calibration = _calibration(config, splits)
+            if unlabelled and config.model.calibration == "pseudo":
+                lines.append("Calibration: pseudo (there are too few unlabelled texts)")
+        elif config.model.calibration == "unlabeled" and not unlabelled:
+            raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
+    elif unlabelled or "data.direction" in given:
+        lines.append(f"Direction and calibration: none ({config.model.name} has neither)")
+
+    if language:
+        is_english, why = language.lower() in ("en", "eng", "english"), "as given"
+    else:
+        is_english = labelled.is_english and (not unlabelled or unlabelled.is_english)
+        why = "the texts are clearly English" if is_english else "the texts are not clearly English"
+    lines.append(f"Language: {'English' if is_english else 'multilingual'} ({why})")
+    lines += _choose_weights(config, preset, given, is_english=is_english)
+
+    # On few texts an epoch is a step or two, and patience would end before learning began.
+    steps_per_epoch = math.ceil(len(splits.training().texts) / config.train.batch_size)
+    for key in "epochs", "patience":
+        if f"train.{key}" not in given:
+            config.train[key] *= math.ceil(_FEWEST_STEPS_IN_AN_EPOCH / steps_per_epoch)
+    check_method(config)
+    return lines
 
 
-def _task_of(model_name: str) -> str:
-    check_choice("model.name", model_name, [*METHODS, *RECIPES])
-    return "transfer" if model_name in METHODS else "classify"
+def _override(config: ConfigDict, key: str, value: Any) -> None:
+    check_key(key, config.task)
+    is_about_sets = key.startswith("data.") and key not in _DATA_KEYS
+    if is_about_sets or key == "task" or (key == "train.folds" and value != 1):
+        raise UserError(f"{key} applies to python -m lengthxfer.main, not to training one model")
+    try:
+        config.update_from_flattened_dict({key: tuple(value) if isinstance(value, list) else value})
+    except TypeError:
+        example = flat_defaults(config.task)[key]
+        raise UserError(f"{key} takes values like {example!r}, not {value!r}") from None
 
 
 def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]:
@@ -163,3 +130,32 @@ def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]
     if ratio < 1 / _CLEARLY_LONGER:
         return "long_to_short", "the unlabelled texts are shorter"
     return "long_to_long" if is_long else "short_to_short", "both are about as long"
+
+
+def _calibration(config: ConfigDict, splits: Splits) -> str:
+    """Without enough unlabelled texts, pseudo-texts help a BERT. They do nothing for the CNN."""
+    crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
+    can_stand_in = config.model.pretrained and crosses_lengths and not config.model.target_shares
+    if can_stand_in and len(splits.unlabelled) < smallest_pool(len(splits.classes)):
+        return "pseudo"
+    return "unlabeled" if splits.unlabelled else "none"
+
+
+def _choose_weights(
+    config: ConfigDict, preset: str, given: Collection[str], *, is_english: bool
+) -> list[str]:
+    """Sets the pretrained encoder or vectors that suit the language."""
+    model = config.model
+    if preset == "best" and "model.pretrained" not in given:
+        model.pretrained = best_config(english=is_english).model.pretrained
+    elif preset == "best" and "model.pretrained_layers" not in given:
+        model.pretrained_layers = None
+    if model.pretrained:
+        if "model.vectors" in given and config.task == "transfer":
+            _log.warning("warning: this model does not use model.vectors")
+        return [f"Model: {model.name}, on {model.pretrained}"]
+    if model.name == "bert":
+        return []
+    if "model.vectors" not in given:
+        model.vectors = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS
+    return [f"Model: {model.name}, with vectors from {model.vectors}"]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import importlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -14,25 +15,27 @@ from tokenizers import Tokenizer
 
 from lengthxfer import models
 from lengthxfer.errors import UserError
-from lengthxfer.fitting.calibration import Calibration
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.model import Calibration, TrainedModel
+from lengthxfer.inference.networks import DocumentNetwork, SequenceNetwork
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
-from lengthxfer.storage import atomic_folder, check_version, check_writable
+from lengthxfer.storage import atomic_file, atomic_folder, check_version, check_writable
 from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 names no sentence splitter, and no module of a method's own.
 RECORD, _WEIGHTS, _TOKENIZER, _WORDS = (
     "model.json",
     "weights.safetensors",
     "tokenizer.json",
     "words.json",
 )
-# The modules are public, so the names and arguments that a record gives for them stay valid.
+# A record names these classes and their fields, so a field can be added, with a default, but
+# never renamed.
 _KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
     kind.__name__: kind for kind in (SentenceTokens, SequenceTokens, FrozenBert, Calibration)
 }
+_OWN_MODULES = ("lengthxfer.methods.", "lengthxfer.models.")  # Other modules go by their path.
 _NOT_STORED = ("parent", "name", "lexicon")
 
 AnyName = str | os.PathLike[str]
@@ -45,8 +48,17 @@ def save(model: TrainedModel, name: AnyName, *, overwrite: bool) -> None:
             (folder / file).write_bytes(content)
 
 
+def update_about(name: AnyName, about: Mapping[str, Any]) -> None:
+    """Replaces what a saved model says about itself, without writing its weights again."""
+    path = Path(name).expanduser() / RECORD
+    record = json.loads(path.read_bytes()) | {"about": about}
+    del record["checksum"]
+    with atomic_file(path) as file:
+        file.write(_with_checksum(record))
+
+
 def check_destination(name: AnyName, *, overwrite: bool) -> None:
-    """Only an empty folder, or on request a saved model and nothing else, is ever replaced."""
+    """Refuses to replace anything but an empty folder or, on request, a saved model."""
     path = Path(name).expanduser()
     if path.exists():
         found = {each.name for each in path.iterdir()} - {".DS_Store"} if path.is_dir() else {""}
@@ -78,7 +90,8 @@ def load(name: AnyName) -> TrainedModel:
 
 
 def to_files(model: TrainedModel) -> dict[str, bytes]:
-    lexicon, files = model.tokens.lexicon, {_WEIGHTS: pack_weights(model.params)}
+    network = model.network
+    lexicon, files = network.tokens.lexicon, {_WEIGHTS: pack_weights(network.params)}
     if isinstance(lexicon, Tokenizer):
         files[_TOKENIZER] = lexicon.to_str().encode()
     else:
@@ -86,16 +99,15 @@ def to_files(model: TrainedModel) -> dict[str, bytes]:
     record = {
         "format_version": FORMAT_VERSION,
         "classes": model.classes,
-        "class_shares": model.class_shares,
-        "module": _describe(model.module),
-        "tokens": _describe(model.tokens),
-        "frozen": _describe(model.frozen),
+        "class_shares": model.class_prior,
+        "module": _describe(network.module),
+        "tokens": _describe(network.tokens),
+        "frozen": _describe(getattr(network, "frozen", None)),
         "calibration": _describe(model.calibration),
         "about": model.about,
         "checksums": {file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
     }
-    text = json.dumps(record | {"checksum": _checksum(record)}, indent=1, ensure_ascii=False)
-    return files | {RECORD: text.encode(errors="backslashreplace") + b"\n"}
+    return files | {RECORD: _with_checksum(record)}
 
 
 def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
@@ -126,16 +138,22 @@ def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
         lexicon = (
             parse_tokenizer(content, place / _TOKENIZER) if has_subwords else json.loads(content)
         )
-    return TrainedModel(
-        _build(record["module"], place),
-        unpack_weights(weights.result()),
-        _build(record["tokens"], place, lexicon=lexicon),
-        record["classes"],
-        record["class_shares"],
-        record["about"],
-        _build(record["frozen"], place),
-        _build(record["calibration"], place),
+    module, params = _build(record["module"], place), unpack_weights(weights.result())
+    tokens = _build(record["tokens"], place, lexicon=lexicon)
+    network = (
+        DocumentNetwork(module, params, tokens, _build(record["frozen"], place))
+        if isinstance(tokens, SentenceTokens)
+        else SequenceNetwork(module, params, tokens)
     )
+    calibration = _build(record["calibration"], place)
+    return TrainedModel(
+        network, record["classes"], record["class_shares"], record["about"], calibration
+    )
+
+
+def _with_checksum(record: dict[str, Any]) -> bytes:
+    text = json.dumps(record | {"checksum": _checksum(record)}, indent=1, ensure_ascii=False)
+    return text.encode(errors="backslashreplace") + b"\n"
 
 
 def _checksum(record: Mapping[str, Any]) -> str:
@@ -143,22 +161,36 @@ def _checksum(record: Mapping[str, Any]) -> str:
 
 
 def _describe(value: Any) -> Any:
-    """A module, with those inside it, as the JSON of its constructor's arguments."""
+    """Returns a module, with those inside it, as the JSON of its constructor's arguments."""
     if not dataclasses.is_dataclass(value):
         return value
-    if (kind := type(value).__name__) not in _KINDS and isinstance(value, nn.Module):
-        raise UserError(f"{kind} can't be saved until lengthxfer.models exports it")
+    kind = type(value).__name__
+    if _KINDS.get(kind) is not type(value):
+        kind = f"{type(value).__module__}.{kind}"
+        if not kind.startswith(_OWN_MODULES):
+            raise UserError(f"{kind} can't be saved; define it in one of {_OWN_MODULES}")
     names = [field.name for field in dataclasses.fields(value) if field.name not in _NOT_STORED]
     return {"kind": kind} | {name: _describe(getattr(value, name)) for name in names}
 
 
 def _build(value: Any, place: Path, **more: Any) -> Any:
+    """Makes the object that `_describe` described."""
     if not isinstance(value, dict):
         return tuple(value) if isinstance(value, list) else value
     arguments = {name: _build(each, place) for name, each in value.items() if name != "kind"}
     try:
-        return _KINDS[value["kind"]](**arguments, **more)
-    except (KeyError, TypeError):
+        return _class_named(value["kind"])(**arguments, **more)
+    except (ImportError, AttributeError, KeyError, TypeError):
         raise UserError(
             f"{place} needs a {value['kind']} that this release lacks; upgrade lengthxfer"
         ) from None
+
+
+def _class_named(kind: str) -> Any:
+    if not kind.startswith(_OWN_MODULES):
+        return _KINDS[kind]
+    module, _, name = kind.rpartition(".")
+    found = getattr(importlib.import_module(module), name)
+    if not issubclass(found, nn.Module):  # A model's file must never call anything else.
+        raise TypeError(kind)
+    return found

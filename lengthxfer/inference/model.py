@@ -1,18 +1,17 @@
-"""A trained classifier with all that it needs to answer for raw text of any length."""
+"""A trained classifier, with all that it needs to predict for raw text of any length."""
 
 import dataclasses
-import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
-import flax.linen as nn
 import numpy as np
 
-from lengthxfer.fitting.calibration import Calibration
-from lengthxfer.inference.runners import DocumentRunner, SequenceRunner
-from lengthxfer.pretrained.frozen import FrozenBert
+from lengthxfer.evaluation.logits import centred_logits, softmax
+from lengthxfer.inference.predict import Predictions
 from lengthxfer.text import sentences
-from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.text.segments import Text
+from lengthxfer.training.progress import History
+from lengthxfer.training.stages import PREDICTION
 
 Label = str | int | float | bool
 # Prediction holds no more than this, and one more text, in memory.
@@ -20,83 +19,122 @@ TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainedModel:
-    """
+class Calibration:
+    """Corrects probabilities for texts of another length: new logits are `scale * logits + bias`.
+
     Attributes:
-        classes: In the order of the module's outputs.
-        class_shares: Among the training texts. They are the answer for a blank text.
-        about: How it was trained and what it scored, for people to read.
-        frozen: The layers below the module, if any. Their weights are `params["frozen"]`.
+        shares: The class prior that it took the target to have.
+        rating_variance: For ratings. The result is then a bell curve of this variance
+            around the expected rating, so that the likeliest class is the nearest.
     """
 
-    module: nn.Module
-    params: dict[str, Any]
-    tokens: SentenceTokens | SequenceTokens
-    classes: list[Label]
-    class_shares: list[float]
-    about: dict[str, Any]
-    frozen: FrozenBert | None = None
-    calibration: Calibration | None = None
+    scale: float
+    bias: tuple[float, ...]
+    shares: tuple[float, ...]
+    rating_variance: float | None = None
 
-    def probabilities(self, texts: Sequence[str]) -> np.ndarray:
-        """[texts, classes]. Every text is read whole, and on its own."""
-        parts = [self._answer(texts[run])[0] for run in _runs(texts)]
-        return np.concatenate([np.empty((0, len(self.classes))), *parts])
+    def __call__(self, probabilities_NxC: np.ndarray) -> np.ndarray:
+        calibrated_NxC = softmax(self.scale * centred_logits(probabilities_NxC) + self.bias)
+        if self.rating_variance is None:
+            return calibrated_NxC
+        ratings_C = np.arange(len(self.bias))
+        gaps_NxC = (calibrated_NxC @ ratings_C)[:, None] - ratings_C
+        return softmax(-(gaps_NxC**2) / (2 * self.rating_variance))
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedModel:
+    """What `fit` returns, what the tasks score, and what is saved.
+
+    Attributes:
+        network: A `DocumentNetwork` or a `SequenceNetwork`; for a baseline, anything else
+            with their `predict`.
+        classes: In the order of the network's outputs.
+        class_prior: Of the labelled texts. It is the prediction for a blank text.
+        about: How it was trained and what it scored, for people to read.
+        history: Of its training. It is not saved.
+    """
+
+    network: Any
+    classes: list[Label]
+    class_prior: list[float]
+    about: dict[str, Any]
+    calibration: Calibration | None = None
+    history: History = dataclasses.field(default_factory=History)
+
+    def probabilities(self, texts: Sequence[Text], **options: Any) -> np.ndarray:
+        """Returns [texts, classes]. Every text is read on its own."""
+        return self.predict(texts, **options).heads[PREDICTION]
+
+    def predict(self, texts: Sequence[Text], **options: Any) -> Predictions:
+        """Predicts in bounded memory, with the `options` of the network's `predict`."""
+        prior = np.tile(self.class_prior, (len(texts), 1))
+        heads = {PREDICTION: prior.copy()}
+        attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
+        for chunk in _chunks_without_blanks(texts):
+            found = self.network.predict([_normalised(texts[i]) for i in chunk], **options)
+            if self.calibration:
+                found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
+            for head, probabilities in found.heads.items():
+                if head not in heads:
+                    heads[head] = prior.copy()
+                heads[head][chunk] = probabilities
+            for index, weights in zip(chunk, found.attention, strict=False):
+                attention[index] = weights
+        return Predictions(heads, attention)
 
     def explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
-        """Each text's answer, with what the model says of each of its sentences alone."""
-        for run in _runs(texts):
-            probabilities, attention = self._answer(texts[run])
-            spans = [self._spans(text) for text in texts[run]]
-            pieces = [x[a:b] for x, each in zip(texts[run], spans, strict=True) for a, b in each]
-            alone = iter(self.probabilities(pieces))
-            for index, text in enumerate(texts[run]):
-                count = len(spans[index])
-                weights = attention.get(index, np.ones(count) / max(count, 1))
-                yield self.describe(text, probabilities[index]) | {
-                    "sentences": [
-                        {"start": start, "end": end, "text": text[start:end]}
-                        | self.describe(text[start:end], next(alone))
-                        | {"weight": round(float(weight), 8)}
-                        for (start, end), weight in zip(spans[index], weights, strict=True)
-                    ]
-                }
+        """Yields each text's prediction, with that for each of its sentences alone."""
+        heads, attention = self.predict(texts)
+        spans = [self._spans(text) for text in texts]
+        pieces = [text[a:b] for text, each in zip(texts, spans, strict=True) for a, b in each]
+        alone = iter(self.probabilities(pieces))
+        for index, text in enumerate(texts):
+            count = len(spans[index])
+            weights = attention[index] if len(attention[index]) else np.ones(count) / count
+            yield self.describe(text, heads[PREDICTION][index]) | {
+                "sentences": [
+                    {"start": start, "end": end, "text": text[start:end]}
+                    | self.describe(text[start:end], next(alone))
+                    | {"weight": round(float(weight), 8)}
+                    for (start, end), weight in zip(spans[index], weights, strict=True)
+                ]
+            }
 
     def describe(self, text: str, probabilities_C: np.ndarray) -> dict[str, Any]:
+        """Returns one prediction as the commands print it."""
         rounded = probabilities_C.round(8).tolist()
         return {
             "label": self.classes[probabilities_C.argmax()],
             "probabilities": dict(zip(self.classes, rounded, strict=True)),
         } | ({"blank": True} if sentences.is_blank(text) else {})
 
+    def uncalibrated(self) -> Self:
+        return dataclasses.replace(self, calibration=None)
+
     def _spans(self, text: str) -> list[sentences.Span]:
         if sentences.is_blank(text):
             return []
-        return sentences.spans_in_original(text, self.tokens.spans(sentences.normalise(text)))
-
-    def _answer(self, texts: Sequence[str]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        """Probabilities, and by text the weights of its sentences where they are not equal."""
-        probabilities = np.tile(self.class_shares, (len(texts), 1))
-        read = [index for index, text in enumerate(texts) if not sentences.is_blank(text)]
-        if not read:
-            return probabilities, {}
-        probabilities[read], weights = self._run([sentences.normalise(texts[i]) for i in read])
-        if self.calibration:
-            probabilities[read] = self.calibration(probabilities[read])
-        return probabilities, dict(zip(read, weights, strict=False))
-
-    @functools.cached_property
-    def _run(self) -> DocumentRunner | SequenceRunner:
-        if isinstance(self.tokens, SentenceTokens):
-            return DocumentRunner(self.module, self.params, self.tokens, self.frozen)
-        return SequenceRunner(self.module, self.params, self.tokens)
+        normal = sentences.normalise(text)
+        return sentences.spans_in_original(
+            text, self.network.tokens.segmenter(normal).spans(normal)
+        )
 
 
-def _runs(texts: Sequence[str]) -> Iterator[slice]:
-    """As many texts as may be in memory as tokens."""
-    start = characters = 0
-    for end, text in enumerate(texts, start=1):
-        characters += len(text)
-        if end == len(texts) or end - start == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
-            yield slice(start, end)
-            start, characters = end, 0
+def _normalised(text: Text) -> Text:
+    return sentences.normalise(text) if isinstance(text, str) else text
+
+
+def _chunks_without_blanks(texts: Sequence[Text]) -> Iterator[list[int]]:
+    """Yields the indices of as many texts as may be in memory as tokens."""
+    chunk, characters = [], 0
+    for index, text in enumerate(texts):
+        whole = text if isinstance(text, str) else "".join(text)
+        if not sentences.is_blank(whole):
+            chunk.append(index)
+            characters += len(whole)
+        if len(chunk) == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

@@ -1,15 +1,28 @@
-"""LeTraNets' objective and its three training mechanisms (section 3.2 of the paper).
+"""LeTraNets: its loss and its three training mechanisms (Amplayo, Lim and Hwang, 2019, 3.2).
 
     L = L_lone + L_bag + L_joint + lambda * KL(stronger || weaker)
+
+The first three terms are the cross-entropies of the heads of `models/letranets.py`.
 
 | Source | Cross-entropy on          | Stronger | Weaker | KL on                 |
 | long   | documents                 | bag      | lone   | their segments        |
 | short  | segments (the real texts) | lone     | bag    | pseudo-long documents |
 """
 
-from lengthxfer.training import losses
-from lengthxfer.training.losses import Level
-from lengthxfer.training.stages import Stage
+import jax
+import optax
+from etils import epath
+from ml_collections import ConfigDict
+
+from lengthxfer.batching.batches import PADDING_ROW, Batch
+from lengthxfer.data.splits import Splits
+from lengthxfer.methods.backbones import open_backbone
+from lengthxfer.methods.documents import document_method
+from lengthxfer.methods.method import Method
+from lengthxfer.methods.table import has_short_source
+from lengthxfer.models import LeTraNets, Outputs
+from lengthxfer.training.losses import Level, cross_entropy, logits_of, masked_mean
+from lengthxfer.training.stages import Mean, Stage, Term
 
 _PARAMETERS = {
     "lone": ("lone_encoder", "lone_head"),
@@ -17,30 +30,62 @@ _PARAMETERS = {
 }
 
 
-def letranets_stages(
-    *,
-    short_source: bool,
-    joint_training: bool,
-    prediction_regularization: float,
-    stepwise_pretraining: bool,
-) -> list[Stage]:
-    stronger, weaker = ("lone", "bag") if short_source else ("bag", "lone")
-    labelled: Level = "segment" if short_source else "document"
-    pseudo: Level = "document" if short_source else "segment"
+def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
+    backbone = open_backbone(config, splits)
+    model = LeTraNets(
+        backbone.embedding(),
+        lone_encoder=backbone.encoder(),
+        bag_encoder=backbone.encoder(),
+        num_classes=len(splits.classes),
+        dropout=config.model.dropout,
+        joint_training=config.model.joint_training,
+        answer_by_segments=has_short_source(config),
+    )
+    heads = "lone_head", "bag_head", "joint_head"
+    return document_method(config, splits, backbone, model, stages(config), heads, pseudo_long=True)
 
-    def supervised(head: str, trains: tuple[str, ...], **more: losses.Term) -> Stage:
-        return Stage(head, {head: losses.cross_entropy(head, labelled), **more}, trains, head)
+
+def stages(config: ConfigDict) -> list[Stage]:
+    """Returns the stages: each head alone, the stronger first, and then everything together."""
+    labelled: Level
+    unlabelled: Level
+    if has_short_source(config):
+        stronger, weaker, labelled, unlabelled = "lone", "bag", "segment", "document"
+    else:
+        stronger, weaker, labelled, unlabelled = "bag", "lone", "document", "segment"
+
+    def alone(head: str, trains: tuple[str, ...], **more_terms: Term) -> Stage:
+        terms = {head: cross_entropy(head, labelled), **more_terms}
+        return Stage(head, terms, trains, validated_head=head)
 
     regularizer = {}
-    if prediction_regularization:
-        regularizer["regularization"] = losses.prediction_regularization(
-            stronger, weaker, pseudo, prediction_regularization
-        )
-    steps = [
-        supervised(stronger, ("embedding", *_PARAMETERS[stronger])),
-        supervised(weaker, _PARAMETERS[weaker], **regularizer),
+    if weight := config.model.prediction_regularization:
+        regularizer["regularization"] = regularization(stronger, weaker, unlabelled, weight)
+    pretraining = [
+        alone(stronger, ("embedding", *_PARAMETERS[stronger])),
+        alone(weaker, _PARAMETERS[weaker], **regularizer),
     ]
-    if joint_training:
-        steps.append(supervised("joint", ("joint_head",)))
-    everything = Stage("all", {name: term for step in steps for name, term in step.terms.items()})
-    return [*steps, everything] if stepwise_pretraining else [everything]
+    if config.model.joint_training:
+        pretraining.append(alone("joint", ("joint_head",)))
+    everything = Stage("all", {name: x for each in pretraining for name, x in each.terms.items()})
+    return [*pretraining, everything] if config.model.stepwise_pretraining else [everything]
+
+
+def regularization(stronger: str, weaker: str, level: Level, weight: float) -> Term:
+    """Returns the prediction regularisation, by which the stronger head teaches the weaker.
+
+        R = weight * mean_n sum_c p_nc (log p_nc - log q_nc)
+
+    p and q [N, C] are the two heads' probabilities for the N rows at `level`. Unlike the paper's
+    R_d, it is a mean and not a sum over segments, and p gets no gradient.
+    """
+
+    def term(outputs: Outputs, batch: Batch) -> Mean:
+        log_p_NxC = jax.nn.log_softmax(jax.lax.stop_gradient(logits_of(outputs, stronger, level)))
+        log_q_NxC = jax.nn.log_softmax(logits_of(outputs, weaker, level))
+        divergences_N = optax.losses.kl_divergence_with_log_targets(log_q_NxC, log_p_NxC)
+        documents = batch.inputs
+        index_N = documents.segment_index if level == "segment" else documents.document_index
+        return masked_mean(weight * divergences_N, index_N != PADDING_ROW)
+
+    return term

@@ -1,20 +1,32 @@
-"""BERT's pretraining objective: guess the masked tokens, and whether a pair belongs together."""
+"""BERT's pretraining objective (Devlin et al., 2019, section 3.1), and its held-out scores.
 
+    L = mean_m -log p(token_m | the masked row) + mean_b -log p(is_random_b | the row)
+
+Shapes: B rows, M predicted tokens in each, V tokens in the vocabulary.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from lengthxfer.batching.batches import Batch
-from lengthxfer.batching.documents import SPARE
+from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.models.bert_heads import PretrainingOutputs
+from lengthxfer.training.devices import Devices, sum_over_shards
 from lengthxfer.training.losses import masked_mean, mean_cross_entropy
-from lengthxfer.training.stages import Mean, Stage
+from lengthxfer.training.stages import Mean, Params, Stage
 
 
 def masked_lm(outputs: PretrainingOutputs, batch: Batch) -> Mean:
+    """The cross-entropy of the logits [B, M, V] against the tokens that were masked."""
     return mean_cross_entropy(outputs.token_logits, batch.labels["tokens"])
 
 
 def next_sentence(outputs: PretrainingOutputs, batch: Batch) -> Mean:
+    """The cross-entropy of the logits [B, 2] against whether each second text is a random one."""
     return mean_cross_entropy(outputs.is_random_logits, batch.labels["is_random"])
 
 
@@ -24,19 +36,44 @@ PRETRAINING = Stage("pretrain", {"train_mlm": masked_lm, "train_next_sentence": 
 def held_out_means(
     outputs: PretrainingOutputs, batch: Batch, log_frequencies_V: jax.Array, mask_id: int
 ) -> dict[str, Mean]:
-    """The model's losses, beside those of guessing by frequency alone.
+    """Returns the model's losses, beside those of the unigram model.
 
-    A tenth of the guessed tokens are in plain view, so a model can beat the unigram loss
+    A tenth of the predicted tokens are in plain view, so a model can beat the unigram loss
     by copying. On the [MASK] tokens it has only the context to go by.
     """
     tokens_BxM, is_random_B = batch.labels["tokens"], batch.labels["is_random"]
     shown_BxM = jnp.take_along_axis(batch.inputs.ids, batch.inputs.predict_at, axis=1)
+    hidden_tokens_BxM = jnp.where(shown_BxM == mask_id, tokens_BxM, PADDING_ROW)
     means = {}
-    for suffix, labels in (
-        ("", tokens_BxM),
-        ("_at_mask", jnp.where(shown_BxM == mask_id, tokens_BxM, SPARE)),
-    ):
+    for suffix, labels in ("", tokens_BxM), ("_at_mask", hidden_tokens_BxM):
         means[f"mlm_loss{suffix}"] = mean_cross_entropy(outputs.token_logits, labels)
-        means[f"unigram_loss{suffix}"] = masked_mean(-log_frequencies_V[labels], labels != SPARE)
+        unigram_losses = -log_frequencies_V[labels]
+        means[f"unigram_loss{suffix}"] = masked_mean(unigram_losses, labels != PADDING_ROW)
     is_right_B = outputs.is_random_logits.argmax(axis=1) == is_random_B
-    return means | {"next_sentence_accuracy": masked_mean(is_right_B, is_random_B != SPARE)}
+    return means | {"next_sentence_accuracy": masked_mean(is_right_B, is_random_B != PADDING_ROW)}
+
+
+def held_out_scorer(
+    model: nn.Module,
+    batches: Sequence[Batch],
+    log_frequencies_V: np.ndarray,
+    mask_id: int,
+    devices: Devices,
+) -> Callable[[Params, str], dict[str, float]]:
+    """Returns a function that averages `held_out_means` over the batches."""
+
+    def add_up(params: Params, shards: Batch) -> Any:
+        def means(shard: Batch) -> Any:
+            outputs: Any = model.apply({"params": params}, shard.inputs)
+            return held_out_means(outputs, shard, jnp.asarray(log_frequencies_V), mask_id)
+
+        return sum_over_shards(means, shards)
+
+    compiled = devices.compile(add_up, donate=False)
+
+    def score(params: Params, head: str) -> dict[str, float]:
+        parts = [jax.device_get(compiled(params, batch)) for batch in batches]
+        sums = jax.tree.map(lambda *values: float(np.sum(values, dtype=float)), *parts)
+        return {name: mean.total / max(mean.rows, 1) for name, mean in sums.items()}
+
+    return score

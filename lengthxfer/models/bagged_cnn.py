@@ -25,13 +25,10 @@ class BaggedCNN(nn.Module):
         vectors_UxE = token_vectors(self.embedding, documents)
         (segments_SxH,) = self.encoder(vectors_UxE, documents.segments)
         dropout = RowDropout(self.dropout)
-        segments_SxH = dropout(segments_SxH, documents.segment_positions, train=train)
+        segments_SxH = dropout(segments_SxH, documents.segment_index, train=train)
         bags_DxH, attention_S = SegmentAttention(name="attention")(segments_SxH, documents)
-        classify = head(self.num_classes, "bag")
-        logits_DxC = classify(bags_DxH)
-        return Outputs(
-            probabilities=nn.softmax(logits_DxC),
-            document_logits={"bag": logits_DxC},
-            segment_logits={"bag": classify(segments_SxH)},
-            attention=attention_S,
+        classify = head(self.num_classes, "bag_head")
+        logits_DxC, logits_SxC = classify(bags_DxH), classify(segments_SxH)
+        return Outputs.from_logits(
+            logits_DxC, {"bag": logits_DxC}, {"bag": logits_SxC}, attention_S
         )

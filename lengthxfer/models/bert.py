@@ -80,13 +80,13 @@ class Bert(nn.Module):
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
         hidden_BxKxH, mask_BxK = self._inputs(texts, train)
         for layer in self.layer:
-            hidden_BxKxH = layer(hidden_BxKxH, mask_BxK, texts.positions, train)
+            hidden_BxKxH = layer(hidden_BxKxH, mask_BxK, texts.batch_index, train)
         return hidden_BxKxH, mask_BxK
 
     def states_at(
         self, places_BxM: jax.Array, texts: Sequences, hidden_BxKxH: jax.Array, mask_BxK: jax.Array
     ) -> jax.Array:
-        """A state [B, M, H] for the tokens at some places after [CLS].
+        """Returns a state [B, M, H] for the tokens at some places after [CLS].
 
         Under conv-pool, it is the state of the position centred on the token, plus the
         token's own input embedding: Funnel's way (Dai et al., 2020), without a decoder.
@@ -97,13 +97,13 @@ class Bert(nn.Module):
     def cls_and_states_at(
         self, places_BxM: jax.Array, texts: Sequences, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """[CLS]'s state [B, H], and what `states_at` gives. The last layer computes no others."""
+        """Returns [CLS]'s state [B, H] and `states_at`. The last layer computes no others."""
         hidden, mask_BxK = self._inputs(texts, train)
         positions_BxM, own_BxMxH = self._locate(places_BxM, texts, mask_BxK)
         wanted = jnp.pad(positions_BxM, ((0, 0), (1, 0)))
         for layer in self.layer:
             only = wanted if layer is self.layer[-1] else None
-            hidden = layer(hidden, mask_BxK, texts.positions, train, only)
+            hidden = layer(hidden, mask_BxK, texts.batch_index, train, only)
         hidden = hidden if self.layer else _pick(hidden, wanted)
         return hidden[:, 0], hidden[:, 1:] + own_BxMxH
 
@@ -116,7 +116,7 @@ class Bert(nn.Module):
         if self.config.conv_pool_layers:
             vectors, mask, types = self._shorten(vectors, mask, types)
         hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
-        return self.dropout(hidden_BxKxH, texts.positions, train=train), mask
+        return self.dropout(hidden_BxKxH, texts.batch_index, train=train), mask
 
     def _locate(
         self, places_BxM: jax.Array, texts: Sequences, mask_BxK: jax.Array
@@ -152,6 +152,8 @@ class Bert(nn.Module):
 
 
 class BertLayer(nn.Module):
+    """A transformer layer: self-attention, then a feed-forward network, each with a norm after."""
+
     config: BertConfig
 
     @nn.compact
@@ -159,11 +161,11 @@ class BertLayer(nn.Module):
         self,
         hidden_BxKxH: jax.Array,
         mask_BxK: jax.Array,
-        rows_B: Any,
+        batch_index_B: Any,
         train: bool,
         only_BxI: jax.Array | None = None,
     ) -> jax.Array:
-        """The new states [B, I, H] of all K positions, or `only` of some."""
+        """Returns the new states [B, I, H] of all K positions, or `only` of some."""
         c = self.config
 
         def heads(name: str, states: jax.Array) -> jax.Array:
@@ -172,7 +174,9 @@ class BertLayer(nn.Module):
             )
 
         def dropout(values: jax.Array) -> jax.Array:
-            drop = functools.partial(RowDropout(c.dropout), positions_N=rows_B, train=train)
+            drop = functools.partial(
+                RowDropout(c.dropout), batch_index_N=batch_index_B, train=train
+            )
             if only_BxI is None:
                 return drop(values)
             # A position's mask doesn't depend on which others are computed.
@@ -196,12 +200,12 @@ class BertLayer(nn.Module):
 
 
 def gelu(values: jax.Array) -> jax.Array:
-    """The exact one. `nn.gelu` goes through erfc, which is several times as slow as erf."""
+    """The exact GELU, through erf. `nn.gelu` goes through erfc, which is several times as slow."""
     return values * (1 + jax.lax.erf(values * 0.5**0.5)) / 2
 
 
 def _pick(rows: jax.Array, places_BxM: jax.Array) -> jax.Array:
-    """Each row's entries at its own places."""
+    """Gathers each row's entries at its own places."""
     return jnp.asarray(rows)[jnp.arange(len(rows))[:, None], places_BxM]
 
 

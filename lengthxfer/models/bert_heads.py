@@ -1,6 +1,6 @@
 """BERT with its heads, for pretraining and for classification.
 
-Shapes as in `bert.py`, with M guessed tokens a text, V tokens in the vocabulary and P chunks.
+Shapes as in `bert.py`, with M predicted tokens a text, V tokens in the vocabulary and P chunks.
 """
 
 import flax.linen as nn
@@ -64,9 +64,9 @@ class BertClassifier(nn.Module):
         tokens_BxPx1 = chunks.mask.sum(axis=1).reshape(count, -1, 1)
         shares_BxPx1 = tokens_BxPx1 / jnp.maximum(tokens_BxPx1.sum(axis=1, keepdims=True), 1)
         pooled_BxH = (shares_BxPx1 * pooled_BxPxH).sum(axis=1)
-        pooled_BxH = RowDropout(c.dropout)(pooled_BxH, texts.positions, train=train)
+        pooled_BxH = RowDropout(c.dropout)(pooled_BxH, texts.batch_index, train=train)
         logits_BxC = c.dense(self.num_classes, "lone_head")(pooled_BxH).astype(jnp.float32)
-        return Outputs(nn.softmax(logits_BxC), {"lone": logits_BxC})
+        return Outputs.from_logits(logits_BxC, {"lone": logits_BxC})
 
 
 def _into_chunks(texts: Sequences, length: int) -> Sequences:
@@ -78,8 +78,8 @@ def _into_chunks(texts: Sequences, length: int) -> Sequences:
 
     ids, mask, type_ids = jax.tree.map(cut, (texts.ids, texts.mask, texts.type_ids))
     count = len(ids) // len(texts.ids)
-    positions = texts.positions[:, None] * count + jnp.arange(count)  # For dropout.
-    return Sequences(ids, mask, positions.ravel(), type_ids)
+    batch_index = texts.batch_index[:, None] * count + jnp.arange(count)  # For dropout.
+    return Sequences(ids, mask, batch_index.ravel(), type_ids)
 
 
 def _mean_state(hidden_BxKxH: jax.Array, mask_BxK: jax.Array) -> jax.Array:

@@ -6,8 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.batching.documents import SPARE, Documents
-from lengthxfer.batching.layouts import PAD, PackedTexts, Texts
+from lengthxfer.batching.batches import PAD, PADDING_ROW
+from lengthxfer.batching.documents import Documents
+from lengthxfer.batching.layouts import PackedTexts, Texts
 from lengthxfer.ops import convolution, packed_convolution
 from lengthxfer.ops.random_masks import bernoulli_rows
 
@@ -16,7 +17,7 @@ class Embedding(nn.Module):
     """A table of token vectors, in which id 0 is padding and reads as zeros.
 
     `num_tokens` only sizes a new table. `apply` takes a table with any number of rows:
-    training passes just the rows of its batch, and prediction adds unseen tokens.
+    a step may pass just the rows of its batch, and a saved model has more than it trained.
     """
 
     num_tokens: int
@@ -33,7 +34,7 @@ class Embedding(nn.Module):
 
 
 def token_vectors(embedding: nn.Module | None, documents: Documents) -> jax.Array:
-    """[U, E], from a table that trains, or as frozen layers have made them."""
+    """Returns the vectors [U, E] of a batch's tokens, from the embedding or else from the batch."""
     return documents.vectors if embedding is None else embedding(documents.token_ids)
 
 
@@ -45,7 +46,7 @@ class TextCNN(nn.Module):
 
     @nn.compact
     def __call__(self, vectors_UxE: jax.Array, *groups: Texts) -> list[jax.Array]:
-        """One [N, widths * filters] array per group of texts. Groups share work on a CPU."""
+        """Encodes each group of N texts as [N, widths * filters]. Groups share work on a CPU."""
         ops: Any = packed_convolution if isinstance(groups[0], PackedTexts) else convolution
         by_width = []
         for width in self.widths:
@@ -73,27 +74,27 @@ class SegmentAttention(nn.Module):
         query_H = self.param("query", nn.initializers.zeros, (size,))
         scores_S = jnp.tanh(nn.Dense(size, name="keys")(segments_SxH)) @ query_H
 
-        owner_S, count = documents.document_of_segment, len(documents.document_positions)
-        is_real_S = documents.segment_positions != SPARE
+        document_S, count = documents.document_of_segment, len(documents.document_index)
+        is_real_S = documents.segment_index != PADDING_ROW
         scores_S = jnp.where(is_real_S, scores_S, jnp.finfo(scores_S.dtype).min)
-        top_D = jax.ops.segment_max(jax.lax.stop_gradient(scores_S), owner_S, count)
-        weights_S = jnp.exp(scores_S - top_D[owner_S])
-        weights_S *= is_real_S / jax.ops.segment_sum(weights_S, owner_S, count)[owner_S]
-        return jax.ops.segment_sum(weights_S[:, None] * segments_SxH, owner_S, count), weights_S
+        top_D = jax.ops.segment_max(jax.lax.stop_gradient(scores_S), document_S, count)
+        weights_S = jnp.exp(scores_S - top_D[document_S])
+        weights_S *= is_real_S / jax.ops.segment_sum(weights_S, document_S, count)[document_S]
+        return jax.ops.segment_sum(weights_S[:, None] * segments_SxH, document_S, count), weights_S
 
 
 def mean_over_segments(values_SxC: jax.Array, documents: Documents) -> jax.Array:
-    """[D, C], and zero for a document without segments."""
-    is_real_Sx1 = (documents.segment_positions != SPARE)[:, None].astype(values_SxC.dtype)
+    """Averages each document's segments, giving [D, C]; zero for a document without any."""
+    is_real_Sx1 = (documents.segment_index != PADDING_ROW)[:, None].astype(values_SxC.dtype)
     totals_DxC, counts_Dx1 = (
-        jax.ops.segment_sum(each, documents.document_of_segment, len(documents.document_positions))
+        jax.ops.segment_sum(each, documents.document_of_segment, len(documents.document_index))
         for each in (values_SxC * is_real_Sx1, is_real_Sx1)
     )
     return totals_DxC / jnp.maximum(counts_Dx1, 1)
 
 
 class RowDropout(nn.Module):
-    """Dropout whose mask for a row depends on that row's position in the whole batch.
+    """Dropout whose mask for a row depends on that row's index in the whole batch.
 
     Padding, and the number of devices that share a batch, therefore change no result.
     """
@@ -101,14 +102,14 @@ class RowDropout(nn.Module):
     rate: float
 
     @nn.compact
-    def __call__(self, rows: jax.Array, positions_N: jax.Array, *, train: bool) -> jax.Array:
+    def __call__(self, rows: jax.Array, batch_index_N: jax.Array, *, train: bool) -> jax.Array:
         if not train or self.rate == 0:
             return rows
-        keys_N = jax.vmap(jax.random.fold_in, (None, 0))(self.make_rng("dropout"), positions_N)
+        keys_N = jax.vmap(jax.random.fold_in, (None, 0))(self.make_rng("dropout"), batch_index_N)
         is_kept = bernoulli_rows(keys_N, 1 - self.rate, rows.shape[1:])
         return jnp.where(is_kept, rows / (1 - self.rate), 0)
 
 
 def head(num_classes: int, name: str) -> nn.Dense:
-    """A softmax classifier. The optimiser's max-norm finds it by the end of its name."""
-    return nn.Dense(num_classes, kernel_init=nn.initializers.zeros, name=f"{name}_head")
+    """Returns a linear classifier whose weights start at zero."""
+    return nn.Dense(num_classes, kernel_init=nn.initializers.zeros, name=name)

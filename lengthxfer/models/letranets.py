@@ -1,6 +1,7 @@
 """LeTraNets (Amplayo, Lim and Hwang, 2019, section 3.2)."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 
 from lengthxfer.batching.documents import Documents
@@ -17,11 +18,11 @@ from lengthxfer.models.outputs import Outputs
 class LeTraNets(nn.Module):
     """A lone CNN and a BaggedCNN over one embedding, and a joint head over both encodings.
 
-    Each head classifies whole documents and single segments. The answer is the joint
+    Each head classifies whole documents and single segments. The prediction is the joint
     head's or, without `joint_training`, the mean of the other two.
 
     Attributes:
-        answer_by_segments: Answer with the mean of a head's logits over the segments, and
+        answer_by_segments: Predict with the mean of a head's logits over the segments, and
             not with its logits for the document. For heads that trained on short texts:
             a maximum over many more windows than they ever saw shifts their threshold.
     """
@@ -41,9 +42,9 @@ class LeTraNets(nn.Module):
         (bag_SxH,) = self.bag_encoder(vectors_UxE, documents.segments)
 
         dropout = RowDropout(self.dropout)
-        lone_DxH = dropout(lone_DxH, documents.document_positions, train=train)
-        lone_SxH = dropout(lone_SxH, documents.segment_positions, train=train)
-        bag_SxH = dropout(bag_SxH, documents.segment_positions, train=train)
+        lone_DxH = dropout(lone_DxH, documents.document_index, train=train)
+        lone_SxH = dropout(lone_SxH, documents.segment_index, train=train)
+        bag_SxH = dropout(bag_SxH, documents.segment_index, train=train)
         bag_DxH, attention_S = SegmentAttention(name="attention")(bag_SxH, documents)
 
         encodings = {"lone": (lone_DxH, lone_SxH), "bag": (bag_DxH, bag_SxH)}
@@ -51,21 +52,17 @@ class LeTraNets(nn.Module):
             encodings["joint"] = jnp.hstack([lone_DxH, bag_DxH]), jnp.hstack([lone_SxH, bag_SxH])
         document_logits, segment_logits = {}, {}
         for name, (whole_DxH, segments_SxH) in encodings.items():
-            classify = head(self.num_classes, name)
-            document_logits[name], segment_logits[name] = (
-                classify(whole_DxH),
-                classify(segments_SxH),
-            )
+            classify = head(self.num_classes, f"{name}_head")
+            document_logits[name] = classify(whole_DxH)
+            segment_logits[name] = classify(segments_SxH)
 
-        answering = ["joint"] if self.joint_training else ["lone", "bag"]
-        answers = jnp.stack(
-            [
-                nn.softmax(
-                    mean_over_segments(segment_logits[name], documents)
-                    if self.answer_by_segments
-                    else document_logits[name]
-                )
-                for name in answering
-            ]
-        )
-        return Outputs(answers.mean(axis=0), document_logits, segment_logits, attention_S)
+        def logits_of(name: str) -> jax.Array:
+            if self.answer_by_segments:
+                return mean_over_segments(segment_logits[name], documents)
+            return document_logits[name]
+
+        if self.joint_training:
+            logits_DxC = logits_of("joint")
+        else:  # The logarithm of the sum of the two heads' probabilities.
+            logits_DxC = jnp.logaddexp(*(nn.log_softmax(logits_of(x)) for x in ("lone", "bag")))
+        return Outputs.from_logits(logits_DxC, document_logits, segment_logits, attention_S)

@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.batching.documents import SPARE, Documents
+from lengthxfer.batching.batches import PADDING_ROW
+from lengthxfer.batching.documents import Documents
 from lengthxfer.models.layers import RowDropout, SegmentAttention, head, token_vectors
 from lengthxfer.models.outputs import Outputs
 
@@ -26,46 +27,49 @@ class MILNet(nn.Module):
         vectors_UxE = token_vectors(self.embedding, documents)
         (segments_SxH,) = self.encoder(vectors_UxE, documents.segments)
         dropout = RowDropout(self.dropout)
-        segments_SxH = dropout(segments_SxH, documents.segment_positions, train=train)
-        logits_SxC = head(self.num_classes, "bag")(segments_SxH)
+        segments_SxH = dropout(segments_SxH, documents.segment_index, train=train)
+        logits_SxC = head(self.num_classes, "bag_head")(segments_SxH)
 
-        is_spare_S = documents.segment_positions == SPARE
-        owner_S = jnp.where(is_spare_S, SPARE, documents.document_of_segment)
-        forward = _GRU(self.gru_size, name="forward")(segments_SxH, owner_S)
-        backward = _GRU(self.gru_size, name="backward")(segments_SxH[::-1], owner_S[::-1])[::-1]
+        is_padding_S = documents.segment_index == PADDING_ROW
+        document_S = jnp.where(is_padding_S, PADDING_ROW, documents.document_of_segment)
+        forward = _GRU(self.gru_size, name="forward")(segments_SxH, document_S)
+        backward = _GRU(self.gru_size, name="backward")(segments_SxH[::-1], document_S[::-1])[::-1]
         attend = SegmentAttention(name="attention")
         _, attention_S = attend(jnp.hstack([forward, backward]), documents)
 
         mixed_DxC = jax.ops.segment_sum(
             attention_S[:, None] * nn.softmax(logits_SxC),
             documents.document_of_segment,
-            len(documents.document_positions),
+            len(documents.document_index),
         )
         logits_DxC = jnp.log(mixed_DxC + 1e-12)  # A document may have no segments.
-        return Outputs(
-            nn.softmax(logits_DxC), {"bag": logits_DxC}, {"bag": logits_SxC}, attention_S
+        return Outputs.from_logits(
+            logits_DxC, {"bag": logits_DxC}, {"bag": logits_SxC}, attention_S
         )
 
 
 class _GRU(nn.Module):
-    """One pass over all segments, starting afresh at each document, so no shape has their count."""
+    """A GRU over all segments in one pass, whose state is reset at the start of each document."""
 
     size: int
 
     @nn.compact
-    def __call__(self, inputs_SxH: jax.Array, owner_S: jax.Array) -> jax.Array:
+    def __call__(self, inputs_SxH: jax.Array, document_S: jax.Array) -> jax.Array:
         recurrent = self.param(
             "recurrent", nn.initializers.orthogonal(), (self.size, 3 * self.size)
         )
         gates_SxG = nn.Dense(3 * self.size, name="inputs")(inputs_SxH)
 
         def read(state: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-            gates_G, goes_on = row
-            state = jnp.where(goes_on, state, 0)
-            new, old = jnp.split(gates_G, 3), jnp.split(state @ recurrent, 3)
-            reset, keep = nn.sigmoid(new[0] + old[0]), nn.sigmoid(new[1] + old[1])
-            state = keep * state + (1 - keep) * jnp.tanh(new[2] + reset * old[2])
+            gates_G, same_document = row
+            state = jnp.where(same_document, state, 0)
+            input_reset, input_update, input_candidate = jnp.split(gates_G, 3)
+            state_reset, state_update, state_candidate = jnp.split(state @ recurrent, 3)
+            reset = nn.sigmoid(input_reset + state_reset)
+            update = nn.sigmoid(input_update + state_update)
+            candidate = jnp.tanh(input_candidate + reset * state_candidate)
+            state = update * state + (1 - update) * candidate
             return state, state
 
-        goes_on_S = owner_S == jnp.roll(owner_S, 1)
-        return jax.lax.scan(read, jnp.zeros(self.size), (gates_SxG, goes_on_S))[1]
+        same_document_S = document_S == jnp.roll(document_S, 1)
+        return jax.lax.scan(read, jnp.zeros(self.size), (gates_SxG, same_document_S))[1]

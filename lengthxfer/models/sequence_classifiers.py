@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.batching.layouts import PAD
+from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import RowDropout
@@ -49,7 +49,7 @@ class LSTMClassifier(nn.Module):
 
 
 class BackwardLSTM(nn.Module):
-    """Reads from the last token to the first. Gates and initialisation are those of Keras.
+    """An LSTM from the last token to the first. Gates and initialisation are those of Keras.
 
     Unlike `nn.RNN`, it multiplies all inputs by their weights at once, outside the scan.
     """
@@ -72,11 +72,12 @@ class BackwardLSTM(nn.Module):
 
         def read(state: State, position: State) -> tuple[State, None]:
             (hidden, cell), (gates_BxG, is_token_B) = state, position
-            admit, keep, candidate, emit = jnp.split(gates_BxG + hidden @ recurrent, 4, axis=1)
-            cell = nn.sigmoid(keep) * cell + nn.sigmoid(admit) * jnp.tanh(candidate)
+            gates_BxG += hidden @ recurrent
+            input_gate, forget_gate, candidate, output_gate = jnp.split(gates_BxG, 4, axis=1)
+            cell = nn.sigmoid(forget_gate) * cell + nn.sigmoid(input_gate) * jnp.tanh(candidate)
             # Padding is read first, so holding the cell at zero passes over it.
             cell = jnp.where(is_token_B[:, None], cell, 0)
-            return (nn.sigmoid(emit) * jnp.tanh(cell), cell), None
+            return (nn.sigmoid(output_gate) * jnp.tanh(cell), cell), None
 
         zeros = jnp.zeros((len(mask_BxL), size), gates_LxBxG.dtype)
         (hidden, _), _ = jax.lax.scan(read, (zeros, zeros), (gates_LxBxG, mask_BxL.T), reverse=True)
@@ -84,16 +85,16 @@ class BackwardLSTM(nn.Module):
 
 
 def _word_vectors(model: ConvPoolCNN | LSTMClassifier, texts: Sequences, train: bool) -> jax.Array:
-    """[B, L, E]. A dropped word reads as zeros. The others keep their scale, for the max-pool."""
+    """Embeds texts as [B, L, E]. Word dropout zeroes words and, for the max-pool, scales none."""
     kept_BxL = RowDropout(model.word_dropout)(
-        jnp.ones(texts.ids.shape), texts.positions, train=train
+        jnp.ones(texts.ids.shape), texts.batch_index, train=train
     )
     return jnp.asarray(model.embedding(jnp.where(kept_BxL > 0, texts.ids, PAD)))
 
 
 def _classify(features_BxH: jax.Array, num_classes: int) -> Outputs:
-    """Two classes share one output, as in the paper: softmax([0, z]) is sigmoid(z)."""
+    """The output layer. As in the paper, two classes share a unit: softmax([0, z]) = sigmoid(z)."""
     logits_BxC = nn.Dense(1 if num_classes == 2 else num_classes, name="lone_head")(features_BxH)
     if num_classes == 2:
         logits_BxC = jnp.pad(logits_BxC, ((0, 0), (1, 0)))
-    return Outputs(nn.softmax(logits_BxC), {"lone": logits_BxC})
+    return Outputs.from_logits(logits_BxC, {"lone": logits_BxC})

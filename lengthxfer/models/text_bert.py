@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.batching.layouts import PAD, BucketedTexts
+from lengthxfer.batching.batches import PAD
+from lengthxfer.batching.layouts import BucketedTexts
 from lengthxfer.models.bert import BertConfig, BertLayer
 
 
@@ -19,7 +20,7 @@ class TextBert(nn.Module):
 
     @nn.compact
     def __call__(self, vectors_UxH: jax.Array, *groups: BucketedTexts) -> list[jax.Array]:
-        """One [N, H] array per group of texts."""
+        """Encodes each group of N texts as [N, H]."""
         c = self.config
         layers = [BertLayer(c, name=f"layer_{index}") for index in range(c.layers)]
         # Set from the training texts, and never trained.
@@ -27,7 +28,7 @@ class TextBert(nn.Module):
         scale_H = self.param("scale", nn.initializers.ones, (c.hidden_size,))
 
         def mean_state(ids_BxL: jax.Array) -> jax.Array:
-            window = min(ids_BxL.shape[1], 1 << c.max_positions.bit_length() - 1)
+            window = min(ids_BxL.shape[1], 2 ** (c.max_positions.bit_length() - 1))
             ids_WxK = ids_BxL.reshape(-1, window)
             hidden_WxKxH = jnp.asarray(vectors_UxH)[ids_WxK]
             for layer in layers:

@@ -23,7 +23,10 @@ def attend(
     mask_BxK: jax.Array,
     dropout: Callable[[jax.Array], jax.Array] | None = None,
 ) -> jax.Array:
-    """[B, I, N, Q]. `dropout` applies to the weights [B, N, I, K], which a kernel never forms."""
+    """Returns softmax(q k^T / sqrt(Q)) v as [B, I, N, Q], in the form that suits the device.
+
+    `dropout` applies to the weights [B, N, I, K], which a fused kernel never forms.
+    """
     if dropout is None and _has_fused_kernel(query_BxIxNxQ):
         return fused(query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK, "cudnn")
     is_long = query_BxIxNxQ.shape[1] * mask_BxK.shape[1] > _MOST_WEIGHTS_TO_KEEP
@@ -52,7 +55,7 @@ def by_heads(
     mask_BxK: jax.Array,
     dropout: Callable[[jax.Array], jax.Array] | None = None,
 ) -> jax.Array:
-    """A few heads at a time, whose weights stay in a CPU's cache.
+    """Attends with a few heads at a time, whose weights stay in a CPU's cache.
 
     The backward pass forms the weights again, since keeping them all takes gigabytes.
     """
@@ -96,7 +99,7 @@ def fused(
     mask_BxK: jax.Array,
     implementation: Literal["cudnn", "xla"],
 ) -> jax.Array:
-    lengths_B = jnp.maximum(mask_BxK.sum(axis=1, dtype=jnp.int32), 1)  # A spare row has none.
+    lengths_B = jnp.maximum(mask_BxK.sum(axis=1, dtype=jnp.int32), 1)  # A padding row has none.
     return jax.nn.dot_product_attention(
         query_BxIxNxQ,
         key_BxKxNxQ,

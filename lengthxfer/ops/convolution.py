@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from lengthxfer.batching.layouts import PAD, BucketedTexts
+from lengthxfer.batching.batches import PAD
+from lengthxfer.batching.layouts import BucketedTexts
 
 
 def best_window_scores(

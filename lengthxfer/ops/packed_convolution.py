@@ -16,7 +16,8 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 
-from lengthxfer.batching.layouts import CHUNK, PAD, PackedTexts
+from lengthxfer.batching.batches import PAD
+from lengthxfer.batching.layouts import CHUNK, PackedTexts
 from lengthxfer.ops.convolution import sliding_windows
 
 
@@ -38,7 +39,7 @@ def _score_texts(projected_UWxF: jax.Array, width: int, texts: PackedTexts) -> j
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _best_scores(width: int, projected_UWxF: jax.Array, texts: PackedTexts) -> jax.Array:
-    """[N, F]. Where no gradient is wanted, it doesn't matter which window wins."""
+    """Returns the best scores [N, F]. Without a gradient, the winning windows are not needed."""
     rows_WxP, covers_token_P = _windows(width, texts)
     scores_IxCxF = (
         _window_scores(projected_UWxF, rows_WxP[:, place::CHUNK], covers_token_P[place::CHUNK])
@@ -84,7 +85,7 @@ def _find_winners(scores_CxIxF: jax.Array, texts: PackedTexts) -> tuple[jax.Arra
     position_CxF = scores_CxIxF.argmax(axis=1) + CHUNK * jnp.arange(len(best_CxF))[:, None]
     best_NxF = _max_over_text(best_CxF, texts)
     is_best_CxF = best_CxF == _take(best_NxF, texts.text_of_chunk)
-    # A spare text owns no chunk, and its maximum over nothing is the lowest integer.
+    # A padding row has no chunk, and its maximum over nothing is the lowest integer.
     return best_NxF, jnp.maximum(_max_over_text(jnp.where(is_best_CxF, position_CxF, 0), texts), 0)
 
 

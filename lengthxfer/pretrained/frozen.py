@@ -13,23 +13,23 @@ from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from lengthxfer.batching.documents import Document
 from lengthxfer.batching.layouts import Bucketed
 from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.models.bert import Bert, BertConfig, BertLayer
 from lengthxfer.pretrained.feature_cache import FeatureCache
+from lengthxfer.progress_bar import ProgressBar
 
 _TOKENS_IN_A_BATCH = 1024  # On a CPU.
 _ACCELERATOR_FACTOR = 16
-_FLOPS_OF_TWO_CORES = 1e11
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class FrozenBert:
-    """
+    """Encodes segments with the lower layers of a BERT.
+
     Attributes:
         config: With as many layers as are frozen.
         cls, sep: The tokeniser's ids of the two tokens that frame a segment.
@@ -43,7 +43,7 @@ class FrozenBert:
 
     @property
     def layout(self) -> Bucketed:
-        """For the documents that `read` returns."""
+        """The layout that suits the documents that `read` returns."""
         return Bucketed(narrowest=1 if self.pooled else 16)
 
     def read(
@@ -52,7 +52,7 @@ class FrozenBert:
         documents: Sequence[Document],
         cache: FeatureCache | None = None,
     ) -> tuple[list[Document], np.ndarray]:
-        """From documents of `SentenceTokens`' ids to documents of rows, and the table of rows.
+        """Encodes documents of token ids. Returns documents of row numbers, and those rows.
 
         A segment beyond the model's limit is read in even windows. Row 0 stands for padding.
         """
@@ -62,18 +62,13 @@ class FrozenBert:
         missing = [key for key in distinct if key not in states]
         sizes = {key: len(_ids(key)) for key in missing}
         is_shown = bool(cache and missing) and _log.isEnabledFor(logging.INFO)
-        if is_shown:
-            _log.info("%s", self._forecast(sum(sizes.values())))
-        bar = {"unit": " tokens", "unit_scale": True, "smoothing": 0, "mininterval": 5}
-        with tqdm(
-            desc="Encoding", total=sum(sizes.values()), disable=not is_shown, **bar
-        ) as progress:
-            for hand, rows, length in _batches(missing):
-                new = dict(zip(hand, self._states(params, hand, rows, length), strict=True))
+        with ProgressBar("Encoding", sum(sizes.values()), "tokens", shown=is_shown) as progress:
+            for members, rows, length in _batches(missing):
+                new = dict(zip(members, self._states(params, members, rows, length), strict=True))
                 states |= new
                 if cache:
                     cache.put(new)
-                progress.update(sum(sizes[key] for key in hand))
+                progress.advance(sum(sizes[key] for key in members))
 
         size = self.config.hidden_size
         blocks = [np.zeros((1, size), np.float32), *(states[x].reshape(-1, size) for x in distinct)]
@@ -83,21 +78,15 @@ class FrozenBert:
             [np.concatenate([rows_of[key] for key in segment]) for segment in each] for each in keys
         ], np.concatenate(blocks)
 
-    def _forecast(self, tokens: int) -> str:
-        c = self.config
-        flops = 4 * c.layers * c.hidden_size * (2 * c.hidden_size + c.feed_forward_size) * tokens
-        minutes = max(1, round(flops / _FLOPS_OF_TWO_CORES / 60))
-        return f"Encoding {tokens:,} tokens, once: about {minutes} min on two cores"
-
     def _windows(self, segment: Any) -> Iterator[bytes]:
         count = max(1, -(-len(segment) // (self.config.max_length - 2)))
         for window in np.array_split(np.asarray(segment) - 1, count):
             yield np.concatenate([[self.cls], window, [self.sep]]).astype("<i4").tobytes()
 
     def _states(
-        self, params: dict[str, Any], hand: Sequence[bytes], rows: int, length: int
+        self, params: dict[str, Any], members: Sequence[bytes], rows: int, length: int
     ) -> list[np.ndarray]:
-        ids = [_ids(key) for key in [*hand, *[b""] * (rows - len(hand))]]
+        ids = [_ids(key) for key in [*members, *[b""] * (rows - len(members))]]
         texts = batch_sequences(ids, min(length, self.config.max_length))
         # Only the batch's token vectors go to the device.
         inputs = {name: each for name, each in params.items() if not name.startswith("layer_")}
@@ -107,18 +96,19 @@ class FrozenBert:
         hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
         for index in range(self.config.layers):
             hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
-        states = map(np.ndarray.__getitem__, *jax.device_get((hidden_BxKxH, mask_BxK)))
-        return [x.mean(axis=0) if self.pooled else x for _, x in zip(hand, states, strict=False)]
+        hidden_BxKxH, mask_BxK = jax.device_get((hidden_BxKxH, mask_BxK))
+        states = [hidden_BxKxH[row][mask_BxK[row]] for row in range(len(members))]
+        return [each.mean(axis=0) for each in states] if self.pooled else states
 
 
 def on_device(params: dict[str, Any]) -> dict[str, Any]:
-    """All but the token vectors, which may be a quarter of a million."""
+    """Puts weights on the device, all but the token vectors, which may be a quarter of a million."""
     return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
 
 
 @functools.cache
 def _compiled(config: BertConfig) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """One layer compiles quickly, so there can be a shape for every few tokens of length."""
+    """Compiles the embedding and one layer, which is quick enough for many shapes."""
 
     def embed(params: dict[str, Any], texts: Sequences) -> Any:
         inputs_alone = dataclasses.replace(config, layers=0, vocabulary_size=texts.ids.size)
@@ -131,12 +121,12 @@ def _compiled(config: BertConfig) -> tuple[Callable[..., Any], Callable[..., Any
 
 
 def _batches(keys: Sequence[bytes]) -> Iterator[tuple[list[bytes], int, int]]:
-    """Windows of about one length, with their batch's shape. The last few go in small batches."""
+    """Yields windows of about one length, with their batch's rows and length."""
     budget = _TOKENS_IN_A_BATCH * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_FACTOR)
     by_length = defaultdict(list)
     for key in keys:
         tokens = len(_ids(key))
-        step = max(4, 1 << max(0, (tokens - 1).bit_length() - 4))
+        step = max(4, 2 ** (tokens - 1).bit_length() // 16)
         by_length[-(-tokens // step) * step].append(key)
     for length, group in sorted(by_length.items()):
         many, start = max(1, budget // length), 0

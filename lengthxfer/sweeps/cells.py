@@ -8,7 +8,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.storage import read_record, write_record
-from lengthxfer.tasks.workdir import default_folder
+from lengthxfer.tasks.provenance import code_differences, config_differences, run_name
 
 FORMAT_VERSION = 1
 _LEFT_IN_THE_WORKDIR = ("stages", "calibration")
@@ -16,14 +16,14 @@ _LEFT_IN_THE_WORKDIR = ("stages", "calibration")
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
-    """Its name follows from its config alone, so sweeps that overlap can share a folder."""
+    """A config and its stored results. The config alone names it, so sweeps can share a folder."""
 
     config: ConfigDict
     folder: epath.Path
 
     @property
     def name(self) -> str:
-        return default_folder(self.config).name
+        return run_name(self.config)
 
     @property
     def path(self) -> epath.Path:
@@ -31,6 +31,14 @@ class Cell:
 
     def is_finished(self) -> bool:
         return bool(self.path.exists())
+
+    def why_stale(self) -> str:
+        """Says why today's defaults or code would not give the stored results; else is empty."""
+        if not self.is_finished():
+            return ""
+        record = self.read()
+        reasons = config_differences(record, self.config) + code_differences(record, self.config)
+        return "; ".join(reasons)
 
     def read(self) -> dict[str, Any]:
         return read_record(self.path, FORMAT_VERSION)

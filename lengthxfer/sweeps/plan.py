@@ -19,7 +19,7 @@ Overrides = Mapping[str, Any]
 
 
 def product(axes: Sequence[str]) -> list[Overrides]:
-    """Every combination of some `KEY=A,B`. The last key changes fastest."""
+    """Returns every combination of some `KEY=A,B`. The last key changes fastest."""
     choices: dict[str, list[str]] = {}
     for axis in axes:
         key, equals, values = axis.partition("=")
@@ -32,7 +32,7 @@ def product(axes: Sequence[str]) -> list[Overrides]:
 
 
 def read_sweep(name: str) -> list[Overrides]:
-    """What `get_sweep()` of a Python file yields or returns."""
+    """Returns what `get_sweep()` of a Python file yields or returns."""
     path = Path(name).expanduser()
     if not path.is_file():
         raise UserError(f"no sweep file {name}")
@@ -45,7 +45,7 @@ def read_sweep(name: str) -> list[Overrides]:
 def configs(
     base: str | None, rows: Iterable[Overrides], arguments: Sequence[str] = ()
 ) -> list[ConfigDict]:
-    """The different configs that the rows give. `--config.KEY=VALUE` arguments apply to all.
+    """Returns the different configs of the rows. `--config.KEY=VALUE` arguments apply to all.
 
     A wrong key or type is refused here. A value that can't run fails only its own cell.
     """
@@ -71,7 +71,7 @@ def crossed(rows: Sequence[Overrides], others: Sequence[Overrides]) -> list[Over
 
 
 def shard(text: str) -> slice:
-    """Shard N is shard 0, so that job arrays may count from either 0 or 1."""
+    """Parses I/N. Shard N is shard 0, so that job arrays may count from either 0 or 1."""
     parts = re.fullmatch(r"(\d+)/(\d+)", text)
     index, count = map(int, parts.groups()) if parts else (0, 0)
     if not count or index > count:

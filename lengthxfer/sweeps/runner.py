@@ -15,24 +15,25 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from lengthxfer import console, tasks
+from lengthxfer import console
 from lengthxfer.errors import Terminated, UserError
-from lengthxfer.storage import is_remote
+from lengthxfer.storage import fingerprint, is_remote
 from lengthxfer.sweeps.cells import Cell
-from lengthxfer.sweeps.summary import differing_settings
+from lengthxfer.sweeps.summary import differing_values
+from lengthxfer.tasks import TASKS
 
 
 def run_cells(
-    cells: Sequence[Cell], runs: epath.Path, share: slice, *, dry: bool = False
+    cells: Sequence[Cell], runs: epath.Path, shard: slice, *, dry: bool = False
 ) -> list[str]:
-    """Finishes a share of the cells, with workdirs in `runs`, and returns why any failed."""
+    """Finishes some of the cells, with workdirs in `runs`, and returns why any failed."""
     titles = [
         f"[{number}/{len(cells)}]" + "".join(f" {key}={value}" for key, value in each.items())
-        for number, each in enumerate(differing_settings([cell.config for cell in cells]), 1)
+        for number, each in enumerate(differing_values([cell.config for cell in cells]), 1)
     ]
     return [
         f"{title}: {reason}"
-        for title, cell in zip(titles[share], cells[share], strict=True)
+        for title, cell in zip(titles[shard], cells[shard], strict=True)
         if (reason := _attempt(title, cell, runs, dry=dry))
     ]
 
@@ -40,11 +41,15 @@ def run_cells(
 def _attempt(title: str, cell: Cell, runs: epath.Path, *, dry: bool) -> str | None:
     """Returns the reason, if the cell fails."""
     stream = sys.stdout if dry else sys.stderr
-    if cell.is_finished():
-        print(f"{title}: finished", file=stream)
-        return None
     try:
-        tasks.named(cell.config.task).check(cell.config)
+        if why_stale := cell.why_stale():
+            print(f"{title}: stale, since {why_stale}", file=stream)
+            if not dry:
+                _set_aside(cell, runs)
+        elif cell.is_finished():
+            print(f"{title}: finished", file=stream)
+            return None
+        TASKS[cell.config.task].check(cell.config)
         print(f"{title}: {'to run' if dry else 'running'} in {runs / cell.name}", file=stream)
         if not dry:
             cell.write(train(cell.config, runs / cell.name))
@@ -53,6 +58,15 @@ def _attempt(title: str, cell: Cell, runs: epath.Path, *, dry: bool) -> str | No
         print(f"{title}: {reason}", file=stream)
         return reason
     return None
+
+
+def _set_aside(cell: Cell, runs: epath.Path) -> None:
+    """Moves a stale cell and its workdir into folders named `stale`, beside the current ones."""
+    name = f"{cell.name}-{fingerprint(cell.read())}"
+    for path, new_name in (runs / cell.name, name), (cell.path, f"{name}.json"):
+        if path.exists():
+            (path.parent / "stale").mkdir(exist_ok=True)
+            path.rename(path.parent / "stale" / new_name)
 
 
 def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
@@ -89,7 +103,7 @@ def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
     try:
         devices.keep_compiled_programs()
         options = {"borrow": not is_remote(workdir)} if config.task == "transfer" else {}
-        sender.send(tasks.named(config.task).run(config, workdir, **options))
+        sender.send(TASKS[config.task].run(config, workdir, **options))
     except Terminated as stop:
         sender.send(stop)
     except (UserError, OSError) as error:
@@ -100,7 +114,7 @@ def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
 
 
 def _end_with_the_sweep() -> None:
-    """After a `kill -9`, an orphan would hold the workdir against the repeated command."""
+    """Ends this process with the sweep's. After a `kill -9` it would keep holding the workdir."""
     sweep = multiprocessing.parent_process()
     assert sweep is not None
     sweep.join()

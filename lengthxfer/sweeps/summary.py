@@ -24,12 +24,13 @@ class Score:
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """
+    """The scores of the cells that differ only in their seed.
+
     Attributes:
-        settings: Those that differ between the rows, as text.
+        settings: The config values that differ between the rows, as text.
         runs: Finished folds, over all seeds.
         against: The row that the p-values compare with, counted from 1.
-        constant: The accuracy of the best constant answer.
+        constant: The accuracy of the best constant prediction.
     """
 
     settings: dict[str, str]
@@ -40,8 +41,8 @@ class Row:
     constant: float | None
 
 
-def differing_settings(configs: Sequence[ConfigDict]) -> list[dict[str, str]]:
-    """For each config, its values of the keys on which they don't all agree."""
+def differing_values(configs: Sequence[ConfigDict]) -> list[dict[str, str]]:
+    """Returns each config's values of the keys on which they don't all agree."""
     flat = [flatten(config.to_dict()) for config in configs]
     keys = dict.fromkeys(key for each in flat for key in each)
     varied = [key for key in keys if len({str(each[key]) for each in flat if key in each}) > 1]
@@ -49,9 +50,9 @@ def differing_settings(configs: Sequence[ConfigDict]) -> list[dict[str, str]]:
 
 
 def summarise(cells: Sequence[Cell]) -> list[Row]:
-    """Each row is tested against the first that scored the same texts with the same labels."""
+    """Returns the rows. Each is tested against the first that scored the same labelled texts."""
     groups: dict[tuple[tuple[str, str], ...], list[Cell]] = {}
-    for cell, settings in zip(cells, differing_settings([x.config for x in cells]), strict=True):
+    for cell, settings in zip(cells, differing_values([x.config for x in cells]), strict=True):
         settings.pop("seed", None)
         groups.setdefault(tuple(settings.items()), []).append(cell)
 
@@ -73,7 +74,7 @@ def summarise(cells: Sequence[Cell]) -> list[Row]:
 
 
 def _scored_texts(records: Sequence[Mapping[str, Any]]) -> str:
-    """Their fingerprint, if all the records have the same one; else empty."""
+    """Returns their fingerprint, if all the records have the same one; else empty."""
     found = {record.get("scored_fingerprint", "") for record in records}
     return found.pop() if len(found) == 1 else ""
 

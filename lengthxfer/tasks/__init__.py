@@ -1,9 +1,11 @@
-"""Whole experiments: a config goes in, results come out. Internal."""
+"""Whole experiments: a config goes in, and results.json comes out. Internal.
 
-import importlib
-from types import ModuleType
+Each task's module has `check(config)`, which refuses what can't run, and `run(config, folder)`.
+"""
 
+from etils import epy
 
-def named(task: str) -> ModuleType:
-    """The module with a task's `check(config)` and `run(config, folder)`."""
-    return importlib.import_module(f"{__name__}.{task}")
+with epy.lazy_imports():  # They load JAX, which --help should not wait for.
+    from lengthxfer.tasks import classify, pretrain, transfer
+
+TASKS = {"transfer": transfer, "classify": classify, "pretrain": pretrain}

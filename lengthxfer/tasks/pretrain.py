@@ -3,60 +3,71 @@
 import dataclasses
 import logging
 import statistics
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-from lengthxfer.config import check_choice, validate
+from lengthxfer.config import validate, warn_of_unused
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.errors import UserError
-from lengthxfer.methods.masked_lm import PRETRAINING
-from lengthxfer.models import BertForPretraining
-from lengthxfer.pretrained import stored
-from lengthxfer.tasks.bert_setup import BertSetup
-from lengthxfer.tasks.workdir import Folder, Workdir
+from lengthxfer.fitting.fit import Folder
+from lengthxfer.methods import bert
+from lengthxfer.methods.masked_lm import PRETRAINING, held_out_scorer
+from lengthxfer.models import BertConfig, BertForPretraining
+from lengthxfer.pretrained import Pretrained, stored
+from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
+from lengthxfer.training.devices import Devices
 from lengthxfer.training.logs import read_metrics
 from lengthxfer.training.loop import Run, train
-from lengthxfer.training.trainer import Trainer
+from lengthxfer.training.step import Trainer
 
 _log = logging.getLogger(__name__)
+
+
+def run(config: ConfigDict, folder: Folder) -> dict[str, Any]:
+    """Runs or resumes the task in `folder`, and returns what its results.json holds."""
+    from lengthxfer.data.books import Corpus  # TFDS is slow to import.
+
+    check(config)
+    warn_of_unused(config)
+    workdir, source = Workdir(folder, config), bert.load_source(config)
+    architecture = bert.architecture(config, source)
+    longest = config.data.max_length or architecture.max_length
+    if config.data.length > longest:
+        raise UserError(f"data.length must not exceed the longest length, {longest}")
+    corpus = Corpus(config.data.name)
+    corpus.prepare()
+    with workdir.claim(corpus.checksums | (source.checksums if source else {})):
+        return workdir.results() or _pretrain(config, corpus, source, architecture, workdir)
 
 
 def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
-    check_choice("model.name", config.model.name, ["bert"])
+    bert.check(config)
     name = config.data.name
     if name != "books" and not (name and Path(name).expanduser().is_dir()):
         raise UserError(f"data.name must be books or a folder of text files, not {name!r}")
 
 
-def run(config: ConfigDict, folder: Folder, on: Sequence[Any] = ()) -> dict[str, Any]:
-    """Runs or resumes the task in `folder`, and returns what its results.json holds."""
-    from lengthxfer.data.books import Corpus  # TFDS is slow to import.
+def _pretrain(
+    config: ConfigDict,
+    corpus: Any,
+    source: Pretrained | None,
+    architecture: BertConfig,
+    workdir: Workdir,
+) -> dict[str, Any]:
+    from lengthxfer.data.masking import Curriculum, MaskedPairs  # Grain is slow to import.
 
-    check(config)
-    workdir, setup = Workdir(folder, config, on), BertSetup(config)
-    if config.data.length > setup.max_length:
-        raise UserError(f"data.length must not exceed the longest length, {setup.max_length}")
-    corpus = Corpus(config.data.name)
-    corpus.prepare()
-    with workdir.claim(corpus.checksums | setup.checksums):
-        return workdir.results() or _run(config, corpus, setup, workdir)
-
-
-def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) -> dict[str, Any]:
-    # Grain is slow to import.
-    from lengthxfer.tasks.pretraining_rows import Curriculum, held_out_scorer
-
-    architecture, tokenizer, checksums = setup.vocabulary(
-        workdir.path, corpus.passages("train"), corpus.checksums
+    tokenizer, tokenizer_file = bert.vocabulary(
+        config, source, workdir.path, corpus.passages("train"), corpus.checksums
     )
+    if not source:
+        architecture = dataclasses.replace(architecture, vocabulary_size=tokenizer.get_vocab_size())
     training, held_out = (
         TokenStream.cached(corpus.passages(split), tokenizer, key=[corpus.checksums, split])
         for split in ("train", "held_out")
@@ -66,47 +77,54 @@ def _run(config: ConfigDict, corpus: Any, setup: BertSetup, workdir: Workdir) ->
             f"the corpus has {training.length} training and {held_out.length} held-out tokens; "
             f"each needs at least data.length={config.data.length}"
         )
-    special, devices = special_tokens(tokenizer), workdir.devices
-    plan = Curriculum(config, setup.max_length, training, special, devices)
+    special, devices = special_tokens(tokenizer), Devices.all(config)
+    plan = Curriculum(config, config.data.max_length or architecture.max_length, training, special)
     _log.info(
         "%d training and %d held-out tokens, of %d kinds; %d steps; workdir %s",
         *(training.length, held_out.length, architecture.vocabulary_size, plan.steps, workdir.path),
     )
+
+    # Every seed and step is scored on the same rows, with the same masks.
+    pairs, size = MaskedPairs(held_out, special, config.data.length, 0), config.train.batch_size
+    held_out_batches = [
+        pairs.batch(step, size, devices.shards, devices.own_shards)
+        for step in range(-(-config.data.held_out_rows // size))
+    ]
     model = BertForPretraining(architecture)
     log_frequencies = training.log_frequencies(architecture.vocabulary_size)
     init_key, key = jax.random.split(jax.random.key(config.seed))
-    trained = train(
-        Trainer(model, [PRETRAINING], setup.optimizer(plan.steps), devices),
+    params, history = train(
+        Trainer(model, [PRETRAINING], bert.optimizer(config, plan.steps), devices),
         Run(
             title="BERT",
             folder=workdir.path,
-            # Starting as the unigram model spares the steps that it would take to learn it.
-            params=setup.initial_params(model, init_key, token_bias=log_frequencies),
+            # Starting as the unigram model saves the steps that it would take to learn it.
+            params=bert.initial_params(model, source, init_key, token_bias=log_frequencies),
             key=key,
-            batch=lambda _, step: plan.batch(step),
-            validate=held_out_scorer(config, model, held_out, special, log_frequencies, devices),
+            batch=lambda stage, step: plan.batch(step, devices.shards, devices.own_shards),
+            validate=held_out_scorer(
+                model, held_out_batches, log_frequencies, special.mask, devices
+            ),
             validate_every=config.train.validate_every,
             most_steps=[plan.steps],
             patience=None,
             checkpoint_seconds=config.train.checkpoint_seconds,
-            checksums=checksums,
+            files={stored.TOKENIZER: tokenizer_file},
             count_tokens=plan.tokens,
         ),
     )
-    hosts.on_leader(lambda: stored.write(workdir.path, architecture, trained.params, plan.longest))
-    (stage,) = trained.progress.finished_stages
+    hosts.on_leader(lambda: stored.write(workdir.path, architecture, params, plan.longest))
+    (stage,) = history.stages
     scores = {name: value for name, value in stage.items() if name not in ("name", "best_step")}
-    summary = scores | {
+    summary = {
         "tokens": sum(map(plan.tokens, range(plan.steps))),
         "tokens_per_second": hosts.on_leader(lambda: _median_rate(workdir)),
         "corpus_tokens": training.length,
         "max_length": plan.longest,
-        "parameters": sum(array.size for array in jax.tree.leaves(trained.params)),
+        "parameters": sum(array.size for array in jax.tree.leaves(params)),
         "architecture": dataclasses.asdict(architecture),
-        "resumed_from_step": trained.resumed_from_step,
-        "initialised_from": config.model.pretrained or None,
     }
-    return workdir.finish(summary, trained.earlier_seconds)
+    return workdir.finish(scores | summary, history)
 
 
 def _median_rate(workdir: Workdir) -> float:

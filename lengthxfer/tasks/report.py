@@ -19,7 +19,7 @@ def _transfer(results: Results) -> list[str]:
     sets = " to ".join(dict.fromkeys([data["name"], data["target"] or data["name"]]))
     lines = [
         f"{sets}, {data['direction'].replace('_', ' ')}, {data['labels']} labels, scored on "
-        f"{data['score_on']}, {count} fold{'s' * (count > 1)}",
+        f"{data['score_on']}, {count} {'fold' if count == 1 else 'folds'}",
         *_scores(results),
         f"Accuracy on held-out source texts: {results['validation_accuracy']:.3f}",
     ]
@@ -51,11 +51,11 @@ def _classify(results: Results) -> list[str]:
 def _pretrain(results: Results) -> list[str]:
     layers = results["architecture"]["conv_pool_layers"]
     return [
-        f"BERT with {layers} conv-pool layer{'s' * (layers != 1)} and "
+        f"BERT with {layers} conv-pool {'layer' if layers == 1 else 'layers'} and "
         f"{results['parameters']:,} parameters: {results['steps']} steps, {results['tokens']:,} "
         f"tokens, {results['tokens_per_second']:.0f} tokens/s",
         "",
-        _line("Held-out loss", ["guessed tokens", "[MASK] alone"]),
+        _line("Held-out loss", ["predicted tokens", "[MASK] alone"]),
         *(
             _line(title, [f"{results[f'{name}_loss{part}']:.3f}" for part in ("", "_at_mask")])
             for title, name in [("masked LM", "mlm"), ("unigram baseline", "unigram")]

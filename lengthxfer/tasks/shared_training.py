@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import changed_values
-from lengthxfer.data.labelled import LabelledTexts
+from lengthxfer.config import flatten
+from lengthxfer.data.splits import Splits
+from lengthxfer.methods.table import METHODS, has_short_source
 from lengthxfer.storage import atomic_folder, fingerprint
-from lengthxfer.tasks.methods import has_short_source
 
 _MARK = ".training"
 _FOR_SCORING = {
@@ -20,12 +20,16 @@ _FOR_SCORING = {
 _log = logging.getLogger(__name__)
 
 
-def training_key(config: ConfigDict, source: LabelledTexts, checksums: Mapping[str, str]) -> str:
-    """Equal keys give equal folds. The texts count, since a run drops those that it will score."""
+def training_key(config: ConfigDict, splits: Splits, checksums: Mapping[str, str]) -> str:
+    """Returns a key that is equal for runs whose folds train alike.
+
+    The texts count, since a run drops those that it will score.
+    """
     ignored = _FOR_SCORING | ({"train.folds"} if config.train.steps is None else set())
-    settings = {key: x for key, x in changed_values(config).items() if key not in ignored}
-    texts = source.texts, source.labels.tolist()
-    return fingerprint([settings, has_short_source(config), texts, checksums])
+    values = {key: x for key, x in flatten(config.to_dict()).items() if key not in ignored}
+    texts = splits.labelled.texts, splits.labelled.labels.tolist()
+    versions = METHODS[config.model.name].version, splits.segmenter.version
+    return fingerprint([values, versions, has_short_source(config), texts, checksums])
 
 
 def borrow_folds(folder: Path, key: str, folds: int) -> None:

@@ -2,11 +2,11 @@
 
 import contextlib
 import importlib.metadata
+import logging
 import os
 import platform
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import filelock
@@ -14,46 +14,36 @@ import jax
 from ml_collections import ConfigDict
 
 import lengthxfer
-from lengthxfer.config import changed_values, flat_defaults, flatten
 from lengthxfer.errors import UserError
 from lengthxfer.inference import folder as model_folder
 from lengthxfer.inference.model import TrainedModel
-from lengthxfer.storage import fingerprint, folder_path, is_remote, read_record, write_record
+from lengthxfer.storage import folder_path, is_remote, read_record, write_record
+from lengthxfer.tasks.provenance import code_differences, code_versions, config_differences
+from lengthxfer.text.sentences import SPLITTER_VERSION
 from lengthxfer.training import hosts
-from lengthxfer.training.devices import Devices
+from lengthxfer.training.progress import History
 
 FORMAT_VERSION = 1
 CONFIG, RESULTS, MODEL = "config.json", "results.json", "model"
 _OURS = {RESULTS, "fold_0", "checkpoints", "metrics.jsonl", "predictions.json", "tokenizer.json"}
 _PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy")
 
-Folder = str | os.PathLike[str]
-
-
-def default_folder(config: ConfigDict) -> Path:
-    """Named after what differs from the defaults, so that new keys don't move old runs."""
-    changes = changed_values(config)
-    parts = (
-        Path(config.data.name).name,
-        config.model.name,
-        config.data.get("direction", config.task),
-    )
-    return Path("runs") / "-".join([*parts, fingerprint(changes)])
+_log = logging.getLogger(__name__)
 
 
 class Workdir:
-    """Only the leading process reads and writes through this class; the others wait for it."""
+    """Reads and writes a run's records. Only the leading process does; the others wait for it.
 
-    def __init__(self, folder: Folder, config: ConfigDict, on: Sequence[Any] = ()) -> None:
-        """Refuses a folder that holds another run, and writes nothing yet.
+    Attributes:
+        splitter_version: Of the sentence splitter that the run began with.
+    """
 
-        The run is to use the devices it is `on`, or else all.
-        """
+    def __init__(self, folder: str | os.PathLike[str], config: ConfigDict) -> None:
+        """Refuses a folder that holds another run, and writes nothing yet."""
         self._config, self._started = config, time.monotonic()
         self.path = folder_path(folder)
-        members = sorted(on or jax.devices(), key=lambda device: (device.process_index, device.id))
-        self.devices = Devices(tuple(members), config.train.parallel, config.train.accumulation)
-        hosts.on_leader(self._check_config)
+        self._versions = hosts.on_leader(self._check_folder)
+        self.splitter_version = self._versions.get("sentence_splitter", SPLITTER_VERSION)
 
     @contextlib.contextmanager
     def claim(self, checksums: Mapping[str, str]) -> Iterator[None]:
@@ -63,7 +53,7 @@ class Workdir:
             yield
 
     def results(self) -> dict[str, Any]:
-        """Those of a run that has finished; else empty."""
+        """Returns those of a run that has finished, and else nothing."""
         path = self.path / RESULTS
         return dict(hosts.on_leader(lambda: self._read(RESULTS) if path.exists() else {}))
 
@@ -73,18 +63,19 @@ class Workdir:
     def save_model(self, model: TrainedModel) -> None:
         hosts.on_leader(lambda: model_folder.save(model, self.path / MODEL, overwrite=True))
 
-    def finish(self, results: Mapping[str, Any], earlier_seconds: float) -> dict[str, Any]:
-        """Stores a task's results with what it takes to repeat them, and returns it all.
-
-        `earlier_seconds` were spent on training before this process resumed it.
-        """
+    def finish(self, results: Mapping[str, Any], history: History) -> dict[str, Any]:
+        """Stores a task's results with what it takes to repeat them, and returns it all."""
         versions = {"lengthxfer": lengthxfer.__version__, "python": platform.python_version()}
         provenance = {
+            "steps": history.steps,
+            "resumed_from_step": history.resumed_from_step,
+            "initialised_from": self._config.model.pretrained or None,
+            "code_versions": self._versions,
             "config": self._config.to_dict(),
             "checksums": hosts.on_leader(lambda: self._read(CONFIG)["checksums"]),
             "versions": versions | {name: importlib.metadata.version(name) for name in _PACKAGES},
-            "devices": [device.device_kind for device in self.devices.members],
-            "wall_seconds": earlier_seconds + time.monotonic() - self._started,
+            "devices": [device.device_kind for device in jax.devices()],
+            "wall_seconds": history.earlier_seconds + time.monotonic() - self._started,
         }
         self.write(RESULTS, {**results, **provenance})
         return self.results()
@@ -96,33 +87,35 @@ class Workdir:
                 held.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
             except filelock.Timeout:
                 raise UserError(f"another process is running in {self.path}") from None
-        self._check_config()  # Again: another run may have come since.
+        self._check_folder()  # Again: another run may have come since.
         if not (self.path / CONFIG).exists():
             record = {"config": self._config.to_dict(), "checksums": checksums}
+            record["code_versions"] = self._versions
             write_record(self.path / CONFIG, FORMAT_VERSION, record)
+        if changes := code_differences(self._read(CONFIG), self._config):
+            _log.warning(
+                "warning: the run in %s is stale (%s); a new workdir may give other numbers",
+                *(self.path, "; ".join(changes)),
+            )
         stored = self._read(CONFIG)["checksums"]
         if changed := [name for name in stored if stored[name] != checksums.get(name)]:
             raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
 
-    def _check_config(self) -> None:
+    def _check_folder(self) -> dict[str, int]:
+        """Refuses a folder that is not this run's. Returns the code versions that it began with."""
+        today = code_versions(self._config)
         if not self.path.exists():
-            return
+            return today
         if not self.path.is_dir():
             raise UserError(f"--workdir {self.path} is a file, not a folder")
         if not (self.path / CONFIG).exists():
             if found := _OURS.intersection(path.name for path in self.path.iterdir()):
                 raise self._taken(f"{min(found)} but no {CONFIG}")
-            return
-        stored, wanted = self._read(CONFIG)["config"], flatten(self._config.to_dict())
-        if stored["task"] != wanted["task"]:
-            raise self._taken(f"a run with a different config, of the {stored['task']} task")
-        # Keys that were added after a run was stored had their defaults in it.
-        if differences := [
-            f"{key} is {value!r} there and {wanted.get(key)!r} here"
-            for key, value in (flat_defaults(stored["task"]) | flatten(stored)).items()
-            if value != wanted.get(key)
-        ]:
+            return today
+        record = self._read(CONFIG)
+        if differences := config_differences(record, self._config):
             raise self._taken(f"a run with a different config ({'; '.join(differences)})")
+        return dict.fromkeys(today, 1) | dict(record.get("code_versions", {}))
 
     def _read(self, name: str) -> dict[str, Any]:
         return read_record(self.path / name, FORMAT_VERSION)

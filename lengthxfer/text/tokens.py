@@ -1,4 +1,7 @@
-"""How a trained model turns normalised text into the ids that it was trained on."""
+"""From text to token ids, in training and in prediction alike.
+
+A saved model stores the names of these two classes and of their fields.
+"""
 
 import dataclasses
 import functools
@@ -11,41 +14,48 @@ from tokenizers import Tokenizer
 from lengthxfer.batching.documents import Document
 from lengthxfer.text import sentences
 from lengthxfer.text.cleaning import plain_words
-from lengthxfer.text.segmentation import segment_spans
+from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.subwords import token_ids
 
-Lexicon = Tokenizer | list[str]  # Subwords, or words.
+Lexicon = Tokenizer | list[str]  # A vocabulary of subwords, or of words.
 
 
 @dataclasses.dataclass(frozen=True)
 class SentenceTokens:
-    """For the length-transfer models. A token's id is one more than its place in the lexicon.
+    """Turns a text into the token ids of each of its segments, for the document models.
+
+    A token's id is one more than its index in the lexicon. An unknown word has the next id.
 
     Attributes:
         pretokenised: The model trained on the benchmark, whose punctuation stands between
-            spaces. A text that looks the same is read by the benchmark's rules.
+            spaces. Segments, and raw texts that look the same, are read by its rules.
+        splitter: The version of the sentence splitter. Models that don't state it had the first.
     """
 
     lexicon: Lexicon
     pretokenised: bool = False
+    splitter: int = 1
 
-    def spans(self, text: str) -> list[sentences.Span]:
-        return segment_spans(text) if self._is_spaced(text) else sentences.sentence_spans(text)
+    def segmenter(self, text: Text) -> Segmenter:
+        if not self.pretokenised:
+            return Segmenter(version=self.splitter)
+        looks_pretokenised = not isinstance(text, str) or re.search(r"\s[.,!?](\s|$)", text)
+        return Segmenter(bool(looks_pretokenised), self.splitter)
 
-    def encode(self, texts: Sequence[str]) -> list[Document]:
-        segments = [segment_texts(text, self.spans(text)) for text in texts]
-        if isinstance(self.lexicon, Tokenizer):
-            ids = token_ids(self.lexicon, [segment for each in segments for segment in each])
-            return [[next(ids) + 1 for _ in each] for each in segments]
-        unknown = len(self.lexicon) + 1  # Its row is zero.
-        splits = [str.split if self._is_spaced(text) else sentences.split_words for text in texts]
+    def encode(self, texts: Sequence[Text]) -> list[Document]:
+        if not isinstance(self.lexicon, Tokenizer):
+            return list(map(self._encode_words, texts))
+        documents = [self.segmenter(text)(text) for text in texts]
+        ids = token_ids(self.lexicon, [segment for each in documents for segment in each])
+        return [[next(ids) + 1 for _ in document] for document in documents]
+
+    def _encode_words(self, text: Text) -> Document:
+        segmenter, ids = self.segmenter(text), self._ids
+        unknown = len(ids) + 1
         return [
-            [np.array([self._ids.get(word, unknown) for word in split(x)], np.int32) for x in each]
-            for each, split in zip(segments, splits, strict=True)
+            np.array([ids.get(word, unknown) for word in segmenter.words(segment)], np.int32)
+            for segment in segmenter(text)
         ]
-
-    def _is_spaced(self, text: str) -> bool:
-        return self.pretokenised and bool(re.search(r"\s[.,!?](\s|$)", text))
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
@@ -54,11 +64,12 @@ class SentenceTokens:
 
 @dataclasses.dataclass(frozen=True)
 class SequenceTokens:
-    """For the second paper's models. Words outside a lexicon of words are dropped.
+    """Turns a text into rows of token ids, for the sequence models. Unknown words are dropped.
 
     Attributes:
-        before, after: The ids that frame each row, within `max_length`.
-        chunk_length: A row is then a run of chunks of this length, each in its own frame.
+        before, after: The special ids around each row, such as [CLS] and [SEP].
+        chunk_length: If set, a row is a run of chunks of this length, each with its special ids.
+        splitter: As in `SentenceTokens`. Only explanations use it.
     """
 
     lexicon: Lexicon
@@ -66,44 +77,58 @@ class SequenceTokens:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     chunk_length: int | None = None
+    splitter: int = 1
 
-    def spans(self, text: str) -> list[sentences.Span]:
-        return sentences.sentence_spans(text)
+    def segmenter(self, text: Text) -> Segmenter:
+        return Segmenter(version=self.splitter)
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """Uncut, and without the frame."""
+        """Returns all the ids of each text, without the special ones."""
         if isinstance(self.lexicon, Tokenizer):
             return list(token_ids(self.lexicon, list(map(sentences.single_spaced, texts))))
         ids = self._ids
-        return [np.array([ids[x] for x in plain_words(t) if x in ids], np.int32) for t in texts]
+        return [
+            np.array([ids[word] for word in plain_words(text) if word in ids], np.int32)
+            for text in texts
+        ]
 
     @property
-    def room(self) -> int:
-        """For a text's own tokens."""
+    def capacity(self) -> int:
+        """How many of a text's own tokens fit in a row."""
         chunks, rest = divmod(self.max_length, self.chunk_length or self.max_length)
-        frame = len(self.before) + len(self.after)
-        return chunks * self._room_in_a_chunk + max(rest - frame, 0)
-
-    def framed(self, ids: np.ndarray) -> np.ndarray:
-        chunks = np.split(ids, range(self._room_in_a_chunk, len(ids), self._room_in_a_chunk))
-        parts = [part for chunk in chunks for part in (self.before, chunk, self.after)]
-        return np.concatenate(parts).astype(np.int32)
-
-    @property
-    def _room_in_a_chunk(self) -> int:
-        return (self.chunk_length or self.max_length) - len(self.before) - len(self.after)
+        return chunks * self._chunk_capacity + max(rest - len(self.before) - len(self.after), 0)
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
-        """The fewest rows, of even length, that hold every token."""
-        return list(map(self.framed, np.array_split(ids, max(1, -(-len(ids) // self.room)))))
+        """Returns the fewest rows, of even length, that hold every token."""
+        count = max(1, -(-len(ids) // self.capacity))
+        return list(map(self._row, np.array_split(ids, count)))
+
+    def truncated(self, ids: np.ndarray, long_texts: str) -> np.ndarray:
+        """Returns one row with the start of a text.
+
+        With "head_tail", three quarters of the row go to its end (Sun et al., 2019).
+        """
+        head = self.max_length // 4 if long_texts == "head_tail" else self.capacity
+        excess = max(len(ids) - self.capacity, 0)
+        return self._row(np.delete(ids, slice(head, head + excess)))
+
+    def tokens_lost(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns how many tokens `truncated` drops from each text, and how many each has."""
+        lengths = np.array([len(ids) for ids in self.encode(texts)])
+        return np.maximum(lengths - self.capacity, 0), lengths
+
+    def _row(self, ids: np.ndarray) -> np.ndarray:
+        chunks = np.split(ids, range(self._chunk_capacity, len(ids), self._chunk_capacity))
+        pieces = [piece for chunk in chunks for piece in (self.before, chunk, self.after)]
+        return np.concatenate(pieces).astype(np.int32)
+
+    @property
+    def _chunk_capacity(self) -> int:
+        return (self.chunk_length or self.max_length) - len(self.before) - len(self.after)
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
         return _numbered(self.lexicon)
-
-
-def segment_texts(text: str, spans: Sequence[sentences.Span]) -> list[str]:
-    return [sentences.single_spaced(text[start:end]) for start, end in spans]
 
 
 def _numbered(words: Lexicon) -> dict[str, int]:

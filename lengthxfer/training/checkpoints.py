@@ -12,25 +12,9 @@ from etils import epath
 
 from lengthxfer.errors import UserError
 from lengthxfer.storage import check_version, is_remote
+from lengthxfer.training.progress import Progress
 
 FORMAT_VERSION = 1
-
-
-@dataclasses.dataclass
-class Progress:
-    """Where a run stands. Batches and random keys follow from this, so it is all that resumes."""
-
-    step: int = 0  # Over all stages.
-    stage_step: int = 0
-    best_metrics: dict[str, float] = dataclasses.field(default_factory=dict)  # In this stage.
-    best_step: int = 0  # The `stage_step` of those metrics.
-    seconds: float = 0.0
-    finished_stages: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    checksums: dict[str, str] = dataclasses.field(default_factory=dict)
-
-    @property
-    def stage(self) -> int:
-        return len(self.finished_stages)
 
 
 class Checkpoints:
@@ -59,7 +43,7 @@ class Checkpoints:
             return Progress(**record)
 
     def latest_arrays(self, like: Any) -> Any:
-        """As NumPy arrays, whatever devices and processes saved them."""
+        """Restores the arrays as NumPy ones, whatever devices and processes saved them."""
         template = jax.tree.map(lambda array: np.empty(array.shape, array.dtype), like)
         with self._reading():
             return self._restore(arrays=ocp.args.StandardRestore(template))["arrays"]

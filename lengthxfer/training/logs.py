@@ -3,15 +3,14 @@
 import contextlib
 import json
 import logging
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import tqdm
 from etils import epath
 
+from lengthxfer.progress_bar import ProgressBar
 from lengthxfer.storage import atomic_file, is_remote
 from lengthxfer.training import hosts
 
@@ -20,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
-    """The lines of a run's log, without any that a crash has torn."""
+    """Returns the lines of a run's log, without any that a crash has torn."""
     path, records = folder / _METRICS, []
     for line in path.read_bytes().splitlines() if path.exists() else ():
         with contextlib.suppress(ValueError):
@@ -29,7 +28,7 @@ def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
 
 
 class TrainingLog:
-    """Only the leading process writes, and it shows a bar only if the logger is at INFO."""
+    """Logs a training. Only the leading process writes; it shows progress if logging is at INFO."""
 
     def __init__(self, folder: epath.Path, title: str, step: int, most_steps: int) -> None:
         self._title = title
@@ -37,15 +36,9 @@ class TrainingLog:
         self._files = _LogFiles(folder, step) if hosts.is_leader() else None
         if self._is_shown and 0 < step < most_steps:
             _log.info("%s: continuing after step %d", title, step)
-        self._bar = tqdm.tqdm(
-            desc=title,
-            initial=step,
-            total=most_steps,
-            leave=False,
-            disable=not self._is_shown or step == most_steps,  # A finished run is only restored.
-            mininterval=0.2 if sys.stderr.isatty() else 30,  # A log file gets few redraws.
-            maxinterval=60,
-            bar_format="{desc} {bar} {n}/{total} steps, at most {remaining} left{postfix}",
+        is_finished = step == most_steps  # Such a run is only restored.
+        self._bar = ProgressBar(
+            title, most_steps, "steps", done=step, shown=self._is_shown and not is_finished
         )
 
     def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
@@ -54,9 +47,7 @@ class TrainingLog:
         self._files.write(step, stage, metrics)
         rate = metrics.get("tokens_per_second")
         status = f"loss {metrics['loss']:.3f}" + (f", {rate:.0f} tokens/s" if rate else "")
-        self._bar.set_description_str(f"{self._title}, {stage}", refresh=False)
-        self._bar.set_postfix_str(status, refresh=False)
-        self._bar.update(step - self._bar.n)
+        self._bar.advance(step - self._bar.done, f"{self._title}, {stage}", status)
 
     def end_stage(
         self, stage: Mapping[str, Any], metrics: Mapping[str, float], most_steps: int
@@ -66,8 +57,7 @@ class TrainingLog:
             name, value = next(iter(metrics.items()))
             self._bar.write(
                 f"{self._title}, {stage['name']}: {name.replace('_', ' ')} {value:.3f} "
-                f"at step {stage['best_step']} of {stage['steps']}",
-                file=sys.stderr,
+                f"at step {stage['best_step']} of {stage['steps']}"
             )
 
     def flush(self) -> None:
@@ -97,7 +87,10 @@ class _LogFiles:
         with atomic_file(self._folder / _METRICS) as file:
             file.writelines(json.dumps(line).encode() + b"\n" for line in kept)
         self._lines = self._stack.enter_context((self._folder / _METRICS).open("a", buffering=1))
-        self._events = self._stack.enter_context(_event_writer(self._folder, step + 1))
+        from tensorboardX import SummaryWriter  # Slow, where it finds PyTorch to import.
+
+        events = SummaryWriter(str(self._folder), purge_step=step + 1)
+        self._events = self._stack.enter_context(events)
 
     def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
         self._lines.write(json.dumps({"step": step, "stage": stage, **metrics}) + "\n")
@@ -115,14 +108,3 @@ class _LogFiles:
         if self._bucket:
             for path in self._folder.iterdir():
                 (self._bucket / path.name).write_bytes(path.read_bytes())
-
-
-def _event_writer(folder: Path, first_step: int) -> Any:
-    """tensorboardX imports any PyTorch that it finds, for a type hint. That takes seconds."""
-    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
-    try:
-        import tensorboardX
-    finally:
-        if is_hidden:
-            del sys.modules["torch"]
-    return tensorboardX.SummaryWriter(str(folder), purge_step=first_step)

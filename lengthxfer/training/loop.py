@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import math
 import signal
 import threading
@@ -15,15 +16,13 @@ from etils import epath
 
 from lengthxfer.batching.batches import Batch
 from lengthxfer.errors import Terminated, UserError
+from lengthxfer.storage import atomic_file
 from lengthxfer.training import hosts, profiling
-from lengthxfer.training.checkpoints import Checkpoints, Progress
+from lengthxfer.training.checkpoints import Checkpoints
 from lengthxfer.training.logs import TrainingLog
-from lengthxfer.training.stages import Stage
-from lengthxfer.training.step import Losses, Params, TrainState
-from lengthxfer.training.trainer import Trainer
-
-SCORE = "validation_accuracy"
-TIE_BREAKER = "validation_loss"  # Where a run reports it. Without a `SCORE`, it decides.
+from lengthxfer.training.progress import ACCURACY, LOSS, History, Progress
+from lengthxfer.training.stages import Params, Stage
+from lengthxfer.training.step import Losses, Trainer, TrainState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +33,9 @@ class Run:
         batch: The batch of a stage and a step within it. It must depend on nothing else.
         validate: Held-out metrics of some parameters, under the named head.
         most_steps: For each stage.
-        patience: Validations without a better `SCORE` after which a stage ends and hands
-            on its best parameters. None trains to the end and hands on the last.
-        checksums: Of files that a checkpoint must never be continued without.
+        patience: Validations without a better `ACCURACY` after which a stage ends, and the next
+            starts from its best parameters. None trains to the end and keeps the last.
+        files: Text files by name, to be kept in the folder. A checkpoint continues only with them.
         count_tokens: The tokens in the batch of a step, if the log is to give a rate.
     """
 
@@ -50,42 +49,39 @@ class Run:
     most_steps: Sequence[int]
     patience: int | None
     checkpoint_seconds: float
-    checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    files: Mapping[str, str] = dataclasses.field(default_factory=dict)
     count_tokens: Callable[[int], int] | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Trained:
-    params: Params
-    progress: Progress
-    resumed_from_step: int
-    earlier_seconds: float  # Spent before that step.
-
-
-def train(trainer: Trainer, run: Run) -> Trained:
-    """Trains, or continues from the run's checkpoint, and returns what the last stage hands on."""
+def train(trainer: Trainer, run: Run) -> tuple[Params, History]:
+    """Trains, or continues from the run's checkpoint, and returns the last stage's best weights."""
     with contextlib.closing(Checkpoints(run.folder / "checkpoints")) as checkpoints:
         loop = _Loop(trainer, run, checkpoints)
         resumed_from_step, earlier_seconds = loop.progress.step, loop.progress.seconds
         with contextlib.closing(loop.log), _noting_sigterm() as terminated:
             while loop.progress.stage < len(trainer.stages):
                 loop.train_stage(terminated)
-    return Trained(loop.best, loop.progress, resumed_from_step, earlier_seconds)
+    stages = loop.progress.finished_stages
+    return loop.best, History(stages, resumed_from_step, earlier_seconds, trainer.fast_path)
 
 
 class _Loop:
     def __init__(self, trainer: Trainer, run: Run, checkpoints: Checkpoints) -> None:
         self.trainer, self.run, self.checkpoints = trainer, run, checkpoints
         saved = checkpoints.latest_progress()
-        self.progress = saved or Progress(checksums=dict(run.checksums))
-        if self.progress.checksums != run.checksums:
+        checksums = {name: hashlib.sha256(x.encode()).hexdigest() for name, x in run.files.items()}
+        self.progress = saved or Progress(checksums=checksums)
+        if self.progress.checksums != checksums:
             names = ", ".join(self.progress.checksums)
             raise UserError(f"the checkpoint in {run.folder} was trained with another {names}")
+        hosts.on_leader(lambda: _write_missing(run.files, run.folder))
         self.best: Params = trainer.devices.replicate(run.params)
         self.state = self._new_state()
         if saved:
-            arrays = trainer.devices.replicate(checkpoints.latest_arrays(like=self._arrays()))
-            self.best, self.state = arrays["best"], self.state and trainer.adopt(arrays["state"])
+            arrays = checkpoints.latest_arrays(like=self._arrays())
+            self.best = trainer.devices.replicate(arrays["best"])
+            if "state" in arrays:
+                self.state = trainer.from_checkpoint(saved.stage, arrays["state"])
         done = self.progress.step - self.progress.stage_step
         most_steps = done + sum(run.most_steps[self.progress.stage :])
         self.log = TrainingLog(run.folder, run.title, self.progress.step, most_steps)
@@ -137,7 +133,10 @@ class _Loop:
 
     def _validate(self, stage: Stage) -> dict[str, float]:
         assert self.state is not None
-        progress, metrics = self.progress, self.run.validate(self.state.params, stage.judged_by)
+        progress, metrics = (
+            self.progress,
+            self.run.validate(self.state.params, stage.validated_head),
+        )
         if not _is_finite((self.state.params, metrics)):
             raise self._diverged("the weights or held-out scores are not finite")
         best = progress.best_metrics
@@ -157,13 +156,15 @@ class _Loop:
             self._save()
 
     def _new_state(self) -> TrainState | None:
-        """The start of the current stage, from the best so far; None after the last."""
+        """Returns the start of the current stage, from the best so far; None after the last."""
         if self.progress.stage == len(self.trainer.stages):
             return None
         return self.trainer.start_stage(self.progress.stage, self.best, self.run.key)
 
     def _arrays(self) -> dict[str, Any]:
-        return {"best": self.best} | ({"state": self.state} if self.state else {})
+        if self.state is None:
+            return {"best": self.best}
+        return {"best": self.best, "state": self.trainer.to_checkpoint(self.state)}
 
     def _save_if_due(self, terminated: bool) -> None:
         is_due = time.monotonic() - self._saved_at >= self.run.checkpoint_seconds
@@ -193,8 +194,15 @@ class _Loop:
         )
 
 
+def _write_missing(files: Mapping[str, str], folder: epath.Path) -> None:
+    for name, content in files.items():
+        if not (folder / name).exists():
+            with atomic_file(folder / name) as file:
+                file.write(content.encode())
+
+
 def _rank(metrics: Mapping[str, float]) -> tuple[float, float]:
-    return metrics.get(SCORE, 0), -metrics.get(TIE_BREAKER, 0)
+    return metrics.get(ACCURACY, 0), -metrics.get(LOSS, 0)
 
 
 @jax.jit

@@ -1,4 +1,7 @@
-"""Loss terms over a model's named outputs. Spare rows count for nothing."""
+"""The loss terms that methods share. Padding rows count for nothing.
+
+Shapes: N rows (documents or segments), C classes.
+"""
 
 from typing import Literal
 
@@ -6,48 +9,41 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from lengthxfer.batching.batches import Batch
-from lengthxfer.batching.documents import SPARE
+from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.models.outputs import Outputs
-from lengthxfer.training.stages import Mean, Term
+from lengthxfer.training.stages import PREDICTION, Mean, Term
 
 Level = Literal["document", "segment"]
 
 
-def cross_entropy(head: str, level: Level = "document") -> Term:
-    """The mean of -log p(label) under one head, at the level that has the labels."""
+def cross_entropy(head: str = PREDICTION, level: Level = "document") -> Term:
+    """Returns the cross-entropy of the model's prediction, or of one of its heads.
+
+        L = mean_n -w[y_n] log softmax(logits_n)[y_n]
+
+    The logits are [N, C], at the level that has the labels y. The class weights w default to 1.
+    """
 
     def term(outputs: Outputs, batch: Batch) -> Mean:
-        return mean_cross_entropy(_logits(outputs, level)[head], batch.labels, batch.weights)
+        return mean_cross_entropy(logits_of(outputs, head, level), batch.labels, batch.weights)
 
     return term
 
 
-def prediction_regularization(stronger: str, weaker: str, level: Level, weight: float) -> Term:
-    """`weight` times the mean of KL(stronger || weaker). The stronger head gets no gradient."""
-
-    def term(outputs: Outputs, batch: Batch) -> Mean:
-        logits = _logits(outputs, level)
-        target_NxC = jax.nn.log_softmax(jax.lax.stop_gradient(logits[stronger]))
-        log_ratio_NxC = target_NxC - jax.nn.log_softmax(logits[weaker])
-        divergences_N = (jnp.exp(target_NxC) * log_ratio_NxC).sum(axis=1)
-        documents = batch.inputs
-        rows_N = documents.segment_positions if level == "segment" else documents.document_positions
-        return masked_mean(weight * divergences_N, rows_N != SPARE)
-
-    return term
-
-
-def _logits(outputs: Outputs, level: Level) -> dict[str, jax.Array]:
-    return outputs.segment_logits if level == "segment" else outputs.document_logits
-
-
-def masked_mean(values: jax.Array, counts: jax.Array) -> Mean:
-    return Mean(jnp.where(counts, values, 0).sum(), counts.sum())
+def logits_of(outputs: Outputs, head: str, level: Level) -> jax.Array:
+    if level == "segment":
+        return outputs.segment_logits[head]
+    return outputs.logits if head == PREDICTION else outputs.document_logits[head]
 
 
 def mean_cross_entropy(
     logits: jax.Array, labels: jax.Array, weights: jax.Array | None = None
 ) -> Mean:
+    """Averages the cross-entropy of logits [..., C] over the labels [...] that are no padding."""
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-    return masked_mean(losses if weights is None else losses * weights, labels != SPARE)
+    return masked_mean(losses if weights is None else losses * weights, labels != PADDING_ROW)
+
+
+def masked_mean(values: jax.Array, mask: jax.Array) -> Mean:
+    """Averages the values where the mask is true."""
+    return Mean(jnp.where(mask, values, 0).sum(), mask.sum())

@@ -1,50 +1,59 @@
-"""Adadelta on only those embedding rows that a batch holds, with the dense result.
+"""For a CPU: Adadelta on only those embedding rows that a batch holds, with the dense result.
 
 A row without gradient keeps its value, and its two accumulators decay by rho. So the
 decay can wait: count each row's idle steps, and apply rho ** count at its next visit.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 
 from lengthxfer.batching.batches import Batch
 from lengthxfer.training.optimizers import ADADELTA_RHO
-from lengthxfer.training.step import Losses, Step, TrainState
+
+EMBEDDING = "embedding"  # The field of a document model that holds its `Embedding`.
 
 
-def on_batch_rows(step: Step) -> Step:
-    """Runs `step` on a state whose table is cut down to the batch's rows. One shard only."""
+class DeferredDecay(NamedTuple):
+    """An optimiser's state whose embedding accumulators still have some decay to come."""
 
-    def row_step(state: TrainState, batch: Batch) -> tuple[TrainState, Losses]:
-        rows = batch.inputs.token_ids[0]
-        small = _map_tables(lambda table: table[rows], state)
-        small = catch_up(small.replace(idle_steps=state.idle_steps[rows]))
+    inner: optax.OptState
+    idle_steps: jax.Array  # [rows]
+
+    def applied(self) -> optax.OptState:
+        """Returns the state that the dense optimiser would have."""
+        decay = (ADADELTA_RHO**self.idle_steps)[:, None]
+        return _map_embedding(lambda accumulator: accumulator * decay, self.inner)
+
+
+def on_batch_rows(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps a step so that it sees a table of just the batch's rows. For one shard only."""
+
+    def row_step(state: Any, batch: Batch) -> Any:
+        rows, (optimizer, idle_steps) = batch.inputs.token_ids[0], state.optimizer
+        whole = state.replace(optimizer=optimizer)
+        small = _map_embedding(lambda table: table[rows], whole)
+        small = small.replace(optimizer=DeferredDecay(small.optimizer, idle_steps[rows]).applied())
         renumbered = batch.inputs.replace(token_ids=jnp.arange(len(rows))[None])
         small, losses = step(small, batch.replace(inputs=renumbered))
-        # Spare entries of `rows` all write the padding row, which no gradient reaches.
-        new = _map_tables(lambda updated, table: table.at[rows].set(updated), small, state)
-        return new.replace(idle_steps=(state.idle_steps + 1).at[rows].set(0)), losses
+        # The padding among `rows` all writes row 0, which no gradient reaches.
+        new = _map_embedding(lambda updated, table: table.at[rows].set(updated), small, whole)
+        idle_steps = (idle_steps + 1).at[rows].set(0)
+        return new.replace(optimizer=DeferredDecay(new.optimizer, idle_steps)), losses
 
     return row_step
 
 
-def catch_up(state: TrainState) -> TrainState:
-    """Applies the decay that was put off, which gives the dense optimiser's state."""
-    decay = (ADADELTA_RHO**state.idle_steps)[:, None]
-    return state.replace(
-        optimizer=_map_tables(lambda accumulator: accumulator * decay, state.optimizer),
-        idle_steps=jnp.zeros_like(state.idle_steps),
-    )
+def _map_embedding(function: Callable[..., jax.Array], tree: Any, *others: Any) -> Any:
+    """Maps over the embedding in each dict of parameters or accumulators within `tree`."""
 
+    def visit(node: Any, *other_nodes: Any) -> Any:
+        if not isinstance(node, dict) or EMBEDDING not in node:
+            return node
+        embeddings = (each[EMBEDDING] for each in (node, *other_nodes))
+        return node | {EMBEDDING: jax.tree.map(function, *embeddings)}
 
-def _map_tables(function: Callable[..., jax.Array], tree: Any, *others: Any) -> Any:
-    """Maps over the embedding table and its accumulators; other leaves come from `tree`."""
-
-    def visit(path: Any, leaf: jax.Array, *other_leaves: jax.Array) -> jax.Array:
-        is_table = jax.tree_util.keystr(path).endswith("['embedding']['table']")
-        return function(leaf, *other_leaves) if is_table else leaf
-
-    return jax.tree.map_with_path(visit, tree, *others)
+    return jax.tree.map(visit, tree, *others, is_leaf=lambda node: isinstance(node, dict))

@@ -8,17 +8,19 @@ import jax
 
 from lengthxfer.batching.batches import Batch
 
-ANSWER = "answer"  # Stands among the heads' names for the model's own answer.
+Params = dict[str, Any]
+# Stands among the heads' names for the model's own prediction. predictions.json has this key.
+PREDICTION = "answer"
 
 
 class Mean(NamedTuple):
-    """A mean still to be divided, so that devices can add up their shares first."""
+    """A mean as its sum and count, so that devices can add theirs up before the division."""
 
     total: jax.Array
     rows: jax.Array
 
 
-Term = Callable[[Any, Batch], Mean]  # From a model's outputs and its batch.
+Term = Callable[[Any, Batch], Mean]  # A term of a loss, from a model's outputs and its batch.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,15 +28,16 @@ class Stage:
     """One part of a method's training.
 
     Attributes:
-        terms: The loss is the sum of these means.
+        terms: The loss is the sum of these. Each is logged under its name.
         trains: Top-level names of the parameters that move; None for all.
-        judged_by: The head whose validation accuracy ends the stage.
+        validated_head: The head whose validation accuracy ends the stage.
     """
 
     name: str
     terms: Mapping[str, Term]
     trains: tuple[str, ...] | None = None
-    judged_by: str = ANSWER
+    validated_head: str = PREDICTION
 
-    def moves(self, parameter: str) -> bool:
-        return self.trains is None or parameter in self.trains
+    def trained(self, params: Params) -> Params:
+        """Returns the parameters that this stage moves."""
+        return {name: x for name, x in params.items() if self.trains is None or name in self.trains}

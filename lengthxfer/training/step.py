@@ -1,19 +1,20 @@
-"""The one training step, as it runs on a single device's shards of the batch."""
+"""The one training step, and its compiled form for each stage of a method."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 
 from lengthxfer.batching.batches import Batch
-from lengthxfer.training.devices import AXIS
-from lengthxfer.training.stages import Mean, Stage
+from lengthxfer.training.devices import AXIS, Devices, count_shards, sum_over_shards
+from lengthxfer.training.row_updates import EMBEDDING, DeferredDecay, on_batch_rows
+from lengthxfer.training.stages import Mean, Params, Stage
 
-Params = dict[str, Any]
 Losses = dict[str, jax.Array]
 
 
@@ -22,54 +23,40 @@ class TrainState(struct.PyTreeNode):
     optimizer: optax.OptState  # Of the parameters that this stage trains.
     key: jax.Array  # Raw key data; the step is folded into it.
     step: jax.Array  # Within the stage.
-    # Per row of the word embedding, if there is one: decay that `row_updates.py` has put off.
-    idle_steps: Any
 
 
 Step = Callable[[TrainState, Batch], tuple[TrainState, Losses]]
 
 
-def initial_state(
-    params: Params, stage: Stage, optimizer: optax.GradientTransformation, key: jax.Array
-) -> TrainState:
-    rows = len(params["embedding"]["table"]) if "embedding" in params else 0
-    return TrainState(
-        params=params,
-        optimizer=optimizer.init(_trained(params, stage)),
-        key=jax.random.key_data(key),
-        step=jnp.zeros((), jnp.int32),
-        idle_steps=jnp.zeros(rows, jnp.int32) if rows else None,
-    )
-
-
 def make_step(model: nn.Module, stage: Stage, optimizer: optax.GradientTransformation) -> Step:
+    """Returns one update on the sum of a stage's loss terms, as each device runs it."""
+
     def step(state: TrainState, shards: Batch) -> tuple[TrainState, Losses]:
         rngs = {"dropout": jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)}
 
-        def means(trained: Params, shard: Batch) -> dict[str, Mean]:
+        def terms(trained: Params, shard: Batch) -> dict[str, Mean]:
             variables = {"params": state.params | trained}
             outputs = model.apply(variables, shard.inputs, train=True, rngs=rngs)
             return {name: term(outputs, shard) for name, term in stage.terms.items()}
 
         def count_rows(shard: Batch) -> dict[str, jax.Array]:
-            # Rows depend on the batch alone, so XLA drops the model from this pass.
-            return {name: mean.rows for name, mean in means({}, shard).items()}
+            # Counts depend on the batch alone, so XLA drops the model from this pass.
+            return {name: mean.rows for name, mean in terms({}, shard).items()}
 
-        known_rows = sum_over_shards(count_rows, shards) if _count(shards) > 1 else None
+        # A device with several shards must know the batch's counts before its first gradient.
+        counted = sum_over_shards(count_rows, shards) if count_shards(shards) > 1 else None
 
-        def all_rows(name: str, mean: Mean) -> jax.Array:
-            return jnp.maximum(known_rows[name] if known_rows else jax.lax.psum(mean.rows, AXIS), 1)
+        def shards_loss(trained: Params, shard: Batch) -> tuple[jax.Array, Losses]:
+            """Returns what a shard adds to the loss of the whole batch."""
+            losses = {}
+            for name, mean in terms(trained, shard).items():
+                rows = counted[name] if counted else jax.lax.psum(mean.rows, AXIS)
+                losses[f"{name}_loss"] = mean.total / jnp.maximum(rows, 1)
+            loss = jnp.stack(list(losses.values())).sum()
+            return loss, {"loss": loss} | losses
 
-        def share_of_loss(trained: Params, shard: Batch) -> tuple[jax.Array, Losses]:
-            shares = {
-                f"{name}_loss": mean.total / all_rows(name, mean)
-                for name, mean in means(trained, shard).items()
-            }
-            loss = jnp.stack(list(shares.values())).sum()
-            return loss, {"loss": loss} | shares
-
-        trained = _trained(state.params, stage)
-        differentiate = jax.grad(share_of_loss, has_aux=True)
+        trained = stage.trained(state.params)
+        differentiate = jax.grad(shards_loss, has_aux=True)
         gradients, losses = sum_over_shards(lambda shard: differentiate(trained, shard), shards)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, trained)
         params = state.params | optax.apply_updates(trained, updates)
@@ -78,27 +65,59 @@ def make_step(model: nn.Module, stage: Stage, optimizer: optax.GradientTransform
     return step
 
 
-def sum_over_shards(function: Callable[[Batch], Any], shards: Batch) -> Any:
-    """Adds up `function(shard)` over this device's shards, one at a time, then over devices."""
-    first = jax.tree.map(lambda array: array[0], shards)
-    if _count(shards) == 1:
-        return _sum_over_devices(function(first))
+class Trainer:
+    """The compiled step of each stage. All the folds of a method share one.
 
-    def add(total: Any, shard: Batch) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, total, function(shard)), None
+    With `fast_path`, a step updates only its batch's embedding rows; see `row_updates.py`.
+    """
 
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
-    return _sum_over_devices(jax.lax.scan(add, zeros, shards)[0])
+    def __init__(
+        self,
+        model: nn.Module,
+        stages: Sequence[Stage],
+        optimizer: optax.GradientTransformation,
+        devices: Devices,
+        *,
+        fast_path: bool = False,
+    ) -> None:
+        self.stages, self.devices, self.fast_path = stages, devices, fast_path
+        self._optimizer = optimizer
+        self.steps = []
+        for stage in stages:
+            step = make_step(model, stage, optimizer)
+            step = on_batch_rows(step) if self._updates_rows(stage) else step
+            self.steps.append(devices.compile(step, donate=True))
+
+    def start_stage(self, index: int, params: Params, key: jax.Array) -> TrainState:
+        """Returns a stage's first state, with a fresh optimiser and its own random stream."""
+        stage = self.stages[index]
+        optimizer = self._optimizer.init(stage.trained(params))
+        if self._updates_rows(stage):
+            optimizer = DeferredDecay(optimizer, _no_idle_steps(params))
+        key_data = jax.random.key_data(jax.random.fold_in(key, index))
+        state = TrainState(params, optimizer, key_data, jnp.zeros((), jnp.int32))
+        replicated: TrainState = self.devices.replicate(state)
+        return replicated
+
+    def to_checkpoint(self, state: TrainState) -> dict[str, Any]:
+        """Returns a state's arrays in one layout, so that either path can continue the other."""
+        if isinstance(state.optimizer, DeferredDecay):
+            optimizer, idle_steps = state.optimizer
+        else:
+            optimizer, idle_steps = state.optimizer, _no_idle_steps(state.params)
+        return vars(state) | {"optimizer": optimizer, "idle_steps": idle_steps}
+
+    def from_checkpoint(self, index: int, arrays: dict[str, Any]) -> TrainState:
+        optimizer = DeferredDecay(arrays["optimizer"], arrays["idle_steps"])
+        if not self._updates_rows(self.stages[index]):
+            optimizer = optimizer.inner if optimizer.idle_steps is None else optimizer.applied()
+        state = TrainState(arrays["params"], optimizer, arrays["key"], arrays["step"])
+        replicated: TrainState = self.devices.replicate(state)
+        return replicated
+
+    def _updates_rows(self, stage: Stage) -> bool:
+        return self.fast_path and (stage.trains is None or EMBEDDING in stage.trains)
 
 
-def _sum_over_devices(tree: Any) -> Any:
-    """On one device, XLA would still copy every array."""
-    return jax.lax.psum(tree, AXIS) if jax.lax.axis_size(AXIS) > 1 else tree
-
-
-def _count(shards: Batch) -> int:
-    return len(jax.tree.leaves(shards)[0])
-
-
-def _trained(params: Params, stage: Stage) -> Params:
-    return {name: value for name, value in params.items() if stage.moves(name)}
+def _no_idle_steps(params: Params) -> Any:
+    return np.zeros(len(params[EMBEDDING]["table"]), np.int32) if EMBEDDING in params else None

@@ -2,10 +2,10 @@ import jax
 import numpy as np
 from hypothesis import given, strategies
 
-from lengthxfer.batching.batches import Batcher
+from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import token_counts
 from lengthxfer.batching.sampling import Sampler
-from lengthxfer.text.segmentation import segment_spans
+from lengthxfer.text.segments import Segmenter
 from tests import toys
 
 
@@ -43,7 +43,7 @@ def test_pseudo_long_texts_hold_2_to_16_short_ones_with_their_own_labels(batch_s
 def test_shapes_depend_on_the_batch_alone():
     sampler = Sampler(*numbered(320), 32, seed=(0,))
     usual = [sampler.examples(step).documents for step in range(20)]
-    batcher = Batcher(toys.LAYOUTS["packed"], shards=2).sized_for(usual, 16)
+    batcher = DocumentBatcher(toys.LAYOUTS["packed"], shards=2).sized_for(usual, 16)
 
     def shapes(documents):
         return tuple(array.shape for array in jax.tree.leaves(batcher.documents(documents)))
@@ -55,12 +55,16 @@ def test_shapes_depend_on_the_batch_alone():
 
 def test_segments_end_after_stops_and_at_100_words():
     text = "so good ... really ? a 9.5 ! " + "x " * 130
-    segments = [text[start:end] for start, end in segment_spans(text)]
+    segments = [text[start:end] for start, end in Segmenter(pretokenised=True).spans(text)]
     assert segments[:3] == ["so good ...", "really ?", "a 9.5 !"]
     assert [len(segment.split()) for segment in segments[3:]] == [100, 30]
 
 
 @given(strategies.text("a한.!? \n\u200b"))
 def test_segments_lose_no_word(text):
-    words = [word for start, end in segment_spans(text) for word in text[start:end].split()]
+    words = [
+        word
+        for start, end in Segmenter(pretokenised=True).spans(text)
+        for word in text[start:end].split()
+    ]
     assert words == text.split()

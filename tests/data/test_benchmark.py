@@ -9,7 +9,7 @@ from lengthxfer.data import benchmark
 from lengthxfer.data.benchmark import UNLABELLED, Review, read_reviews
 from lengthxfer.data.benchmark_builder import CrossLengthReviews
 from lengthxfer.data.raw_files import RawFile
-from lengthxfer.data.splits import load_transfer_data, stratified_folds
+from lengthxfer.data.transfer_splits import load_transfer_data, stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
 

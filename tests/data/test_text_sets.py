@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies
 
 from lengthxfer.batching.sequences import SequenceBatcher
-from lengthxfer.data.holdout import load_holdout_data
+from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.data.text_sets import TEXT_SETS
 from lengthxfer.errors import UserError
 from lengthxfer.text.cleaning import clean, frequent_words
@@ -115,7 +115,7 @@ def test_batches_hold_each_text_once_beside_its_label(count, batch_size, shards)
     texts = [np.full(1 + i * 7 % 90, i + 1) for i in range(count)]
     batcher = SequenceBatcher(texts, np.arange(count), batch_size, 100, shards)
     batches = [
-        batcher.batch(0, batcher.steps_per_epoch + i) for i in range(batcher.steps_per_epoch)
+        batcher.for_training(0, batcher.steps_per_epoch + i) for i in range(batcher.steps_per_epoch)
     ]
     labels = np.concatenate([batch.labels.ravel() for batch in batches])
     first_ids = np.concatenate([batch.inputs.ids[..., 0].ravel() for batch in batches])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lengthxfer.data.splits import load_transfer_data
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
 

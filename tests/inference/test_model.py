@@ -1,17 +1,21 @@
+import dataclasses
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, strategies
 
 from lengthxfer.batching import parts
+from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import batch_documents
 from lengthxfer.errors import UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
-from lengthxfer.inference.runners import DocumentRunner
+from lengthxfer.inference.networks import DocumentNetwork
 from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.training.devices import Devices
 from tests import toys
 
 WORDS = [f"w{index}" for index in range(toys.NUM_TOKENS - 3)] + ["."]
@@ -20,7 +24,9 @@ WORDS = [f"w{index}" for index in range(toys.NUM_TOKENS - 3)] + ["."]
 def random_model(direction):
     module = toys.method({"data.direction": direction}).model
     params, tokens = toys.random_params(module), SentenceTokens(WORDS)
-    return TrainedModel(module, params, tokens, ["a", "b", "c"], [0.2, 0.5, 0.3], {})
+    return TrainedModel(
+        DocumentNetwork(module, params, tokens), ["a", "b", "c"], [0.2, 0.5, 0.3], {}
+    )
 
 
 MODELS = {name: random_model(f"{name}_to_{name}") for name in ("short", "long")}
@@ -33,8 +39,8 @@ def long_text(sentences):
 
 
 def definition(model, text):
-    return model.module.apply(
-        {"params": model.params}, batch_documents(model.tokens.encode([text]))
+    return model.network.module.apply(
+        {"params": model.network.params}, batch_documents(model.network.tokens.encode([text]))
     )
 
 
@@ -60,7 +66,7 @@ def test_answers_and_weights_are_the_modules_own():
 
 def test_a_text_of_many_parts_is_read_whole():
     text = long_text(2000)
-    assert len(parts.into_parts(MODELS["short"].tokens.encode([text]))[0]) == 5
+    assert len(parts.into_parts(MODELS["short"].network.tokens.encode([text]))[0]) == 5
     expected = definition(MODELS["short"], text).probabilities
     np.testing.assert_allclose(MODELS["short"].probabilities([text]), expected, atol=1e-5)
     sentences = next(MODELS["long"].explain([text]))["sentences"]
@@ -69,15 +75,28 @@ def test_a_text_of_many_parts_is_read_whole():
 
 
 @pytest.mark.parametrize(
-    ("distinct", "frozen", "most"), [(99, False, 262144), (10**5, False, 32768), (99, True, 32768)]
+    ("distinct", "layout", "most"),
+    [(99, "packed", 262144), (10**5, "packed", 32768), (99, "bucketed", 32768)],
 )
-def test_only_a_cnn_whose_tokens_repeat_gets_large_batches(distinct, frozen, most):
-    runner = DocumentRunner.__new__(DocumentRunner)
-    runner._frozen = frozen
-    documents = [[ids] for ids in np.arange(600 * 1016).reshape(600, -1) % distinct]
-    hands = [range(600)[hand] for hand in runner._hands(documents, [1024] * 600)]
-    assert [index for hand in hands for index in hand] == list(range(600))
-    assert 1024 * max(map(len, hands)) == most
+def test_only_packed_texts_whose_tokens_repeat_get_large_batches(distinct, layout, most):
+    documents = [[ids] for ids in 1 + np.arange(600 * 1016).reshape(600, -1) % distinct]
+    batches = DocumentBatcher(toys.LAYOUTS[layout], shards=1).for_prediction(documents).batches
+    members = [batch.part_of_row[batch.part_of_row >= 0] for batch in batches]
+    assert np.concatenate(members).tolist() == list(range(600))
+    assert 1024 * max(map(len, members)) == most
+
+
+def test_several_devices_and_the_plain_path_predict_as_one_cpu_does():
+    model, some = MODELS["long"], [long_text(900), "w1", long_text(3)]
+    network = dataclasses.replace(model.network, devices=Devices(tuple(jax.devices()[:3])))
+    found = dataclasses.replace(model, network=network).predict(some, all_heads=True)
+    toys.assert_trees_close(found, model.predict(some, all_heads=True))
+
+
+@pytest.mark.parametrize("kind", ["os.system", "lengthxfer.methods.letranets.build"])
+def test_a_models_file_can_name_nothing_but_modules(kind):
+    with pytest.raises(UserError, match="that this release lacks"):
+        folder._build({"kind": kind}, Path("model"))
 
 
 @given(strategies.integers(0, 100))
@@ -121,7 +140,7 @@ def test_a_failed_save_leaves_the_old_model_and_users_files_are_never_replaced(
     monkeypatch.setattr(Path, "rename", fail_to_move_in)
     with pytest.raises(OSError, match="disk full"):
         folder.save(MODELS["short"], tmp_path / "model", overwrite=True)
-    assert folder.load(tmp_path / "model").module == MODELS["long"].module
+    assert folder.load(tmp_path / "model").network.module == MODELS["long"].network.module
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     (tmp_path / "model/notes.txt").touch()
     with pytest.raises(UserError, match="not just a saved model"):

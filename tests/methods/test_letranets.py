@@ -2,8 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from lengthxfer.batching.batches import Batch, Examples
-from lengthxfer.methods.letranets import letranets_stages
+from lengthxfer.batching.batches import Batch
+from lengthxfer.batching.document_batcher import Examples
+from lengthxfer.methods import letranets
 from lengthxfer.training.losses import mean_cross_entropy
 from tests import reference, toys
 
@@ -15,7 +16,7 @@ def setting(direction):
     short = direction == "short_to_long"
     labels = random.integers(toys.CLASSES, size=sum(map(len, documents)) if short else 3)
     examples = Examples(documents, labels, labels_on_segments=short)
-    batch = toys.first_shard(toys.roomy_batcher("packed").batch(examples))
+    batch = toys.first_shard(toys.large_batcher("packed").for_training(examples))
 
     def losses(params):
         outputs = method.model.apply({"params": params}, batch.inputs)
@@ -58,13 +59,14 @@ def test_regularization_reaches_only_the_weaker_classifier(direction, reached):
 
 
 def plan(short_source=False, joint=True, regularization=0.1, stepwise=True):
-    stages = letranets_stages(
-        short_source=short_source,
-        joint_training=joint,
-        prediction_regularization=regularization,
-        stepwise_pretraining=stepwise,
-    )
-    return [(stage.judged_by, " ".join(sorted(stage.terms))) for stage in stages]
+    overrides = {
+        "data.direction": "short_to_long" if short_source else "long_to_short",
+        "model.joint_training": joint,
+        "model.prediction_regularization": regularization,
+        "model.stepwise_pretraining": stepwise,
+    }
+    stages = letranets.stages(toys.config(overrides))
+    return [(stage.validated_head, " ".join(sorted(stage.terms))) for stage in stages]
 
 
 def test_each_mechanism_has_its_own_switch():

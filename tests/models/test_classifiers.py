@@ -9,7 +9,6 @@ from hypothesis import given
 
 from lengthxfer import models
 from lengthxfer.models.layers import RowDropout
-from lengthxfer.tasks.methods import METHODS
 from tests import reference, toys
 
 
@@ -36,11 +35,11 @@ def expected(name, params, document):
 
 
 @pytest.mark.parametrize("layout", toys.LAYOUTS)
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", ["letranets", "bagged_cnn", "cnn", "cnnx2", "milnet"])
 def test_follows_the_papers_equations(name, layout):
     params, apply = classifier(name)
     documents = [*toys.random_documents(np.random.default_rng(0), 3), [[5], np.arange(70) % 9 + 1]]
-    outputs = apply(toys.first_shard(toys.roomy_batcher(layout).documents(documents)))
+    outputs = apply(toys.first_shard(toys.large_batcher(layout).documents(documents)))
     wanted = [expected(name, params, document) for document in documents]
     np.testing.assert_allclose(outputs.probabilities[:4], wanted, atol=1e-5)
 
@@ -58,7 +57,7 @@ def test_after_short_texts_the_answer_averages_the_segments_logits():
     params, apply = classifier("letranets", direction="short_to_long")
     document = [[1, 2, 3], [4, 5]]
     logits = [np.log(heads["joint"]) for heads in reference.letranets(params, document)[1]]
-    answer = apply(toys.first_shard(toys.roomy_batcher("packed").documents([document])))
+    answer = apply(toys.first_shard(toys.large_batcher("packed").documents([document])))
     wanted = reference.softmax(np.mean(logits, axis=0))
     np.testing.assert_allclose(answer.probabilities[0], wanted, atol=1e-6)
 
@@ -67,7 +66,7 @@ def test_after_short_texts_the_answer_averages_the_segments_logits():
 @given(documents=toys.document_lists)
 def test_an_answer_does_not_depend_on_its_batch(layout, documents):
     _, apply = classifier("letranets")
-    batcher = toys.roomy_batcher(layout)
+    batcher = toys.large_batcher(layout)
     together = apply(toys.first_shard(batcher.documents(documents))).probabilities
     for row, document in enumerate(documents):
         alone = apply(toys.first_shard(batcher.documents([document]))).probabilities

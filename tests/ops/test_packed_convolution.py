@@ -24,7 +24,7 @@ def scores_and_gradients(ops, table, kernel, documents):
 
 def compute(layout, table, kernel, documents):
     ops = packed_convolution if layout == "packed" else convolution
-    batch = toys.first_shard(toys.roomy_batcher(layout).documents(documents))
+    batch = toys.first_shard(toys.large_batcher(layout).documents(documents))
     return scores_and_gradients(ops, table, kernel, batch)
 
 

@@ -6,6 +6,7 @@ import sys
 import unicodedata
 import zipfile
 
+import jax
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ import safetensors.numpy
 import tokenizers
 
 from lengthxfer.errors import UserError
-from lengthxfer.methods.vocabulary import encode_texts
-from lengthxfer.pretrained.subword_vectors import reduce_table
-from lengthxfer.pretrained.vectors import open_vectors
+from lengthxfer.methods.backbones import CnnBackbone
+from lengthxfer.pretrained.vectors import open_vectors, reduce_table
+from lengthxfer.text.segments import Segmenter
+from lengthxfer.training.devices import Devices
 from tests import toys
 
 GLOVE = (
@@ -106,26 +108,32 @@ def test_a_model_folder_gives_subwords_and_never_cuts_a_text(tmp_path, dtype):
     weights = {"bert.embeddings.word_embeddings.weight": table}
     safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
 
-    texts = encode_texts(["goodness good"], ["bad good"], open_vectors(str(tmp_path), 3), seed=0)
-    assert (texts.source[0][0].tolist(), texts.scored[0][0].tolist()) == ([1, 2, 1], [3, 1])
+    backbone = cnn_backbone(tmp_path, "goodness good")
+    assert backbone.encode(["goodness good"])[0][0][0].tolist() == [1, 2, 1]
     reduced = reduce_table(table.astype(np.float32), 3)
-    np.testing.assert_array_equal(texts.source_table[1:], reduced[1:3])
-    np.testing.assert_array_equal(texts.unseen_table, reduced[3:])
-    _, saved = open_vectors(str(tmp_path), 3).with_trained({"##ness": np.ones(3)})
-    np.testing.assert_array_equal(saved, [*reduced[:2], np.ones(3), reduced[3]])
+    np.testing.assert_array_equal(backbone.initial_params()["embedding"]["table"][1:], reduced[1:3])
+    expected = [np.ones(3), np.ones(3), reduced[3]]
+    np.testing.assert_array_equal(after_training(backbone, "goodness bad"), expected)
 
 
-def test_a_saved_model_keeps_a_files_other_words_beside_its_trained_ones(tmp_path):
+def cnn_backbone(vectors, text):
+    config = toys.config({"model.vectors": str(vectors), "model.embedding_size": 3})
+    return CnnBackbone(config, Segmenter(), [text])
+
+
+def after_training(backbone, text):
+    """The vectors of a text's tokens in a model whose training has set its own to one."""
+    trained = jax.tree.map(np.ones_like, backbone.initial_params())
+    network = backbone.network(None, trained, Devices.first())
+    ((ids,),) = network.tokens.encode([text])
+    return network.params["embedding"]["table"][ids].tolist()
+
+
+def test_a_model_keeps_a_files_other_words_and_an_unknown_word_is_zero(tmp_path):
     (tmp_path / "a.txt").write_text("the 1 2\ngood 3 4\n")
-    trained = {"good": np.array([5, 6]), "new": np.array([7, 8])}
-    words, table = open_vectors(str(tmp_path / "a.txt"), 2).with_trained(trained)
-    assert (words, table.tolist()) == (["the", "good", "new"], [[1, 2], [5, 6], [7, 8]])
-
-
-def test_an_unseen_word_without_a_vector_is_zero():
-    texts = encode_texts(["a b"], ["c"], open_vectors("random", 4), seed=0)
-    assert texts.source_table[1:].all()
-    np.testing.assert_array_equal(texts.unseen_table, np.zeros((1, 4)))
+    backbone = cnn_backbone(tmp_path / "a.txt", "good new")
+    assert backbone.initial_params()["embedding"]["table"][1:].all()
+    assert after_training(backbone, "the good new other") == [[1, 2], [1, 1], [1, 1], [0, 0]]
 
 
 def test_a_failing_hub_is_an_error_that_names_the_alternatives(server, tmp_path):

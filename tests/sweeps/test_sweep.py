@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import json
 import signal
 import statistics
@@ -12,8 +13,11 @@ import pytest
 from scipy import stats
 
 from lengthxfer.errors import UserError
+from lengthxfer.keys import TASK_KEYS
+from lengthxfer.methods.table import METHODS
 from lengthxfer.sweep import main
 from lengthxfer.sweeps import runner
+from lengthxfer.tasks.provenance import code_versions
 from tests import toys
 
 ERRORS = {"cnn": ["11110000", "11010100"], "letranets": ["10000000", "00000100"]}
@@ -36,7 +40,9 @@ def trained(monkeypatch):
         errors = ERRORS[config.model.name][config.seed]
         fold = {"accuracy": errors.count("0") / 8, "errors": errors, "stages": []}
         scored = config.data.direction.split("_")[-1]
-        return {"folds": [fold], "constant": {"accuracy": 0.5}, "scored_fingerprint": scored}
+        provenance = {"config": config.to_dict(), "code_versions": code_versions(config)}
+        results = {"folds": [fold], "constant": {"accuracy": 0.5}, "scored_fingerprint": scored}
+        return results | provenance
 
     monkeypatch.setattr(runner, "train", train)
     return calls
@@ -122,6 +128,33 @@ def test_shards_share_the_work_and_seeds_share_a_row(trained):
     assert rf"2 & letranets & 2 & 0.875 $\pm$ 0.000 & {expected:.3f} & 1 & 0.500 \\" in (
         Path("out/table.tex").read_text()
     )
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("default", "train.patience is 3 there and 4 here"),
+        ("code", "version 1 of the method, not 2"),
+    ],
+)
+def test_a_stale_cell_is_named_kept_and_run_again(trained, monkeypatch, capsys, change, reason):
+    assert sweep("--over model.name=cnn") == 0
+    (cell,) = Path("out/cells").iterdir()
+    before = cell.read_bytes()
+    if change == "code":
+        monkeypatch.setitem(METHODS, "cnn", dataclasses.replace(METHODS["cnn"], version=2))
+    else:
+        keys = [
+            dataclasses.replace(key, default=4) if key.name == "train.patience" else key
+            for key in TASK_KEYS["transfer"]
+        ]
+        monkeypatch.setitem(TASK_KEYS, "transfer", keys)
+    for more in "--collect", "":
+        assert sweep(f"--over model.name=cnn {more}") == 0
+        assert reason in capsys.readouterr().err
+    assert sweep("--over model.name=cnn") == 0
+    assert trained == [("cnn", 0)] * 2
+    assert [path.read_bytes() for path in Path("out/cells/stale").iterdir()] == [before]
 
 
 def test_only_rows_that_scored_the_same_texts_are_compared(trained):

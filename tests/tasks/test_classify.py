@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 import lengthxfer
-from lengthxfer.data.holdout import load_holdout_data
+from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.fit import build_method, fit
 from lengthxfer.tasks import classify, report
 from lengthxfer.text.tokens import SequenceTokens
 from tests import toys
@@ -23,7 +24,7 @@ SMALL = {
 
 def run(folder, settings, devices=1):
     config = toys.task_config("classify", SMALL | settings)
-    return classify.run(config, folder, jax.devices()[:devices])
+    return toys.run(config, folder, devices)
 
 
 @pytest.mark.parametrize("name", ["conv_pool_cnn", "lstm", "encoder_lstm"])
@@ -33,7 +34,7 @@ def test_each_small_model_learns_a_planted_word(toy_data, tmp_path, name):
     assert results["accuracy"] >= 0.9
     cut = {"texts": 20, "texts_cut": 2, "tokens": 491, "tokens_cut": 3, "longest_cut": 2}
     assert results["truncation"]["scored"] == cut
-    scored = load_holdout_data(**results["config"]["data"]).scored.texts
+    scored = load_holdout_data(toys.task_config("classify", SMALL)).scored.texts
     assert results["scored_cut"] == "".join(str(int(len(x.split()) > 28)) for x in scored)
     assert "2 of 20 scored texts, losing 3 of 491 tokens" in report.summarise(results)
 
@@ -51,18 +52,14 @@ def test_test_labels_and_devices_change_nothing_in_training(toy_data, tmp_path):
 
 
 @pytest.mark.parametrize("trains", [True, False])
-def test_embeddings_can_be_frozen(toy_data, tmp_path, monkeypatch, trains):
+def test_embeddings_can_be_frozen(toy_data, tmp_path, trains):
     toys.write_imdb(toy_data)
-    tables, train = [], classify.train
-
-    def watch(trainer, run):
-        trained = train(trainer, run)
-        tables.extend(params["embedding"]["table"] for params in (run.params, trained.params))
-        return trained
-
-    monkeypatch.setattr(classify, "train", watch)
-    run(tmp_path / "run", {"train.steps": 2, "model.train_embeddings": trains})
-    assert np.array_equal(*tables) != trains
+    settings = SMALL | {"train.steps": 2, "model.train_embeddings": trains}
+    config = toys.task_config("classify", settings)
+    splits = load_holdout_data(config).splits
+    before = build_method(config, splits).initial_params(0, jax.random.key(0))
+    after = fit(config, splits, tmp_path / "run").network.params
+    assert np.array_equal(before["embedding"]["table"], after["embedding"]["table"]) != trains
 
 
 @pytest.mark.parametrize(
@@ -74,12 +71,12 @@ def test_embeddings_can_be_frozen(toy_data, tmp_path, monkeypatch, trains):
         (12, 5, False, [2, 10, 11, 12, 3, 2, 13, 14, 15, 3]),
     ],
 )
-def test_a_cut_text_keeps_its_frame(max_length, chunk_length, keep_tail, kept):
+def test_a_cut_text_keeps_its_special_tokens(max_length, chunk_length, keep_tail, kept):
     tokens = SequenceTokens([], max_length, (2,), (3,), chunk_length)
     whole = [np.arange(10, 20), np.arange(7, 10), np.arange(0)]
-    texts, counts = classify.cut_texts(whole, tokens, keep_tail=keep_tail)
+    texts = [tokens.truncated(ids, "head_tail" if keep_tail else "head") for ids in whole]
     assert [text.tolist() for text in texts] == [kept, [2, 7, 8, 9, 3], [2, 3]]
-    assert (counts["texts_cut"], counts["tokens_cut"]) == (1, 10 - sum(x > 3 for x in kept))
+    assert tokens.capacity == sum(x > 3 for x in kept)
 
 
 def test_a_bag_of_chunks_reads_beyond_berts_positions_and_can_be_saved(toy_data, tmp_path):
@@ -100,6 +97,6 @@ def test_a_bag_of_chunks_reads_beyond_berts_positions_and_can_be_saved(toy_data,
         classify.run(toys.task_config("classify", settings), tmp_path / "run")
     settings |= {"model.long_texts": "chunks", "model.chunk_length": 16}
     config = toys.task_config("classify", settings)
-    results = classify.run(config, tmp_path / "run", jax.devices()[:1], save_model=True)
+    results = toys.run(config, tmp_path / "run", save_model=True)
     assert results["accuracy"] == 1
     assert lengthxfer.load(tmp_path / "run/model").predict(texts).tolist() == labels

@@ -1,13 +1,11 @@
 import json
 
-import jax
 import numpy as np
 import pytest
 
 from lengthxfer.errors import UserError
-from lengthxfer.tasks import transfer
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.training.devices import Devices
+from lengthxfer.methods.backbones import open_backbone
+from lengthxfer.methods.cnns import cnn_on
 from tests import toys
 
 
@@ -37,7 +35,7 @@ def run(tmp_path):
     def run(name, overrides=(), folder="run", devices=1):
         settings = files | {"model.name": name, "data.unlabeled": pool if "scl" in name else ""}
         config = toys.config(settings | dict(overrides))
-        return transfer.run(config, tmp_path / folder, jax.devices()[:devices])
+        return toys.run(config, tmp_path / folder, devices)
 
     return run
 
@@ -51,17 +49,15 @@ def test_pivots_carry_the_class_over_to_words_that_no_labelled_text_has(run, nam
 @pytest.mark.parametrize("direction", ["short_to_long", "long_to_short"])
 def test_features_stay_with_their_texts(direction):
     config = toys.config({"model.name": "cnn", "data.direction": direction})
-    documents, labels = toys.random_documents(np.random.default_rng(0), 40), np.arange(40) % 3
-    devices = Devices(tuple(jax.devices()[:3]), "jit", 1)
-    folds = Folds(
-        config, toys.reader(config), documents, labels, 3, devices, features=labels[:, None]
-    )
-    batch = folds.batcher.batch(folds.sampler(1, 0).examples(1))
+    splits = toys.splits(toys.raw_reviews(40)[0], labels := np.arange(40) % 3)
+    with toys.on_devices(3):
+        method = cnn_on(open_backbone(config, splits), config, splits, features=labels[:, None])
+    batch, (validation,) = method.batches(0).training(0, 1), method.batches(0).validation.batches
     is_real = batch.labels >= 0
     assert batch.inputs.features[is_real, 0].tolist() == batch.labels[is_real].tolist()
-    batches = folds.batcher.for_prediction(documents, labels[:, None])
-    by_row = np.concatenate([each.features.ravel() for each in batches.inputs])
-    assert by_row[batches.rows].tolist() == labels.tolist()
+    is_real = validation.part_of_row >= 0
+    expected = splits.validation().labels[validation.part_of_row[is_real]]
+    assert validation.inputs.features[is_real, 0].tolist() == expected.tolist()
 
 
 def test_a_bag_of_words_learns_the_source_and_cannot_cross_that_gap(run):
@@ -106,7 +102,7 @@ def test_hidden_labels_and_other_test_texts_change_no_answer(toy_data, tmp_path,
     def answers(folder):
         settings = {"model.name": name, "model.calibration": calibration, "train.epochs": 12}
         settings |= {"train.patience": 12, "train.learning_rate": 10.0}
-        results = transfer.run(toys.config(settings), tmp_path / folder, jax.devices()[:1])
+        results = toys.run(toys.config(settings), tmp_path / folder)
         return results.get("auc"), toys.predictions(tmp_path / folder)["answer"]
 
     auc, before = answers("before")

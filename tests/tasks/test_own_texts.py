@@ -1,21 +1,17 @@
-import jax
 import numpy as np
 import pytest
 
 import lengthxfer
-from lengthxfer.config import ENGLISH_VECTORS, MULTILINGUAL_VECTORS
 from lengthxfer.data.classes import are_consecutive_numbers
-from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.data.training_set import training_set
+from lengthxfer.data.holdout_splits import load_holdout_data
+from lengthxfer.data.own_splits import split_own_texts
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
-from lengthxfer.fitting.presets import Request
-from lengthxfer.tasks import classify, transfer
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.training.devices import Devices
+from lengthxfer.fitting.fit import build_method
+from lengthxfer.keys import ENGLISH_VECTORS, MULTILINGUAL_VECTORS
+from lengthxfer.tasks import transfer
 from tests import toys
 
-pytestmark = pytest.mark.usefixtures("_one_device")
 SENTENCE = "This is the best of the lot. "
 
 
@@ -38,19 +34,18 @@ SENTENCE = "This is the best of the lot. "
     ],
 )
 def test_the_texts_settle_direction_and_language(labelled, unlabelled, asked, direction, vectors):
-    data = training_set(["a", "b"], ["x", "y"], None, seed=0)
-    config, lines = Request(**asked).settle(data, [labelled], [unlabelled] if unlabelled else [])
+    config, lines = toys.adapted([labelled], [unlabelled] if unlabelled else [], **asked)
     assert (config.data.direction, config.model.vectors) == (direction, vectors)
     assert direction in "".join(lines)
     assert vectors in "".join(lines)
 
 
 def test_options_that_a_model_cannot_use_are_named(caplog):
-    data, lstm = training_set(["a", "b"], ["x", "y"], None, seed=0), {"model.name": "lstm"}
-    assert "lstm has neither" in "".join(Request(overrides=lstm).settle(data, ["a"], ["b"])[1])
+    lstm = {"model.name": "lstm"}
+    assert "lstm has neither" in "".join(toys.adapted(["a"], ["b"], overrides=lstm)[1])
     with pytest.raises(UserError, match="not 'sideways'"):
-        Request(direction="sideways", overrides=lstm).check()
-    Request("best", overrides={"model.vectors": "random"}).settle(data, ["a"], [])
+        toys.adapted(["a"], [], direction="sideways", overrides=lstm)
+    toys.adapted(["a"], [], "best", overrides={"model.vectors": "random"})
     assert "does not use model.vectors" in caplog.text
 
 
@@ -63,45 +58,50 @@ def test_whole_numbers_of_any_type_may_be_ratings(classes, are_ratings):
 
 
 def test_a_named_column_is_not_demanded_of_unlabelled_lines(tmp_path):
-    texts, labels = toys.raw_reviews(12)
-    source = toys.write_table(tmp_path / "a.csv", body=texts[:6], label=labels[:6])
-    target = toys.write_table(tmp_path / "b.csv", body=texts[6:9], label=labels[6:9])
-    (tmp_path / "pool.txt").write_text("\n".join(texts[9:]), "utf-8")
+    texts, labels = toys.raw_reviews(21)
+    source = toys.write_table(tmp_path / "a.csv", body=texts[:15], label=labels[:15])
+    target = toys.write_table(tmp_path / "b.csv", body=texts[15:18], label=labels[15:18])
+    (tmp_path / "pool.txt").write_text("\n".join(texts[18:]), "utf-8")
     files = {"data.name": source, "data.target": target, "data.unlabeled": f"{tmp_path}/pool.txt"}
     config = toys.config(files | {"data.text_column": "body"})
-    assert load_transfer_data(**config.data).pool == texts[9:]
+    assert load_transfer_data(config).splits.unlabelled == texts[18:]
 
 
 def test_scored_texts_leave_the_other_files_with_a_warning(tmp_path, caplog):
-    texts, labels = toys.raw_reviews(12)
-    source = toys.write_table(tmp_path / "a.csv", text=texts[:8], label=labels[:8])
-    target = toys.write_table(tmp_path / "b.csv", text=texts[6:], label=labels[6:])
+    texts, labels = toys.raw_reviews(22)
+    source = toys.write_table(tmp_path / "a.csv", text=texts[:18], label=labels[:18])
+    target = toys.write_table(tmp_path / "b.csv", text=texts[16:], label=labels[16:])
     config = toys.config({"data.name": source, "data.target": target, "data.unlabeled": target})
-    data = load_transfer_data(**config.data)
-    assert (data.source.texts, data.pool) == (texts[:6], [])
-    assert "left out 2 of the 8 texts of data.name" in caplog.text
+    data = load_transfer_data(config)
+    assert (data.splits.labelled.texts, data.splits.unlabelled) == (texts[:16], [])
+    assert "left out 2 of the 18 texts of data.name" in caplog.text
     assert "left out 6 of the 6 texts of data.unlabeled" in caplog.text
 
 
 def test_the_split_keeps_copies_together_and_rare_classes_in_training():
     texts = [f"text {index % 40}{' ' * (index % 3)}" for index in range(120)] + ["once"]
     labels = ["a" if index % 40 < 30 else "b" for index in range(120)] + ["A"]
-    data = training_set(texts, labels, "balanced", seed=0)
-    assert not set(data.training.texts) & set(data.validation.texts)
-    assert np.bincount(data.validation.labels).tolist() == [0, 18, 6]
-    np.testing.assert_allclose(data.class_weights * np.bincount(data.training.labels), 97 / 3, 1e-6)
+    data, warnings = split_own_texts(texts, labels, [], "balanced", seed=0)
+    assert not set(data.training().texts) & set(data.validation().texts)
+    assert np.bincount(data.validation().labels).tolist() == [0, 18, 6]
+    np.testing.assert_allclose(
+        data.class_weights * np.bincount(data.training().labels), 97 / 3, 1e-6
+    )
     assert [
-        "'A', 'a' are different" in data.warnings[0],
-        "not validated: 'A'" in data.warnings[1],
+        "'A', 'a' are different" in warnings[0],
+        "not validated: 'A'" in warnings[1],
     ] == [True] * 2
-    assert training_set(texts, labels, None, seed=1).validation.texts != data.validation.texts
+    assert (
+        split_own_texts(texts, labels, [], None, seed=1)[0].validation().texts
+        != data.validation().texts
+    )
 
 
 def test_one_huge_text_does_not_inflate_the_other_batches():
-    documents = [[np.arange(1, 9)]] * 399 + [[np.arange(1, 9)] * 400]
-    config, device = toys.config(), Devices(tuple(jax.devices()[:1]))
-    folds = Folds(config, toys.reader(config), documents, np.arange(400) % 2, 2, device)
-    assert folds.batcher.documents([documents[0]] * 16).whole.ids.size < 400
+    texts = ["a b c d e f g h. " * 400] + ["a b c d e f g h"] * 399
+    batches = build_method(toys.config(), toys.splits(texts, np.arange(400) % 2)).batches(0)
+    sizes = sorted(batches.training(0, step).inputs.whole.ids.size for step in range(20))
+    assert sizes[-2] < 400 < 3200 < sizes[-1]
 
 
 def test_four_texts_are_enough_to_try_it():
@@ -125,10 +125,10 @@ def test_four_texts_are_enough_to_try_it():
 )
 def test_a_saved_transfer_model_repeats_its_run(toy_data, tmp_path, settings):
     config = toys.config(settings | {"model.stepwise_pretraining": False, "train.steps": 5})
-    transfer.run(config, tmp_path / "run", jax.devices()[:1])
-    transfer.run(config, tmp_path / "run", jax.devices()[:1], save_model=True)
-    data, model = load_transfer_data(**config.data), lengthxfer.load(tmp_path / "run/model")
-    assert model.classes_.tolist() == data.classes
+    toys.run(config, tmp_path / "run")
+    toys.run(config, tmp_path / "run", save_model=True)
+    data, model = load_transfer_data(config), lengthxfer.load(tmp_path / "run/model")
+    assert model.classes_.tolist() == data.splits.classes
     expected = toys.predictions(tmp_path / "run")["answer"]
     np.testing.assert_allclose(model.predict_proba(data.scored.texts), expected, atol=1e-6)
 
@@ -141,8 +141,8 @@ def test_a_saved_sequence_model_repeats_its_run_on_a_file_of_ones_own(tmp_path, 
     settings = toys.BERT_SETTINGS | {"model.conv_pool_layers": 1} if name == "bert" else small
     settings |= {"model.name": name, "train.steps": 2, "data.max_length": 64}
     config = toys.task_config("classify", settings | {"data.name": file, "data.label_column": "a"})
-    classify.run(config, tmp_path / "run", jax.devices()[:1], save_model=True)
-    scored = load_holdout_data(**{k: v for k, v in config.data.items() if k != "max_length"}).scored
+    toys.run(config, tmp_path / "run", save_model=True)
+    scored = load_holdout_data(config).scored
     model = lengthxfer.load(tmp_path / "run/model")
     expected = toys.predictions(tmp_path, "run")["answer"]
     np.testing.assert_allclose(model.predict_proba(scored.texts), expected, atol=1e-6)
@@ -165,7 +165,7 @@ def test_files_stand_in_for_a_transfer_set(tmp_path):
 
     settings = toys.OWN_SETTINGS | {"model.name": "bagged_cnn", "data.labels": "fine"}
     settings |= {"data.name": file("a.csv", 90), "data.target": file("b.csv", 9, 5)}
-    results = transfer.run(toys.config(settings), tmp_path / "run", jax.devices()[:1])
+    results = toys.run(toys.config(settings), tmp_path / "run")
     assert (results["accuracy"], results["rmse"], results["published"]) == (1, 0, {})
     for change, message in [
         ({"data.target": ""}, "both data.name and data.target"),

@@ -2,25 +2,41 @@ import shutil
 
 import fsspec
 import jax
+import numpy as np
 import pytest
 from etils.epath import backend
 
 from lengthxfer import pretrained
 from lengthxfer.errors import UserError
-from lengthxfer.tasks import classify, pretrain, report
-from lengthxfer.tasks.sequence_methods import RECIPES
+from lengthxfer.fitting.fit import build_method
+from lengthxfer.models import BertForPretraining, batch_sequences
+from lengthxfer.tasks import report
 from lengthxfer.training import checkpoints, loop
 from tests import toys
 
 
 def run(folder, corpus, settings=()):
     settings = toys.PRETRAINING_SETTINGS | {"data.name": str(corpus)} | dict(settings)
-    return pretrain.run(toys.task_config("pretrain", settings), folder, jax.devices()[:1])
+    return toys.run(toys.task_config("pretrain", settings), folder)
 
 
 def fine_tune(folder, settings):
     base = {"model.name": "bert", "data.max_length": 24, "train.steps": 2}
-    return classify.run(toys.task_config("classify", base | settings), folder, jax.devices()[:1])
+    return toys.run(toys.task_config("classify", base | settings), folder)
+
+
+def word_order_loss(folder, shuffle):
+    """The loss on one masked word in each row. A bag of words would survive shuffling."""
+    model, random = pretrained.load(str(folder)), np.random.default_rng(0)
+    text = (folder.parent / "corpus/b.txt").read_text()
+    stream = np.array(model.tokenizer.encode(text, add_special_tokens=False).ids)
+    rows = stream[: 64 * 14].reshape(64, 14)
+    hidden, others = rows[:, 7].copy(), np.delete(rows, 7, axis=1)
+    others = random.permuted(others, axis=1) if shuffle else others
+    rows = np.insert(others, [0, 7, 13], [2, 4, 3], axis=1)  # [CLS], [MASK] and [SEP].
+    inputs = batch_sequences(rows).replace(predict_at=np.full((64, 1), 8))
+    outputs = jax.jit(BertForPretraining(model.config).apply)({"params": model.params}, inputs)
+    return -jax.nn.log_softmax(outputs.token_logits[:, 0])[np.arange(64), hidden].mean()
 
 
 @pytest.mark.parametrize("layers", [0, 1])
@@ -31,13 +47,15 @@ def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data
     settings = quick | {"model.conv_pool_layers": layers, "model.dropout": 0.0}
     results = run(folder, corpus, settings | {"data.held_out_rows": 256})
     assert results["mlm_loss_at_mask"] < results["unigram_loss_at_mask"] - 0.2
+    in_order, shuffled = (word_order_loss(folder, shuffle) for shuffle in (False, True))
+    assert in_order < shuffled - 0.5
     assert f"{results['unigram_loss']:.3f}" in report.summarise(results)
     assert results["tokens"] == quick["train.steps"] * 16 * 16
 
     toys.write_imdb(toy_data)
-    started_from, train = [], classify.train
+    started_from, train = [], loop.train
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(classify, "train", lambda t, r: started_from.append(r.params) or train(t, r))
+        patch.setattr(loop, "train", lambda t, r: started_from.append(r.params) or train(t, r))
         tuned = fine_tune(tmp_path / "tuned", {"model.pretrained": str(folder)})
     source = pretrained.load(str(folder))
     for part in "bert", "pooler":
@@ -65,8 +83,9 @@ def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data
 
 def test_settings_without_effect_get_a_warning(caplog):
     settings = {"model.name": "bert", "data.max_length": 24, "train.l2": 1.0}
-    RECIPES["bert"](toys.task_config("classify", settings | {"model.conv_pool_size": 3}))
-    for words in "not use train.l2", "not use model.conv_pool_size", "random weights":
+    config = toys.task_config("classify", settings | {"model.conv_pool_size": 3})
+    build_method(config, toys.splits(["a b", "b c"] * 3, [0, 1] * 3))
+    for words in "not use model.conv_pool_size, train.l2", "random weights":
         assert words in caplog.text
 
 

@@ -1,5 +1,4 @@
 import dataclasses
-import logging
 
 import jax
 import numpy as np
@@ -8,19 +7,19 @@ import pytest
 import lengthxfer
 from lengthxfer import pretrained
 from lengthxfer.batching.documents import batch_documents
-from lengthxfer.config import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, best_config
-from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.data.training_set import training_set
+from lengthxfer.config import best_config
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
-from lengthxfer.fitting.presets import Request
+from lengthxfer.fitting.fit import build_method
+from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
+from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.models import Bert, TextBert, batch_sequences
 from lengthxfer.pretrained import stored
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.tasks import transfer
-from lengthxfer.tasks.readers import BertReader
+from lengthxfer.text.segments import Segmenter
 from tests import toys
 
-pytestmark = pytest.mark.usefixtures("_one_device")
 WORDS = " ".join([*(f"w{index}" for index in range(30)), "좋다 싫다 unseen ."])
 
 
@@ -29,9 +28,9 @@ def bert(tmp_path_factory):
     return toys.write_bert(tmp_path_factory.mktemp("bert"), [WORDS, *toys.raw_reviews(30)[0]])
 
 
-def reader(bert, **keys):
+def backbone(bert, **keys):
     settings = {f"model.{key}": value for key, value in keys.items()}
-    return BertReader(toys.task_config("transfer", settings | {"model.pretrained": bert}), raw=True)
+    return BertBackbone(toys.config(settings | {"model.pretrained": bert}), Segmenter())
 
 
 @pytest.mark.parametrize(("layers", "tuned"), [(3, 0), (2, 0), (3, 2)])
@@ -46,20 +45,25 @@ def test_an_encoding_is_the_mean_state_of_the_plain_bert(bert, tmp_path, layers,
     hidden, mask = jax.device_get(jax.jit(plain.apply)({"params": params}, rows))
     means = np.array([states[kept].mean(axis=0) for states, kept in zip(hidden, mask, strict=True)])
 
-    made = reader(str(tmp_path), pretrained_layers=layers, tuned_layers=tuned)
-    documents, _ = made.read(texts, [])
-    first = made.initial_params({"encoder": None, "a_head": {}}, documents, np.array([0.2, 0.8]))
-    np.testing.assert_allclose(jax.nn.softmax(first["a_head"]["bias"]), [0.2, 0.8], 1e-6)
-    weights = first["encoder"]
-    batch = batch_documents(documents, made._rows)
+    made = backbone(str(tmp_path), pretrained_layers=layers, tuned_layers=tuned)
+    documents, vectors = made.encode(texts)
+    weights, batch = made.encoder_params(documents, vectors), batch_documents(documents, vectors)
     (ours,) = jax.jit(made.encoder().apply)({"params": weights}, batch.vectors, batch.whole)
     np.testing.assert_allclose(ours * weights["scale"] + weights["centre"], means, atol=1e-5)
     np.testing.assert_allclose(weights["centre"], means.mean(axis=0), atol=1e-5)
 
 
+def test_heads_on_a_bert_start_at_the_class_prior(bert):
+    splits = toys.splits([f"w{index}" for index in range(11)], [0] + [1] * 10)
+    params = build_method(toys.config({"model.pretrained": bert}), splits).initial_params(
+        0, jax.random.key(0)
+    )
+    np.testing.assert_allclose(jax.nn.softmax(params["bag_head"]["bias"]), [1 / 6, 5 / 6], 1e-6)
+
+
 def test_a_text_beyond_the_positions_is_read_whole(bert):
-    made = reader(bert)
-    (first, second), _ = made.read([f"{'w1 ' * 40}{last}" for last in ("좋다", "싫다")], [])
+    made = backbone(bert)
+    (first, second), _ = made.encode([f"{'w1 ' * 40}{last}" for last in ("좋다", "싫다")])
     assert (first[0] == second[0]).tolist() == [True, True, False]
 
     encoder = TextBert(dataclasses.replace(pretrained.load(bert).config, layers=1))
@@ -73,14 +77,14 @@ def test_the_cache_goes_by_content_and_settings(bert, monkeypatch, tmp_path):
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path))
     encoded, states = [], FrozenBert._states
 
-    def counted(self, params, hand, *shape):
-        encoded.extend(hand)
-        return states(self, params, hand, *shape)
+    def counted(self, params, members, *shape):
+        encoded.extend(members)
+        return states(self, params, members, *shape)
 
     def rows(texts, **keys):
         encoded.clear()
-        made = reader(bert, **keys)
-        return [made._rows[x[0][0]] for x in made.read(texts, [])[0]], len(encoded)
+        documents, vectors = backbone(bert, **keys).encode(texts)
+        return [vectors[document[0][0]] for document in documents], len(encoded)
 
     monkeypatch.setattr(FrozenBert, "_states", counted)
     (first, second, _), count = rows(["w1", "w2", "w1"])
@@ -90,7 +94,7 @@ def test_the_cache_goes_by_content_and_settings(bert, monkeypatch, tmp_path):
     for path in tmp_path.glob("features/*"):
         path.write_text("damaged " * 99)
     with pytest.raises(UserError, match="can be deleted"):
-        reader(bert)
+        backbone(bert)
 
 
 @pytest.mark.usefixtures("toy_data", "_few_texts_calibrate")
@@ -105,28 +109,26 @@ def test_it_learns_and_its_saved_model_repeats_the_run(
     settings |= {"model.pretrained": bert, "model.tuned_layers": tuned, "train.folds": 1}
     settings |= {"model.calibration": "unlabeled", "model.stepwise_pretraining": False}
     config = toys.task_config("transfer", settings | {"train.learning_rate": 10.0})
-    results = transfer.run(config, tmp_path / "run", jax.devices()[:devices], save_model=True)
+    results = toys.run(config, tmp_path / "run", devices, save_model=True)
     assert min(results["auc"], results["folds"][0]["uncalibrated"]["auc"]) > 0.8
 
     model = lengthxfer.load(tmp_path / "run/model")
-    texts = load_transfer_data(**config.data).scored.texts
+    texts = load_transfer_data(config).scored.texts
     expected = toys.predictions(tmp_path / "run")["answer"]
     np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(texts[:1]), expected[:1], atol=1e-4)
-    now, then = model._model.params, pretrained.load(bert).params["bert"]
+    now, then = model._model.network.params, pretrained.load(bert).params["bert"]
     toys.assert_trees_close(now["frozen"]["layer_1"], then["layer_1"], tolerance=0)
     if tuned:
         kernels = (x["expand"]["kernel"] for x in (now["bag_encoder"]["layer_0"], then["layer_2"]))
         assert 0 < np.abs(np.subtract(*kernels)).max() < 0.01
 
 
-def test_the_best_preset_on_ones_own_texts(bert, caplog):
-    caplog.set_level(logging.INFO, "lengthxfer")
+def test_the_best_preset_on_ones_own_texts(bert):
     model = lengthxfer.LengthTransferClassifier("best", config={"model.pretrained": bert})
     model.fit(*toys.raw_reviews(150), unlabeled=toys.raw_reviews(120, 4, seed=1)[0])
     assert model.score(*toys.raw_reviews(30, 4, seed=2)) > 0.9
     assert model._model.calibration.shares == pytest.approx([1 / 3] * 3, abs=0.02)
-    assert "min on two cores" in caplog.text
     model.config["model.calibration"] = "unlabeled"
     with pytest.warns(UserWarning, match="calibration was skipped: it needs 100 texts"):
         model.fit(*toys.raw_reviews(150), unlabeled=toys.raw_reviews(9, 4)[0])
@@ -146,8 +148,7 @@ def test_calibration_warns_when_it_moves_many_answers(bert):
     ("text", "encoder"), [("This is the one", ENGLISH_ENCODER), ("좋다", MULTILINGUAL_ENCODER)]
 )
 def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
-    data = training_set([str(x) for x in range(2000)], ["x", "y"] * 1000, None, seed=0)
-    config, _ = Request("best").settle(data, [text], [f"{text}. " * 9] * 100)
+    config, _ = toys.adapted([text], [f"{text}. " * 9] * 100, "best")
     recipe = best_config(english=encoder == ENGLISH_ENCODER)
     recipe.train.folds = 1
     assert (config.model, config.train) == (recipe.model, recipe.train)
@@ -157,9 +158,9 @@ def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
         ("best", 99, "pseudo"),
         ("fast", 0, "none"),
     ):
-        config, _ = Request(preset).settle(data, [text], [f"{text}. " * 9] * pool)
+        config, _ = toys.adapted([text], [f"{text}. " * 9] * pool, preset)
         assert config.model.calibration == calibration
-    same_length, _ = Request("best", "short_to_short").settle(data, [text], [])
+    same_length, _ = toys.adapted([text], [], "best", "short_to_short")
     assert same_length.model.calibration == "none"
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from lengthxfer.data.splits import load_transfer_data
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.tasks import transfer
 from lengthxfer.tasks.shared_training import training_key
 from tests import toys
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.usefixtures("toy_data")
 
 def key(overrides=(), checksums=()):
     config = toys.config(overrides)
-    return training_key(config, load_transfer_data(**config.data).source, dict(checksums))
+    return training_key(config, load_transfer_data(config).splits, dict(checksums))
 
 
 def test_a_borrowed_fold_answers_as_one_trained_on_the_spot(tmp_path):

@@ -1,18 +1,17 @@
 import json
 
-import jax
 import numpy as np
 import pytest
 
 from lengthxfer.errors import UserError
-from lengthxfer.tasks import transfer, workdir
+from lengthxfer.tasks import provenance, workdir
 from tests import toys
 
 pytestmark = pytest.mark.usefixtures("toy_data")
 
 
 def run(folder, overrides=(), devices=1):
-    return transfer.run(toys.config(overrides), folder, jax.devices()[:devices])
+    return toys.run(toys.config(overrides), folder, devices)
 
 
 def rewrite(path, change):
@@ -70,6 +69,7 @@ def test_training_depends_on_source_labels_and_seed_but_not_on_test_texts(toy_da
     ("model", "direction"),
     [
         ("letranets", "short_to_long"),
+        ("letranets", "long_to_short"),
         ("bagged_cnn", "short_to_long"),
         ("cnnx2", "long_to_short"),
         ("milnet", "long_to_short"),
@@ -79,6 +79,8 @@ def test_learns_a_planted_word_across_lengths(tmp_path, model, direction):
     patient = {"train.epochs": 25, "train.patience": 25, "train.learning_rate": 10.0}
     results = run(tmp_path, {"model.name": model, "data.direction": direction} | patient)
     assert results["auc"] > 0.9
+    # The AUC is blind to a threshold that drifts with length.
+    assert results["accuracy"] > results["constant"]["accuracy"] + 0.2
 
 
 @pytest.mark.parametrize("parallel", ["jit", "pmap"])
@@ -104,7 +106,7 @@ def test_results_and_logs_describe_the_run(tmp_path):
 
     lines = toys.logged(tmp_path)
     assert [line["step"] for line in lines] == list(range(1, 11))
-    from tensorboardX.proto import event_pb2  # After the run, which imports it without PyTorch.
+    from tensorboardX.proto import event_pb2
 
     (events,) = (tmp_path / "fold_0").glob("events.out.tfevents.*")
     records, scalars = events.read_bytes(), {}
@@ -148,4 +150,4 @@ def test_a_folder_with_somebody_elses_files_is_refused(tmp_path):
 
 def test_default_workdirs_differ_when_configs_do():
     changes = [{}, {}, {"seed": 1}, {"model.filter_widths": (2, 4)}, {"train.steps": 9}]
-    assert len({workdir.default_folder(toys.config(change)) for change in changes}) == 4
+    assert len({provenance.run_name(toys.config(change)) for change in changes}) == 4

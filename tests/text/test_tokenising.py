@@ -5,7 +5,7 @@ from hypothesis import example, given, settings, strategies
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from lengthxfer.text import subwords
-from lengthxfer.text.segmentation import segment_spans
+from lengthxfer.text.segments import Segmenter
 from lengthxfer.text.subwords import token_ids
 from lengthxfer.text.wordpiece import train_wordpiece
 
@@ -50,6 +50,6 @@ def test_segments_end_after_a_stop_or_a_hundred_words(text):
     for word in text.split():
         expected[-1].append(word)
         expected += [[]] * (word in (".", "...", "!", "?") or len(expected[-1]) == 100)
-    segments = [text[start:end] for start, end in segment_spans(text)]
+    segments = [text[start:end] for start, end in Segmenter(pretokenised=True).spans(text)]
     assert [segment.split() for segment in segments] == list(filter(None, expected))
     assert all(segment == segment.strip() for segment in segments)

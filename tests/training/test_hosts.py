@@ -7,12 +7,10 @@ import subprocess
 import sys
 import time
 
-import jax
 import numpy as np
 
 from lengthxfer import pretrained
 from lengthxfer.flags import load_config
-from lengthxfer.tasks import pretrain
 from lengthxfer.text.wordpiece import train_wordpiece
 from tests import toys
 
@@ -75,7 +73,7 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
         return [*(line["loss"] for line in lines), lines[-1]["mlm_loss"]]
 
     with two_processes(arguments, two) as processes:
-        pretrain.run(config, one, jax.devices()[:1])
+        toys.run(config, one)
         (printed, _), (other_printed, other_logged) = finish(processes)
     np.testing.assert_allclose(losses(two), losses(one), rtol=1e-5)
     assert "unigram" in printed
@@ -96,7 +94,7 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
     shutil.copytree(broken, moved)
 
     with two_processes(arguments, broken) as processes:
-        assert pretrain.run(config, moved, jax.devices()[:1])["resumed_from_step"] == stopped_at
+        assert toys.run(config, moved)["resumed_from_step"] == stopped_at
         finish(processes)
     assert toys.logged(broken, "") == toys.logged(two, "")
     weights = [pretrained.load(str(folder)).params for folder in (broken, two)]

@@ -9,8 +9,8 @@ from lengthxfer.training import optimizers
 def test_follows_zeilers_rule_and_limits_only_the_heads():
     random = np.random.default_rng(0)
     start = random.normal(size=(5, 3)) * [0.1, 1, 4]
-    params = {"lone_head": {"kernel": start}, "encoder": {"kernel": start}}
-    optimizer = optimizers.adadelta(1.0, max_norm=3.0)
+    params = {"lone_head": {"kernel": start}, "other_head": {"kernel": start}}
+    optimizer = optimizers.adadelta(1.0, max_norm=3.0, heads=["lone_head"])
     state, update = optimizer.init(params), jax.jit(optimizer.update)
     free, limited, squared_gradient, squared_update = start, start, 0, 0
     for gradient in random.normal(size=(20, 5, 3)):
@@ -23,13 +23,13 @@ def test_follows_zeilers_rule_and_limits_only_the_heads():
         free, limited = free + change, limited + change
         limited = limited * np.minimum(1, 3 / np.linalg.norm(limited, axis=0))
     assert np.linalg.norm(free, axis=0).max() > 3
-    np.testing.assert_allclose(params["encoder"]["kernel"], free, atol=1e-5)
+    np.testing.assert_allclose(params["other_head"]["kernel"], free, atol=1e-5)
     np.testing.assert_allclose(params["lone_head"]["kernel"], limited, atol=1e-5)
 
 
 def test_adam_decays_its_rate_and_penalises_only_heads_as_keras_does():
     params = {"lone_head": {"kernel": np.ones(1), "bias": np.ones(1)}}
-    optimizer = optimizers.adam(0.1, decay=0.5, l2=1.0)
+    optimizer = optimizers.adam(0.1, decay=0.5, l2=1.0, heads=["lone_head"])
     state = optimizer.init(params)
     for step in range(3):
         gradients = {"lone_head": {"kernel": -np.ones(1), "bias": -np.ones(1)}}

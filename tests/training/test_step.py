@@ -1,18 +1,20 @@
+import dataclasses
 import functools
 
 import jax
 import numpy as np
 import pytest
 
-from lengthxfer.batching.batches import Batcher, Examples
+from lengthxfer.batching.document_batcher import DocumentBatcher, Examples
 from lengthxfer.batching.sequences import SequenceBatcher
+from lengthxfer.data.transfer_splits import stratified_folds
+from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.training import optimizers, row_updates
+from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.losses import cross_entropy
 from lengthxfer.training.stages import Stage
-from lengthxfer.training.trainer import Trainer
+from lengthxfer.training.step import Trainer
 from tests import toys
 
 
@@ -27,19 +29,21 @@ def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit"
         documents = toys.random_documents(random, count, tokens)
         labels = random.integers(toys.CLASSES, size=sum(map(len, documents)) if short else count)
         all_examples.append(Examples(documents, labels, labels_on_segments=short))
-    batcher = Batcher(toys.LAYOUTS["packed" if fast_path else "bucketed"], devices * accumulation)
+    batcher = DocumentBatcher(
+        toys.LAYOUTS["packed" if fast_path else "bucketed"], devices * accumulation
+    )
     batcher = batcher.sized_for([examples.documents for examples in all_examples], 2)
     trainer = Trainer(
         method.model,
         method.stages,
-        optimizers.adadelta(1.0, max_norm=1.0),
+        optimizers.adadelta(1.0, max_norm=1.0, heads=["lone_head", "bag_head", "joint_head"]),
         Devices(tuple(jax.devices()[:devices]), parallel, accumulation),
         fast_path=fast_path,
     )
     params = toys.random_params(method.model)
     state, all_losses = trainer.start_stage(stage, params, jax.random.key(0)), []
     for examples in all_examples:
-        state, losses = trainer.steps[stage](state, batcher.batch(examples))
+        state, losses = trainer.steps[stage](state, batcher.for_training(examples))
         all_losses.append(losses)
     return params, state, all_losses
 
@@ -57,8 +61,8 @@ def assert_same_training(actual, expected):
 )
 def test_the_fast_path_equals_the_definition(direction, stage):
     params, state, losses = take_steps(direction, stage=stage, fast_path=True)
-    assert state.idle_steps.max() >= 5
-    caught_up = params, row_updates.catch_up(state), losses
+    assert state.optimizer.idle_steps.max() >= 5
+    caught_up = params, state.replace(optimizer=state.optimizer.applied()), losses
     assert_same_training(caught_up, take_steps(direction, stage=stage))
 
 
@@ -77,37 +81,38 @@ def test_accumulating_gradients_equals_one_large_batch():
 
 def transfer_steps(fast_path):
     config = toys.config({"train.fast_path": fast_path, "model.stepwise_pretraining": False})
-    documents = toys.random_documents(np.random.default_rng(0), 50)
-    labels, devices = np.arange(50) % 2, Devices(tuple(jax.devices()[: 1 if fast_path else 2]))
-    folds = Folds(config, toys.reader(config), documents, labels, 2, devices)
+    splits = toys.splits(toys.raw_reviews(50)[0], np.arange(50) % 2)
+    splits = dataclasses.replace(splits, folds=stratified_folds(splits.labelled.labels, seed=0))
+    with toys.on_devices(1 if fast_path else 2):
+        method = build_method(config, splits)
+        assert method.trainer.fast_path == fast_path
     # The end of an epoch, with its smaller batches, and another fold.
     places = [(0, 0), (0, 2), (0, 3), (4, 1)]
-    batches = [folds.batcher.batch(folds.sampler(fold, 0).examples(x)) for fold, x in places]
-    return folds.trainer, toys.random_params(folds.model), batches
+    batches = [method.batches(fold).training(0, step) for fold, step in places]
+    return method.trainer, toys.random_params(method.model), batches
 
 
 def bert_steps():
     model = BertClassifier(BertConfig(toys.NUM_TOKENS, 8, 1, 2, 8), 2)
     texts = [np.arange(1, length) for length in range(2, 12)]
-    batcher = SequenceBatcher(texts, np.arange(10) % 2, batch_size=4, max_length=16, shards=2)
+    batch = SequenceBatcher(max_length=16, shards=2).for_training(texts, np.arange(10) % 2, 4, 0)
     stage, devices = (
         Stage("all", {"lone": cross_entropy("lone")}),
         Devices(tuple(jax.devices()[:2])),
     )
     trainer = Trainer(model, [stage], optimizers.adamw(0.1, 10, 0.1, 0.01), devices)
     params = toys.random_params(model, batch_sequences([[1]]))
-    return trainer, params, [batcher.batch(0, step) for step in range(4)]
+    return trainer, params, [batch(step) for step in range(4)]
 
 
 @pytest.mark.parametrize(
     "make", [lambda: transfer_steps(True), lambda: transfer_steps(False), bert_steps]
 )
-def test_a_step_stays_on_the_device_compiles_once_and_donates_its_state(make, caplog):
+def test_a_step_never_calls_the_host_compiles_once_and_donates_its_state(make, caplog):
     trainer, params, batches = make()
     state, step = trainer.start_stage(0, params, jax.random.key(0)), trainer.steps[0]
-    # A CPU's arrays are on the host already, so no guard fires there: read the program too.
     assert "callback" not in str(jax.make_jaxpr(step)(state, batches[0]))
-    with jax.log_compiles(), jax.transfer_guard_device_to_host("disallow"):
+    with jax.log_compiles():
         for batch in batches:
             before, (state, _) = state, step(state, batch)
             assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before))

@@ -1,1 +1,0 @@
-"""Comparison systems that are not Flax models. Internal."""

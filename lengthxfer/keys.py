@@ -1,0 +1,409 @@
+"""The config keys, each declared once with its default, its help and its range.
+
+`TASK_KEYS` belong to every config of a task. The groups below it belong to the methods that
+list them in `methods/table.py`. `--help` and docs/configuration.md are made from these.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+from lengthxfer.errors import UserError
+
+NUM_FOLDS = 5
+DIRECTIONS = ("short_to_long", "long_to_short", "long_to_long", "short_to_short")
+ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ENGLISH_ENCODER, MULTILINGUAL_ENCODER = "intfloat/e5-base-v2", "sentence-transformers/LaBSE"
+
+
+class Range(NamedTuple):
+    """The values that a key may take. The description completes "it must be ..."."""
+
+    description: str
+    holds: Callable[[Any], bool]
+
+    def check(self, name: str, value: Any) -> None:
+        if not self.holds(value):
+            raise UserError(f"{name} must be {self.description}, not {value!r}")
+
+
+def one_of(choices: Collection[str]) -> Range:
+    return Range(f"one of {', '.join(choices)}", lambda value: value in choices)
+
+
+def from_to(lowest: int, highest: int) -> Range:
+    return Range(f"from {lowest} to {highest}", lambda value: lowest <= value <= highest)
+
+
+def at_least(lowest: int) -> Range:
+    return Range(f"{lowest} or more", lambda value: lowest <= value < math.inf)
+
+
+ANY = Range("", lambda _: True)
+POSITIVE = Range("above 0", lambda value: 0 < value < math.inf)
+FRACTION = Range("at least 0 and below 1", lambda value: 0 <= value < 1)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Key:
+    """A config key.
+
+    Attributes:
+        default: A value; a type, for a key that is unset (None) by default; or a dict of these
+            by task.
+        used_if: Whether the key has an effect in a config. Changing it in vain gets a warning.
+    """
+
+    name: str
+    default: Any
+    help: str
+    range: Range = ANY
+    used_if: Callable[[Any], Any] = lambda config: True
+
+    def default_in(self, task: str) -> Any:
+        return self.default[task] if isinstance(self.default, dict) else self.default
+
+
+_EVERY_TASK = (
+    Key(
+        "seed",
+        0,
+        "The same seed, machine and config give the same result.",
+        from_to(0, 2**31 - 1),
+    ),
+    Key(
+        "train.folds",
+        {"transfer": NUM_FOLDS, "classify": 1, "pretrain": 1},
+        "How many of the five folds to run. Only the transfer task has more than one.",
+        from_to(1, NUM_FOLDS),
+    ),
+    Key(
+        "train.epochs",
+        {"transfer": 10, "classify": 20, "pretrain": 2000},
+        "The most passes over the training texts in each stage.",
+        POSITIVE,
+    ),
+    Key(
+        "train.steps",
+        int,
+        "The most steps in all. Folds and stages share them evenly, and schedules scale with them.",
+        POSITIVE,
+    ),
+    Key(
+        "train.batch_size",
+        {"transfer": 32, "classify": 32, "pretrain": 16},
+        "Texts in a step, over all devices.",
+        POSITIVE,
+    ),
+    Key(
+        "train.learning_rate",
+        {"transfer": 1.0, "classify": 1e-3, "pretrain": 1e-3},
+        "Of Adadelta (transfer), Adam (the word models) or AdamW (BERT).",
+        POSITIVE,
+    ),
+    Key(
+        "train.parallel",
+        "jit",
+        "How a step runs on several devices. pmap serves one host only.",
+        one_of(("jit", "pmap")),
+    ),
+    Key(
+        "train.accumulation",
+        1,
+        "Each device works through its share of a batch in this many parts, to save memory.",
+        POSITIVE,
+    ),
+    Key("train.checkpoint_seconds", 30.0, "Time between checkpoints.", at_least(0)),
+)
+
+_LABELLED_DATA = (
+    Key(
+        "data.score_on",
+        "test",
+        "dev scores half of the target's training split (transfer) or the validation texts "
+        "(classify). Use it for all tuning.",
+        one_of(("test", "dev")),
+    ),
+    Key("data.text_column", "", "Of your own files, as the flag --text-column. Empty detects it."),
+    Key("data.label_column", "", "Likewise, as --label-column."),
+    Key("data.encoding", "", "Likewise, as --encoding."),
+    Key(
+        "train.patience",
+        3,
+        "Epochs without a better validation accuracy that end a stage.",
+        POSITIVE,
+    ),
+)
+
+VECTORS = Key(
+    "model.vectors",
+    ENGLISH_VECTORS,
+    "The first token vectors. A transformer's are reduced to model.embedding_size.",
+    Range("a hub model, a folder, a vector file or 'random'", bool),
+)
+PRETRAINED = Key(
+    "model.pretrained",
+    "",
+    "A finished pretraining workdir, or a BERT, RoBERTa or XLM-R by hub name or folder. It brings "
+    "its architecture and vocabulary. In the transfer task it replaces the vectors and the CNN.",
+)
+DROPOUT = Key(
+    "model.dropout", {"transfer": 0.5, "classify": 0.1, "pretrain": 0.1}, "Its rate.", FRACTION
+)
+
+
+def _has_no_bert(config: Any) -> bool:
+    return not config.model.pretrained
+
+
+def _has_bert(config: Any) -> bool:
+    return bool(config.model.pretrained)
+
+
+_EMBEDDING_SIZE = Key(
+    "model.embedding_size",
+    {"transfer": 300, "classify": 100},
+    "Of the token vectors. A vector file keeps its own size.",
+    POSITIVE,
+    used_if=_has_no_bert,
+)
+
+CNN = (
+    _EMBEDDING_SIZE,
+    Key(
+        "model.filter_widths",
+        (3, 4, 5),
+        "Of the CNN's filters, in tokens.",
+        Range(
+            "one or more different whole numbers above 0",
+            lambda widths: (
+                0 < len(widths) == len(set(widths))
+                and all(isinstance(width, int) and width > 0 for width in widths)
+            ),
+        ),
+        used_if=_has_no_bert,
+    ),
+    Key("model.filters", 100, "How many filters each width has.", POSITIVE, used_if=_has_no_bert),
+    DROPOUT,
+    Key("train.max_norm", 3.0, "The limit on the norm of each class's output weights.", POSITIVE),
+    Key("train.fast_path", True, "On one CPU, take faster code that gives the same results."),
+)
+
+FROZEN_BERT = (
+    PRETRAINED,
+    Key(
+        "model.pretrained_layers",
+        int,
+        "How many of its layers to use, from the bottom. Unset uses all.",
+        POSITIVE,
+        used_if=_has_bert,
+    ),
+    Key(
+        "model.tuned_layers",
+        0,
+        "How many of those layers to train, from the top.",
+        at_least(0),
+        used_if=_has_bert,
+    ),
+    Key("train.tuning_rate", 5e-5, "Adam's rate for those layers.", POSITIVE, used_if=_has_bert),
+)
+
+LETRANETS = (
+    Key("model.joint_training", True, "Whether a joint head reads both encodings."),
+    Key(
+        "model.prediction_regularization",
+        0.1,
+        "The weight of that loss term, which the paper calls lambda. 0 turns it off.",
+        at_least(0),
+    ),
+    Key("model.stepwise_pretraining", True, "Train in four stages, or else in one."),
+)
+
+WORDS = (
+    VECTORS,
+    _EMBEDDING_SIZE,
+    Key("model.train_embeddings", True, "False freezes the word vectors."),
+    Key("model.keep_stop_words", False, "True keeps them, and words under three letters."),
+    Key("model.word_dropout", 0.0, "The share of words that read as zeros in training.", FRACTION),
+    Key(
+        "train.learning_rate_decay",
+        1e-3,
+        "The rate is learning_rate / (1 + decay * step).",
+        at_least(0),
+    ),
+    Key("train.l2", 0.01, "The penalty on the squared weights of the last layer.", at_least(0)),
+)
+
+LSTM_SIZE = Key("model.lstm_size", 128, "Of the LSTM's hidden state.", POSITIVE)
+
+
+def _may_pool(config: Any) -> bool:
+    model = config.model
+    return bool(model.name != "bert" or model.conv_pool_layers or model.pretrained)
+
+
+CONV_POOL = (
+    Key(
+        "model.conv_pool_layers",
+        int,
+        "Unset is the paper's 2 for the word models; for BERT, none or the checkpoint's. "
+        "A pretrained BERT without any gets new ones.",
+        from_to(0, 8),
+    ),
+    Key("model.conv_pool_width", 5, "Of their filters, in tokens.", POSITIVE, used_if=_may_pool),
+    Key("model.conv_pool_size", 2, "Of their max-pool, in tokens.", POSITIVE, used_if=_may_pool),
+)
+
+BERT_ARCHITECTURE = (
+    Key(
+        "model.tokenizer",
+        "",
+        "A hub model or a folder with a tokenizer.json. Empty trains a WordPiece vocabulary.",
+    ),
+    Key("model.vocabulary_size", 16384, "Of that WordPiece vocabulary.", POSITIVE),
+    Key("model.layers", 6, "BERT's transformer layers.", POSITIVE),
+    Key("model.hidden_size", 200, "Of BERT's states.", POSITIVE),
+    Key("model.heads", 10, "Attention heads in each layer.", POSITIVE),
+    Key("model.feed_forward_size", 800, "Of each layer's feed-forward network.", POSITIVE),
+)
+
+BERT = (
+    PRETRAINED,
+    *BERT_ARCHITECTURE,
+    *CONV_POOL,
+    DROPOUT,
+    Key(
+        "train.warmup_share",
+        0.1,
+        "The rate rises linearly for this share of the steps, then falls to zero.",
+        FRACTION,
+    ),
+    Key("train.weight_decay", 0.01, "AdamW's, on weight matrices.", at_least(0)),
+    Key(
+        "train.dtype",
+        "float32",
+        "Of the computation. Weights and the optimiser stay in float32.",
+        one_of(("float32", "bfloat16")),
+    ),
+    Key("train.remat", False, "Compute each layer again in the backward pass, to save memory."),
+)
+
+BERT_CLASSIFIER = (
+    Key(
+        "model.chunk_length",
+        256,
+        "Tokens in each chunk, under model.long_texts=chunks.",
+        at_least(8),
+        used_if=lambda config: config.model.long_texts == "chunks",
+    ),
+    Key(
+        "model.mean_pooling",
+        False,
+        "Classify the mean of the last states, not that of [CLS]. It suits brief pretraining.",
+    ),
+)
+
+TASK_KEYS = {
+    "transfer": (
+        *_EVERY_TASK,
+        *_LABELLED_DATA,
+        Key("data.name", "mov_en", "mov_en, res_en, mov_ko, demo, or a labelled file or folder."),
+        Key("data.target", "", "Another set or file to score on. Empty means data.name."),
+        Key(
+            "data.direction",
+            "short_to_long",
+            "The length of the training texts, and of the scored ones.",
+            one_of(DIRECTIONS),
+        ),
+        Key(
+            "data.labels",
+            "polarity",
+            "fine means ratings: from 1 to 5, or consecutive whole numbers in your own files.",
+            one_of(("polarity", "fine")),
+        ),
+        Key(
+            "data.unlabeled",
+            "",
+            "Beside your own files, unlabelled target texts for SCL and for calibration.",
+        ),
+        Key("model.name", "letranets", "The method."),
+        VECTORS,
+        Key(
+            "model.calibration",
+            "none",
+            "What the scores are corrected on: unlabelled target texts, or pseudo-texts made "
+            "from the validation texts.",
+            one_of(("none", "pseudo", "unlabeled")),
+        ),
+        Key(
+            "model.target_shares",
+            (),
+            "The target's class prior, for calibration. Empty estimates it.",
+            Range(
+                "whole numbers such as 30,70",
+                lambda prior: not prior or (all(0 <= x < math.inf for x in prior) and any(prior)),
+            ),
+        ),
+    ),
+    "classify": (
+        *_EVERY_TASK,
+        *_LABELLED_DATA,
+        Key(
+            "data.name",
+            "imdb",
+            "imdb, newsgroups, stackoverflow, kindle, or a labelled file or folder.",
+        ),
+        Key("data.variant", "", "Which edition of the set. Empty takes that of our tables."),
+        Key(
+            "data.max_length",
+            950,
+            "Tokens kept of a text, counted before the encoder. The run reports what it cut.",
+            at_least(8),
+        ),
+        Key(
+            "data.min_words",
+            int,
+            "Drop shorter texts. Unset is the paper's: 128 for newsgroups and stackoverflow.",
+            at_least(0),
+        ),
+        Key("data.train_texts", int, "The size of a fixed, stratified sample.", POSITIVE),
+        Key("data.test_texts", int, "Likewise, of the test texts.", POSITIVE),
+        Key("model.name", "encoder_lstm", "The method."),
+        Key(
+            "model.long_texts",
+            "head",
+            "Which tokens are kept: the start; a quarter from the start and the rest from the "
+            "end; or the start, read by BERT as a bag of chunks.",
+            one_of(("head", "head_tail", "chunks")),
+        ),
+    ),
+    "pretrain": (
+        *_EVERY_TASK,
+        *BERT,
+        Key("data.name", "books", "books, or a folder of text files."),
+        Key("data.length", 128, "Tokens in a row, for most of the run.", at_least(8)),
+        Key(
+            "data.max_length",
+            int,
+            "Tokens in a row of the last phase. Unset takes all that fit: 512, or 1,028 with one "
+            "conv-pool layer.",
+            at_least(8),
+        ),
+        Key(
+            "train.long_share",
+            0.1,
+            "That phase's share of the steps. Its batches have fewer rows and as many tokens.",
+            FRACTION,
+        ),
+        Key(
+            "data.held_out_rows",
+            256,
+            "Rows scored from the held-out files, rounded up to whole batches.",
+            POSITIVE,
+        ),
+        Key("train.validate_every", 250, "Steps between those scores.", POSITIVE),
+        Key("model.name", "bert", "The model.", one_of(("bert",))),
+    ),
+}

@@ -1,0 +1,161 @@
+"""What lies under a document model: token vectors and a CNN, or a pretrained BERT.
+
+A backbone turns texts into ids, supplies the model's embedding and encoders with their first
+weights, and joins the trained weights to what a saved model needs besides.
+"""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from lengthxfer import pretrained
+from lengthxfer.batching.batches import PAD
+from lengthxfer.batching.document_batcher import DocumentBatcher
+from lengthxfer.batching.documents import Document
+from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError
+from lengthxfer.inference.networks import DocumentNetwork
+from lengthxfer.models import Embedding, TextBert, TextCNN
+from lengthxfer.pretrained.feature_cache import FeatureCache
+from lengthxfer.pretrained.frozen import FrozenBert, on_device
+from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, open_vectors, word_table
+from lengthxfer.text.segments import Segmenter, Text
+from lengthxfer.text.subwords import special_tokens
+from lengthxfer.text.tokens import Lexicon, SentenceTokens
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.stages import Params
+
+_COMMON_WORDS = 100_000  # A model knows these first lines of a vector file, beside its own words.
+_TEXTS_TO_STANDARDISE_BY = 512
+_log = logging.getLogger(__name__)
+
+
+def open_backbone(config: ConfigDict, splits: Splits) -> "Backbone":
+    if config.model.pretrained:
+        return BertBackbone(config, splits.segmenter)
+    return CnnBackbone(config, splits.segmenter, splits.labelled.texts)
+
+
+class CnnBackbone:
+    """Token vectors that train, under Kim's CNN.
+
+    Training holds only the vectors of the tokens in `texts`, in their order of appearance.
+    All others keep their pretrained values, or are zero.
+    """
+
+    frozen = None
+
+    def __init__(self, config: ConfigDict, segmenter: Segmenter, texts: Sequence[Text]) -> None:
+        self._config, segmented = config, list(map(segmenter, texts))
+        vectors = open_vectors(config.model.vectors, config.model.embedding_size)
+        self.checksums = vectors.checksums()
+        lexicon, self._table = _vocabulary(vectors, segmenter, segmented, config.seed)
+        self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
+
+        segments = [ids for document in self._tokens.encode(segmented) for ids in document]
+        distinct, first = np.unique(np.concatenate([[PAD], *segments]), return_index=True)
+        self._trained_ids = distinct[np.argsort(first)]
+        self._row_of_id = np.zeros(len(self._table), np.int32)
+        self._row_of_id[self._trained_ids] = np.arange(len(distinct))
+        _log.info("Training the vectors of %d tokens", len(distinct) - 1)
+
+    def embedding(self) -> nn.Module:
+        return Embedding(len(self._trained_ids), self._table.shape[1])
+
+    def encoder(self) -> nn.Module:
+        return TextCNN(self._config.model.filter_widths, self._config.model.filters)
+
+    def encode(self, texts: Sequence[Text]) -> tuple[list[Document], None]:
+        """Returns training texts as rows of the embedding."""
+        documents = self._tokens.encode(texts)
+        return [[self._row_of_id[ids] for ids in document] for document in documents], None
+
+    def initial_params(self) -> Params:
+        return {"embedding": {"table": self._table[self._trained_ids]}}
+
+    def network(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentNetwork:
+        table = self._table.copy()
+        table[self._trained_ids] = trained["embedding"]["table"]
+        params = trained | {"embedding": {"table": table}}
+        return DocumentNetwork(model, params, self._tokens, devices=devices)
+
+
+def _vocabulary(
+    vectors: WordVectors | SubwordVectors,
+    segmenter: Segmenter,
+    texts: Sequence[Sequence[str]],
+    seed: int,
+) -> tuple[Lexicon, np.ndarray]:
+    """Returns the lexicon, and its vectors between zero rows for padding and unknown words."""
+    if isinstance(vectors, SubwordVectors):
+        return vectors.tokenizer, np.pad(vectors.table(), ((1, 1), (0, 0)))
+    own = dict.fromkeys(word for text in texts for each in text for word in segmenter.words(each))
+    found, size = vectors.lookup(own, and_first=_COMMON_WORDS)
+    others = {word: vector for word, vector in found.items() if word not in own}
+    rows = [word_table(list(own), (found, size), seed), *others.values(), np.zeros(size)]
+    return [*own, *others], np.vstack(rows, dtype=np.float32)
+
+
+class BertBackbone:
+    """A pretrained BERT. Its frozen layers run once; only the tuned ones are part of the model."""
+
+    def __init__(self, config: ConfigDict, segmenter: Segmenter) -> None:
+        model = config.model
+        source = pretrained.load(model.pretrained)
+        used, tuned = model.pretrained_layers or source.config.layers, model.tuned_layers
+        if not tuned <= used <= source.config.layers:
+            raise UserError(
+                "model.tuned_layers <= model.pretrained_layers <= the "
+                f"{source.config.layers} layers of {model.pretrained} must hold"
+            )
+        self.checksums = source.checksums
+        self._tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
+        lower, special = used - tuned, special_tokens(source.tokenizer)
+        architecture = dataclasses.replace(source.config, layers=lower)
+        self.frozen = FrozenBert(architecture, special.cls, special.sep, pooled=not tuned)
+        self._cache = FeatureCache([source.checksums, lower, not tuned])
+
+        weights = dict(source.params["bert"])
+        above = [weights.pop(f"layer_{index}") for index in range(lower, source.config.layers)]
+        self._frozen_params = weights
+        self._tuned_params = {f"layer_{index}": above[index] for index in range(tuned)}
+        self._apply_encoder = jax.jit(self.encoder().apply)
+
+    def embedding(self) -> None:
+        return None
+
+    def encoder(self) -> nn.Module:
+        return TextBert(dataclasses.replace(self.frozen.config, layers=len(self._tuned_params)))
+
+    def encode(self, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
+        """Returns texts as rows of the frozen layers' outputs, and those outputs."""
+        documents = self._tokens.encode(texts)
+        return self.frozen.read(on_device(self._frozen_params), documents, self._cache)
+
+    def encoder_params(self, documents: Sequence[Document], vectors: np.ndarray | None) -> Params:
+        """Returns an encoder's first weights, which standardise its outputs on these documents."""
+        size = self.frozen.config.hidden_size
+        params = self._tuned_params | {"centre": np.zeros(size), "scale": np.ones(size)}
+        sample = documents[:: -(-len(documents) // _TEXTS_TO_STANDARDISE_BY)]
+        batcher, encodings = DocumentBatcher(self.frozen.layout, shards=1, vectors=vectors), []
+        for batch in batcher.for_prediction(sample).batches:
+            inputs = jax.tree.map(lambda shards: shards[0], batch.inputs)
+            (encodings_DxH,) = self._apply_encoder({"params": params}, inputs.vectors, inputs.whole)
+            encodings.append(np.asarray(encodings_DxH)[batch.part_of_row[0] >= 0])
+        encodings_NxH: Any = np.concatenate(encodings)
+        deviations_H = encodings_NxH.std(axis=0)
+        scale_H = np.where(deviations_H > 1e-4, deviations_H, 1)
+        return params | {"centre": encodings_NxH.mean(axis=0), "scale": scale_H}
+
+    def network(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentNetwork:
+        params = trained | {"frozen": self._frozen_params}
+        return DocumentNetwork(model, params, self._tokens, self.frozen, devices, self._cache)
+
+
+Backbone = CnnBackbone | BertBackbone

@@ -1,0 +1,63 @@
+"""Logistic regression on n-grams: the paper's bag of words, and TF-IDF, the usual yardstick."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from etils import epath
+from ml_collections import ConfigDict
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+
+from lengthxfer.data.splits import Splits
+from lengthxfer.evaluation.metrics import accuracy
+from lengthxfer.inference.predict import Predictions
+from lengthxfer.methods.baselines import ngrams
+from lengthxfer.text.segments import Text
+from lengthxfer.training.progress import ACCURACY, History
+from lengthxfer.training.stages import PREDICTION
+
+
+def bag_of_words(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
+    ngrams.check_has_words(config.model.name, splits.labelled.texts)
+    classifier = make_pipeline(ngrams.presence(), LogisticRegression(max_iter=1000))
+    return Linear(splits, classifier, splits.joined)
+
+
+def tfidf(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
+    return Linear(splits, tfidf_classifier(), splits.joined)
+
+
+def tfidf_classifier(*, characters: bool = True) -> Pipeline:
+    """Returns TF-IDF under logistic regression. Characters help small sets, and cost memory."""
+    if characters:
+        features = make_union(
+            TfidfVectorizer(token_pattern=r"\S+", ngram_range=(1, 2), sublinear_tf=True),
+            TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+        )
+    else:
+        features = TfidfVectorizer(sublinear_tf=True)
+    return make_pipeline(features, LogisticRegression(C=10, max_iter=1000))
+
+
+@dataclasses.dataclass(frozen=True)
+class Linear:
+    """A scikit-learn classifier as a baseline. Once trained, it is its own network."""
+
+    splits: Splits
+    classifier: Any
+    inputs: Callable[[Sequence[Text]], Any]  # Makes the classifier's input from texts.
+    checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def train(self, fold: int, folder: epath.Path) -> tuple["Linear", History]:
+        training, validation = self.splits.training(fold), self.splits.validation(fold)
+        fitted = clone(self.classifier).fit(self.inputs(training.texts), training.labels)
+        trained = dataclasses.replace(self, classifier=fitted)
+        score = accuracy(trained.predict(validation.texts).heads[PREDICTION], validation.labels)
+        stage = {"name": "classifier", "steps": 0, "best_step": 0, ACCURACY: score}
+        return trained, History([stage])
+
+    def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
+        return Predictions({PREDICTION: self.classifier.predict_proba(self.inputs(texts))})

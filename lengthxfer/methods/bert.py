@@ -1,0 +1,179 @@
+"""BERT: from a config to its architecture, vocabulary and first weights; and its fine-tuning."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import optax
+from etils import epath
+from ml_collections import ConfigDict
+from tokenizers import Tokenizer
+
+from lengthxfer import keys, pretrained
+from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError
+from lengthxfer.methods.method import Method
+from lengthxfer.methods.sequences import sequence_method
+from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
+from lengthxfer.models.conv_pool import passing_through
+from lengthxfer.pretrained import Pretrained
+from lengthxfer.pretrained.hub import model_file
+from lengthxfer.pretrained.stored import TOKENIZER
+from lengthxfer.storage import fingerprint
+from lengthxfer.text.subwords import parse_tokenizer, special_tokens
+from lengthxfer.text.tokens import SequenceTokens
+from lengthxfer.text.wordpiece import cached_wordpiece
+from lengthxfer.training import hosts, optimizers
+from lengthxfer.training.losses import cross_entropy
+from lengthxfer.training.stages import Params, Stage
+
+_log = logging.getLogger(__name__)
+
+
+def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
+    """Builds the fine-tuning of a BERT classifier."""
+    source = load_source(config)
+    shape, chunk_length = architecture(config, source), _chunk_length(config)
+    length = min(config.data.max_length, chunk_length or config.data.max_length)
+    if not source:
+        _log.warning("warning: model.pretrained is not set, so BERT starts from random weights")
+    elif source.trained_length and length > source.trained_length:
+        _log.warning(
+            "warning: BERT reads %d tokens at once, but pretraining never went beyond %d",
+            *(length, source.trained_length),
+        )
+    texts = splits.training().texts
+    tokenizer, stored = vocabulary(config, source, folder, texts, fingerprint(texts))
+    if not source:
+        shape = dataclasses.replace(shape, vocabulary_size=tokenizer.get_vocab_size())
+    model = BertClassifier(shape, len(splits.classes), chunk_length, config.model.mean_pooling)
+    special = special_tokens(tokenizer)
+    tokens = SequenceTokens(
+        tokenizer,
+        config.data.max_length,
+        before=(special.cls,),
+        after=(special.sep,),
+        chunk_length=chunk_length,
+        splitter=splits.segmenter.version,
+    )
+    return sequence_method(
+        config,
+        splits,
+        model,
+        tokens,
+        functools.partial(initial_params, model, source),
+        Stage("all", {"lone": cross_entropy()}),
+        functools.partial(optimizer, config),
+        checksums=source.checksums if source else {},
+        files={TOKENIZER: stored},
+    )
+
+
+def check(config: ConfigDict) -> None:
+    """Refuses an architecture that can't work. A pretrained one is checked once it is loaded."""
+    if not config.model.pretrained:
+        architecture(config, None)
+
+
+def load_source(config: ConfigDict) -> Pretrained | None:
+    return pretrained.load(config.model.pretrained) if config.model.pretrained else None
+
+
+def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:
+    """Returns the source's architecture, or else the config's, if it can read `data.max_length`."""
+    model = config.model
+    if source:
+        _refuse_contradictions(config, source.config)
+        shape = source.config
+    elif model.hidden_size % model.heads:
+        raise UserError("model.hidden_size must be a multiple of model.heads")
+    else:
+        sizes = model.hidden_size, model.layers, model.heads, model.feed_forward_size
+        shape = BertConfig(model.vocabulary_size, *sizes)
+    if model.conv_pool_layers and not shape.conv_pool_layers:
+        shape = dataclasses.replace(
+            shape,
+            conv_pool_layers=model.conv_pool_layers,
+            conv_pool_width=model.conv_pool_width,
+            conv_pool_size=model.conv_pool_size,
+        )
+    _refuse_long_rows(config, shape.max_length)
+    return dataclasses.replace(
+        shape, dropout=model.dropout, dtype=config.train.dtype, remat=config.train.remat
+    )
+
+
+def vocabulary(
+    config: ConfigDict,
+    source: Pretrained | None,
+    folder: epath.Path | None,
+    texts: Iterable[str],
+    texts_key: object,
+) -> tuple[Tokenizer, str]:
+    """Returns the tokeniser, and its file's content. `texts_key` identifies the texts.
+
+    WordPiece training is not deterministic, so only the leading process does it, and a resumed
+    run reads the result from its folder.
+    """
+
+    def choose() -> str:
+        if folder and (folder / TOKENIZER).exists():
+            return str((folder / TOKENIZER).read_bytes().decode(errors="replace"))
+        if source:
+            return str(source.tokenizer.to_str())
+        if config.model.tokenizer:
+            path = model_file(config.model.tokenizer, TOKENIZER)
+            return str(parse_tokenizer(path.read_bytes(), path).to_str())
+        return str(cached_wordpiece(texts, config.model.vocabulary_size, texts_key).to_str())
+
+    content = hosts.on_leader(choose)
+    return parse_tokenizer(content.encode(), f"{folder}/{TOKENIZER}"), content
+
+
+def initial_params(
+    model: nn.Module, source: Pretrained | None, key: jax.Array, **defaults: Any
+) -> Params:
+    """Takes each top-level parameter from the source, else from `defaults`, else at random."""
+    example = batch_sequences([[0]])
+    fresh = jax.jit(model.init)(key, example.replace(predict_at=example.ids))["params"]
+    known = defaults | (source.params if source else {})
+    params = {name: known.get(name, value) for name, value in fresh.items()}
+    if "conv_pool" in fresh["bert"] and "conv_pool" not in params["bert"]:
+        params["bert"] = params["bert"] | {"conv_pool": passing_through(fresh["bert"]["conv_pool"])}
+    return params
+
+
+def optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformation:
+    train = config.train
+    return optimizers.adamw(train.learning_rate, steps, train.warmup_share, train.weight_decay)
+
+
+def _chunk_length(config: ConfigDict) -> int | None:
+    return config.model.chunk_length if config.model.get("long_texts") == "chunks" else None
+
+
+def _refuse_long_rows(config: ConfigDict, limit: int) -> None:
+    length, chunk_length = config.data.max_length or limit, _chunk_length(config)
+    if min(length, chunk_length or length) > limit:
+        key = "model.chunk_length" if chunk_length else "data.max_length"
+        can_chunk = config.task == "classify" and not chunk_length
+        or_chunks = " or model.long_texts=chunks" if can_chunk else ""
+        raise UserError(
+            f"{key}={chunk_length or length}, but this BERT reads at most {limit} tokens; "
+            f"lower it, or use more model.conv_pool_layers{or_chunks}"
+        )
+
+
+def _refuse_contradictions(config: ConfigDict, brought: BertConfig) -> None:
+    fixed = keys.BERT_ARCHITECTURE + (keys.CONV_POOL if brought.conv_pool_layers else ())
+    for key in fixed:
+        name = key.name.removeprefix("model.")
+        if config.model[name] not in (None, key.default, getattr(brought, name, None)):
+            raise UserError(
+                f"{key.name}={config.model[name]} contradicts {config.model.pretrained}, "
+                "which brings its own"
+            )

@@ -1,0 +1,52 @@
+"""Naming a run after its config, and telling whether today's code would give a stored result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from lengthxfer.config import changed_values, flat_defaults, flatten
+from lengthxfer.data.benchmark import REVIEW_SETS
+from lengthxfer.methods.table import METHODS
+from lengthxfer.storage import fingerprint
+from lengthxfer.text.sentences import SPLITTER_VERSION
+
+
+def run_name(config: ConfigDict) -> str:
+    """Names a run after what differs from the defaults, so that new keys don't rename old runs."""
+    kind = config.data.get("direction", config.task)
+    changes = fingerprint(changed_values(config))
+    return "-".join([Path(config.data.name).name, config.model.name, kind, changes])
+
+
+def code_versions(config: ConfigDict) -> dict[str, int]:
+    """Returns the versions of the code that decide a config's numbers, as results store them."""
+    entry = METHODS.get(config.model.name)
+    versions = {"method": entry.version if entry else 1}
+    if config.task == "transfer" and config.data.name not in REVIEW_SETS:
+        versions["sentence_splitter"] = SPLITTER_VERSION
+    return versions
+
+
+def config_differences(record: Mapping[str, Any], config: ConfigDict) -> list[str]:
+    """Lists the keys on which a stored record's config differs from this one."""
+    stored, wanted = record["config"], flatten(config.to_dict())
+    if stored["task"] != config.task:
+        return [f"it is of the {stored['task']} task"]
+    # Keys that were added after a run was stored had their defaults in it.
+    return [
+        f"{key} is {value!r} there and {wanted.get(key)!r} here"
+        for key, value in (flat_defaults(config.task) | flatten(stored)).items()
+        if value != wanted.get(key)
+    ]
+
+
+def code_differences(record: Mapping[str, Any], config: ConfigDict) -> list[str]:
+    """Lists the code that has changed its numbers since a record was stored."""
+    stored = record.get("code_versions", {})
+    return [
+        f"it had version {stored.get(name, 1)} of the {name.replace('_', ' ')}, not {version}"
+        for name, version in code_versions(config).items()
+        if stored.get(name, 1) != version
+    ]

@@ -1,0 +1,42 @@
+"""Cutting a text into the segments that the bag models treat as short texts."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from lengthxfer.text import sentences
+
+Text = str | Sequence[str]  # A normalised text, or the segments that it has been cut into.
+
+_STOP = r"(?:\.\.\.|[.!?])(?!\S)"
+# Up to 99 words that are no stop, and then one more.
+_BENCHMARK_SEGMENT = re.compile(rf"(?:(?!{_STOP})\S++\s++(?=\S)){{0,99}}\S+")
+
+
+@dataclasses.dataclass(frozen=True)
+class Segmenter:
+    """Cuts texts into sentences.
+
+    Attributes:
+        pretokenised: The texts are the benchmark's, whose punctuation stands between spaces.
+            They are cut by its authors' rule: after a stop, and after 100 words.
+        version: Of the sentence splitter for other texts.
+    """
+
+    pretokenised: bool = False
+    version: int = sentences.SPLITTER_VERSION
+
+    def spans(self, text: str) -> list[sentences.Span]:
+        if self.pretokenised:
+            return [segment.span() for segment in _BENCHMARK_SEGMENT.finditer(text)]
+        return sentences.sentence_spans(text, self.version)
+
+    def __call__(self, text: Text) -> Sequence[str]:
+        if not isinstance(text, str):
+            return text
+        if self.pretokenised:
+            return [sentences.single_spaced(text[start:end]) for start, end in self.spans(text)]
+        return [sentences.sentence_text(text, span, self.version) for span in self.spans(text)]
+
+    def words(self, segment: str) -> list[str]:
+        return segment.split() if self.pretokenised else sentences.split_words(segment)

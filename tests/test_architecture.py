@@ -1,0 +1,37 @@
+"""Imports point down the table of docs/architecture.md."""
+
+import ast
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+
+def layers():
+    """The table's rows, numbered from the top, by the name of each file or folder in them."""
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    return {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)[./]", row)}
+
+
+def imported(path):
+    """The files and folders of the package that a file imports, at its top or in a function."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            names = (f"{prefix}{alias.name}".split(".") for alias in node.names)
+            yield from (name[1] for name in names if name[0] == "lengthxfer" and name[1:])
+
+
+def test_no_file_imports_from_its_own_row_or_above():
+    row_of, faults = layers(), []
+    for path in (ROOT / "lengthxfer").rglob("*.py"):
+        own = path.relative_to(ROOT / "lengthxfer").parts[0].removesuffix(".py")
+        if own != "__init__":
+            others = set(imported(path)) - {own}
+            faults += [f"{path.name} imports {x}" for x in others if row_of[x] <= row_of[own]]
+    assert faults == []
+
+
+def test_the_table_names_every_file_and_folder_and_no_other():
+    found = {path.stem for path in (ROOT / "lengthxfer").glob("[!_]*")}
+    assert set(layers()) == found
