@@ -1,12 +1,12 @@
 """The cache folder, fingerprints, and files that are either whole or absent."""
 
 import contextlib
+import glob
 import hashlib
 import io
 import json
 import os
 import shutil
-import sys
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -21,23 +21,22 @@ AnyPath: TypeAlias = Path | epath.Path  # The second may lie in a bucket.
 
 
 def cache_folder() -> Path:
-    """`LENGTHXFER_CACHE`, or else `lengthxfer` in the user's cache folder."""
+    """Returns `LENGTHXFER_CACHE`, or else `lengthxfer` in the user's cache folder."""
     if chosen := os.environ.get("LENGTHXFER_CACHE"):
         return Path(chosen).expanduser().resolve()
-    usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    return Path(os.environ.get("XDG_CACHE_HOME") or usual).expanduser() / "lengthxfer"
+
+    import platformdirs
+
+    return platformdirs.user_cache_path("lengthxfer")
 
 
 def file_sha256(path: AnyPath) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fingerprint(value: Any) -> str:
-    """A short, stable name for a JSON value."""
+    """Returns a short, stable name for a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
@@ -46,6 +45,7 @@ def is_remote(path: str | os.PathLike[str]) -> bool:
 
 
 def folder_path(name: str | os.PathLike[str]) -> epath.Path:
+    """Parses the name of a local folder, or of one in a Cloud Storage bucket."""
     if "://" in os.fspath(name) and not is_remote(name):
         raise UserError(f"{name}: only local folders and gs:// paths are supported")
     return epath.Path(name if is_remote(name) else Path(name).expanduser())
@@ -53,56 +53,92 @@ def folder_path(name: str | os.PathLike[str]) -> epath.Path:
 
 @contextlib.contextmanager
 def atomic_file(destination: AnyPath) -> Iterator[IO[bytes]]:
-    """Opens a file that appears at `destination` only if the block ends without an error."""
+    """Opens a file that appears at `destination` only if the block ends without an error.
+
+    It takes the permissions of a file that it replaces.
+    """
     if is_remote(destination):  # An upload is atomic by itself.
         yield (buffer := io.BytesIO())
         destination.write_bytes(buffer.getvalue())
         return
     path = Path(destination)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _beside(path, "partial")
-    try:
+    with _staging(path) as partial:
         with partial.open("wb") as file:
+            _keep_mode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def atomic_folder(destination: Path) -> Iterator[Path]:
-    """A folder that takes the place of `destination` only if the block ends without an error."""
+    """Makes a folder that replaces `destination` only if the block ends without an error.
+
+    The folder and its files take the permissions of those that they replace.
+    """
     path = destination.resolve()
-    partial, old = _beside(path, "partial"), _beside(path, "old")
-    partial.mkdir(parents=True)
-    try:
+    with _staging(path) as partial:
+        partial.mkdir()
         yield partial
-        for each in filter(Path.is_file, partial.rglob("*")):
-            with each.open("rb") as file:
-                os.fsync(file.fileno())
+        for each in [*partial.rglob("*"), partial]:
+            if each.is_file():
+                with each.open("rb") as file:
+                    os.fsync(file.fileno())
+            _keep_mode(path / each.relative_to(partial), each)
         if path.exists():
-            path.rename(old)
+            path.rename(partial.with_suffix(".old"))
         partial.rename(path)
-    finally:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        for leftover in partial, old:
-            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _keep_mode(old: Path, new: Path) -> None:
+    # There may be no old file, and some mounts have no permissions to set.
+    with contextlib.suppress(OSError):
+        shutil.copymode(old, new)
+
+
+@contextlib.contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """Yields a hidden name beside `path` to write to, after clearing up killed writes of `path`.
+
+    A writer holds a lock for as long as it lives, which tells its files from a killed one's.
+    """
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    name = path.name if len(path.name) <= 50 else path.name[:40] + fingerprint(path.name)
+    for leftover in list(path.parent.glob(f".{glob.escape(name)}.{'[0-9a-f]' * 8}.*")):
+        if leftover.suffix in (".partial", ".old"):
+            # A held lock raises an OSError, as do another user's files.
+            lock = filelock.FileLock(leftover.with_suffix(".lock"), blocking=False)
+            with contextlib.suppress(OSError), lock:
+                _clear_up(leftover.with_suffix(".partial"), path)
+    partial = path.with_name(f".{name}.{uuid.uuid4().hex[:8]}.partial")
+    with filelock.FileLock(partial.with_suffix(".lock")):
+        try:
+            yield partial
+        finally:
+            _clear_up(partial, path)
+
+
+def _clear_up(partial: Path, path: Path) -> None:
+    """Removes one writer's hidden files. Its old folder goes back if nothing took its place."""
+    old = partial.with_suffix(".old")
+    if old.exists() and not any(path.glob("*")):
+        old.rename(path)
+    for folder in partial, old:
+        shutil.rmtree(folder, ignore_errors=True)
+    for file in filter(Path.is_file, [partial, partial.with_suffix(".lock")]):
+        file.unlink(missing_ok=True)
 
 
 def check_writable(path: Path) -> None:
-    """Finds out before the work, and not after it, that its result has nowhere to go."""
+    """Refuses a path that can't be written, so that no work is done in vain."""
     nearest = next(folder for folder in path.resolve().parents if folder.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise UserError(f"can't write {path}: {error.strerror}: {nearest}") from error
-
-
-def _beside(path: Path, kind: str) -> Path:
-    return path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.{kind}")
 
 
 def write_record(path: AnyPath, version: int, record: Mapping[str, Any]) -> None:
