@@ -19,7 +19,8 @@ from lengthxfer.data.holdout import load_holdout_data
 from lengthxfer.sweeps import plan
 from lengthxfer.tasks.classify import Job
 from lengthxfer.tasks.sequence_methods import RECIPES
-from lengthxfer.training.devices import Devices, keep_compiled_programs
+from lengthxfer.training.compilation_cache import keep_compiled_programs
+from lengthxfer.training.devices import Devices
 
 _WORD_MODELS = {"LSTM": "lstm", "Encoder-LSTM": "encoder_lstm", "CNN": "conv_pool_cnn"}
 _BERT = {"config": "finetune_small_bert", "data.name": "imdb"} | SMALL_TRAINING

@@ -24,7 +24,8 @@ from lengthxfer.sweeps import plan
 from lengthxfer.tasks.folds import Folds
 from lengthxfer.tasks.readers import CnnReader
 from lengthxfer.training import loop
-from lengthxfer.training.devices import Devices, keep_compiled_programs
+from lengthxfer.training.compilation_cache import keep_compiled_programs
+from lengthxfer.training.devices import Devices
 
 TASKS = [Task(name, direction) for name in SETS for direction in DIRECTIONS]
 COMPARED = ("CNN", "LeTraNets")

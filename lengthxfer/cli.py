@@ -68,7 +68,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help comes at once.
     from lengthxfer.data.files import STDIN
-    from lengthxfer.training.devices import keep_compiled_programs
+    from lengthxfer.training.compilation_cache import keep_compiled_programs
 
     keep_compiled_programs()
     options = reading_flags.options(flags)

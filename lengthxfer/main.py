@@ -63,13 +63,13 @@ def _run(arguments: Sequence[str] | None) -> None:
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
     from lengthxfer.tasks import provenance, report, workdir
-    from lengthxfer.training import devices, hosts, profiling
+    from lengthxfer.training import compilation_cache, hosts, profiling
 
     task = TASKS[config.task]
     task.check(config)
     hosts.join(options.distributed, options.coordinator, options.processes, options.process_id)
     _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)
-    devices.keep_compiled_programs()
+    compilation_cache.keep_compiled_programs()
     folder = options.workdir or f"runs/{provenance.run_name(config)}"
     trace = profiling.tracing(str(storage.folder_path(folder) / "profile"))
     with trace if options.profile else contextlib.nullcontext():

@@ -2,15 +2,15 @@ import gc
 import http.server
 import os
 import threading
-import urllib.request
 from pathlib import Path
 
 import hypothesis
 import jax
 import pytest
+from requests.adapters import HTTPAdapter
 
 from lengthxfer.fitting import calibration
-from lengthxfer.training.devices import keep_compiled_programs
+from lengthxfer.training.compilation_cache import keep_compiled_programs
 from tests import toys
 
 jax.config.update("jax_platforms", "cpu")
@@ -44,13 +44,14 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_upstream(monkeypatch):
     """A test that lacks a file must fail here, not fetch it."""
-    open_url = urllib.request.urlopen
+    send = HTTPAdapter.send  # Every request of a download passes here, redirects too.
 
-    def open_local_url(url, **options):
-        assert url.startswith("http://127.0.0.1:"), f"a test tried to download {url}"
-        return open_url(url, **options)
+    def send_locally(adapter, request, **options):
+        if not request.url.startswith("http://127.0.0.1:"):
+            pytest.fail(f"a test tried to download {request.url}")
+        return send(adapter, request, **options)
 
-    monkeypatch.setattr(urllib.request, "urlopen", open_local_url)
+    monkeypatch.setattr(HTTPAdapter, "send", send_locally)
     monkeypatch.delenv("LENGTHXFER_DATA", raising=False)
 
 
@@ -85,7 +86,10 @@ def real_data(monkeypatch):
 
 @pytest.fixture
 def server(tmp_path):
-    """Serves `server.folder` on loopback at `server.url`, and lists `server.requests`."""
+    """Serves `server.folder` on loopback at `server.url`, and lists `server.requests`.
+
+    The first requests get the empty replies in `server.statuses`. All get `server.headers`.
+    """
     folder, requests = tmp_path / "served", []
     folder.mkdir()
 
@@ -93,11 +97,24 @@ def server(tmp_path):
         def __init__(self, *args):
             super().__init__(*args, directory=folder)
 
-        def log_message(self, *_):
+        def send_head(self):
             requests.append(self.path)
+            if not self.server.statuses:
+                return super().send_head()
+            self.send_response(self.server.statuses.pop(0))
+            return self.end_headers()
+
+        def end_headers(self):
+            for header in self.server.headers.items():
+                self.send_header(*header)
+            super().end_headers()
+
+        def log_message(self, *_):
+            pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as httpd:
         httpd.folder, httpd.requests = folder, requests
+        httpd.statuses, httpd.headers = [], {}
         httpd.url = f"http://127.0.0.1:{httpd.server_port}"
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         yield httpd

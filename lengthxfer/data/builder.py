@@ -4,13 +4,14 @@ import abc
 import contextlib
 import functools
 import io
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
 import tensorflow_datasets as tfds
 
-from lengthxfer.storage import cache_folder, fingerprint
+from lengthxfer.storage import cache_folder, file_sha256, fingerprint
 
 Example = dict[str, Any]
 
@@ -24,7 +25,12 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
         self.checksums, self._splits = dict(checksums), splits
         # TFDS keys prepared data by name and version alone, which would hide an edited file.
         self._folder = cache_folder() / "datasets" / fingerprint(self.checksums)
-        super().__init__(data_dir=self._folder, file_format="array_record")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._lock = self._folder / ".lock"
+        self._stored_digest = self._folder / f"{self.name}.digest"  # Written once all is prepared.
+        with filelock.FileLock(self._lock):
+            self._delete_if_damaged()
+            super().__init__(data_dir=self._folder, file_format="array_record")
 
     @abc.abstractmethod
     def _features(self) -> Mapping[str, Any]: ...
@@ -33,7 +39,7 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
     def _records(self, split: str) -> Iterable[Example]: ...
 
     def read(self, split: str) -> Iterator[Example]:
-        """One split, prepared on first use, with its `text` decoded."""
+        """Yields the records of one split, with their `text` decoded."""
         self.prepare()
         source = self.as_data_source(split)
         for start in range(0, len(source), 1024):  # Much faster than one by one.
@@ -51,11 +57,23 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
         return enumerate(self._records(split))
 
     def prepare(self) -> None:
+        """Writes every split to the cache, unless it is there."""
         tfds.disable_progress_bar()
-        self._folder.mkdir(parents=True, exist_ok=True)
         # Standard output is for results.
-        with filelock.FileLock(self._folder / ".lock"), contextlib.redirect_stdout(io.StringIO()):
+        with filelock.FileLock(self._lock), contextlib.redirect_stdout(io.StringIO()):
             config = tfds.download.DownloadConfig(try_download_gcs=False)
             self.download_and_prepare(download_config=config)
+            if not self._stored_digest.exists():
+                self._stored_digest.write_bytes(self._digest())
         if not self.info.splits:  # Another builder prepared the files after this one was made.
             self.info.read_from_directory(self.data_dir)
+
+    def _delete_if_damaged(self) -> None:
+        """Deletes prepared files that are not as they were written, so that they are rebuilt."""
+        if not self._stored_digest.exists() or self._stored_digest.read_bytes() != self._digest():
+            self._stored_digest.unlink(missing_ok=True)
+            shutil.rmtree(self._folder / self.name, ignore_errors=True)
+
+    def _digest(self) -> bytes:
+        files = (self._folder / self.name / str(self.VERSION)).glob("*")
+        return fingerprint({path.name: file_sha256(path) for path in files}).encode()

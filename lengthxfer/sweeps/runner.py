@@ -94,14 +94,14 @@ def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
 
 
 def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
-    from lengthxfer.training import devices
+    from lengthxfer.training import compilation_cache
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep turns Ctrl-C into SIGTERM.
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
     console.set_up_process()
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
     try:
-        devices.keep_compiled_programs()
+        compilation_cache.keep_compiled_programs()
         options = {"borrow": not is_remote(workdir)} if config.task == "transfer" else {}
         sender.send(TASKS[config.task].run(config, workdir, **options))
     except Terminated as stop:

@@ -10,7 +10,6 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lengthxfer.errors import UserError
-from lengthxfer.storage import cache_folder
 
 AXIS = "data"
 
@@ -125,10 +124,3 @@ def sum_over_shards(function: Callable[[Any], Any], shards: Any) -> Any:
 
 def count_shards(shards: Any) -> int:
     return len(jax.tree.leaves(shards)[0])
-
-
-def keep_compiled_programs() -> None:
-    """Lets later runs reuse this run's compilations, unless JAX has a cache of its own."""
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

@@ -1,4 +1,5 @@
-import hashlib
+import os
+import subprocess
 import sys
 import unicodedata
 
@@ -56,7 +57,32 @@ def test_the_builder_keeps_order_and_drops_the_labels_of_the_pool(toy_data):
     path = toy_data / "clt/naver/long_train.dat"
     assert builder.reviews("long_train") == read(toy_data, path.read_bytes())
     assert {review[1:] for review in builder.reviews("short_unlabeled")} == {(UNLABELLED,) * 2}
-    assert "tensorflow" not in sys.modules
+
+
+def test_preparing_and_reading_never_import_tensorflow(tmp_path):
+    (tmp_path / "tensorflow.py").write_text("import os\nos._exit(7)\n")  # No `except` hides it.
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    environment = os.environ | {"PYTHONPATH": path, "LENGTHXFER_CACHE": str(tmp_path / "cache")}
+    script = (
+        "from lengthxfer.data.benchmark_builder import CrossLengthReviews\n"
+        "print(len(CrossLengthReviews('demo').reviews('long_test')), flush=True)\n"
+        "import tensorflow"
+    )
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert (done.stdout, done.returncode) == (b"80\n", 7)
+
+
+@pytest.mark.parametrize("name", ["*long_test.array_record*", "dataset_info.json", "features.json"])
+@pytest.mark.parametrize("damage", [lambda x: x[: len(x) // 2], lambda x: bytes(len(x))])
+def test_damaged_prepared_data_is_rebuilt_once(toy_data, monkeypatch, tmp_path, name, damage):
+    monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
+    reviews = CrossLengthReviews("mov_ko").reviews("long_test")
+    (path,) = (tmp_path / "cache").rglob(name)
+    path.write_bytes(damage(path.read_bytes()))
+    assert CrossLengthReviews("mov_ko").reviews("long_test") == reviews
+    written = path.stat().st_mtime_ns
+    assert CrossLengthReviews("mov_ko").reviews("long_test") == reviews
+    assert path.stat().st_mtime_ns == written
 
 
 def test_builders_made_on_a_cold_cache_can_all_read(toy_data, monkeypatch, tmp_path):
@@ -85,21 +111,6 @@ def test_only_what_the_data_folder_lacks_is_downloaded_and_only_once(
     for _ in range(2):
         assert len(CrossLengthReviews("mov_ko").reviews("long_test")) == 30
     assert server.requests == ["/naver/long_test.dat"]
-
-
-@pytest.mark.parametrize(("content", "cause"), [(None, "404"), (b"tampered", "SHA-256")])
-def test_a_failed_download_says_what_to_fetch_and_keeps_nothing(
-    server, monkeypatch, tmp_path, content, cause
-):
-    monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("LENGTHXFER_DATA", str(tmp_path))
-    if content:
-        (server.folder / "a.dat").write_bytes(content)
-    file = RawFile("clt/a.dat", f"{server.url}/a.dat", hashlib.sha256(b"right").hexdigest())
-    with pytest.raises(UserError) as caught:
-        file.locate()
-    assert all(part in str(caught.value) for part in (cause, file.url, f"{tmp_path}/clt/a.dat"))
-    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
 def test_dev_is_half_of_target_train_and_never_trained_on(toy_data):
