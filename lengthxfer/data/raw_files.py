@@ -1,68 +1,74 @@
 """Finding a raw data file: in `LENGTHXFER_DATA`, in the cache, or else upstream."""
 
 import dataclasses
-import hashlib
-import http.client
-import logging
 import os
-import urllib.request
 from pathlib import Path
+from typing import Any
 
 from lengthxfer.errors import UserError
-from lengthxfer.storage import atomic_file, cache_folder, file_sha256
+from lengthxfer.storage import cache_folder
 
-_TIMEOUT_SECONDS = 5
-_log = logging.getLogger(__name__)
+_RETRIES = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class RawFile:
-    path: str  # Inside `LENGTHXFER_DATA`.
+    """A data file's place under `LENGTHXFER_DATA`, and the address to download it from."""
+
+    path: str
     url: str | None = None
-    sha256: str | None = None  # None where the publisher gives none, or revises the file.
+    # None where the publisher gives none. The address must then be under the publisher's domain.
+    sha256: str | None = None
 
     def own_copy(self) -> Path | None:
+        """Returns the user's copy, if there is one."""
         place = self._own_place()
         return place if place and place.is_file() else None
 
     def locate(self) -> Path:
-        """The user's copy, whatever its checksum, or else a verified download."""
+        """Returns the user's copy, whatever its checksum, or else a checked download."""
         if own_copy := self.own_copy():
             return own_copy
         place = self._own_place() or f"FOLDER/{self.path} and set LENGTHXFER_DATA=FOLDER"
         if self.url is None:
-            raise UserError(f"{self.path} is missing and has no public address; save it as {place}")
-        cached = cache_folder() / "downloads" / self.path
-        if cached.is_file() and self.sha256 in (None, file_sha256(cached)):
-            return cached
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        _log.info("Downloading %s", self.url)
+            raise UserError(
+                f"{self.path} is missing and has no download; get it as docs/data.md describes, "
+                f"save it as {place}, or choose another data.variant"
+            )
         try:
-            self._download(self.url, cached)
-        except (OSError, http.client.HTTPException, ValueError) as error:
+            return self._fetch(self.url)
+        except (OSError, ValueError) as error:
             raise UserError(
                 f"{self.path} is missing and could not be downloaded ({error}); "
                 f"fetch it from {self.url}, save it as {place}"
             ) from error
-        return cached
 
     def _own_place(self) -> Path | None:
         folder = os.environ.get("LENGTHXFER_DATA")
         return Path(folder).expanduser() / self.path if folder else None
 
-    def _download(self, url: str, destination: Path) -> None:
-        # TFDS's downloader retries a dead address for minutes and hides the cause.
-        digest = hashlib.sha256()
-        with (
-            urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-            atomic_file(destination) as file,
-        ):
-            while block := response.read(1 << 20):
-                digest.update(block)
-                file.write(block)
-            if int(response.headers.get("Content-Length", file.tell())) != file.tell():
-                raise ValueError(f"the connection broke after {file.tell()} bytes")
-            if response.headers.get_content_type() == "text/html":
-                raise ValueError("the address gave a web page")
-            if self.sha256 not in (None, digest.hexdigest()):
-                raise ValueError(f"its SHA-256 is {digest.hexdigest()}, not {self.sha256}")
+    def _fetch(self, url: str) -> Path:
+        import filelock
+        import pooch
+
+        cached = cache_folder() / "downloads" / self.path
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        files = pooch.Pooch(
+            cached.parent, "", {cached.name: self.sha256}, {cached.name: url}, _RETRIES
+        )
+        with filelock.FileLock(f"{cached}.lock"):  # Of several jobs, only the first downloads.
+            return Path(files.fetch(cached.name, downloader=_download))
+
+
+def _download(url: str, destination: str, _: Any) -> None:
+    """Downloads a file, and refuses what no data file is, since not all have a checksum."""
+    import pooch
+
+    responses: list[Any] = []
+    hooks = {"response": lambda response, **_: responses.append(response)}
+    pooch.HTTPDownloader(chunk_size=1 << 16, hooks=hooks)(url, destination, None)
+    last = responses[-1]  # Any others are redirects.
+    if last.status_code != 200 or Path(destination).stat().st_size == 0:
+        raise ValueError(f"the address gave no file, with status {last.status_code}")
+    if last.headers.get("Content-Type", "").startswith("text/html"):
+        raise ValueError("the address gave a web page")

@@ -63,14 +63,11 @@ class TextSet:
     ratings: bool = False
 
     def choose(self, name: str) -> str:
-        """The named variant, else the first whose file is at hand, else the first to download."""
-        files = {key: variant.file for key, variant in self.variants.items()}
-        at_hand = [key for key, file in files.items() if file.own_copy()]
-        return name or (at_hand or [key for key, file in files.items() if file.url])[0]
+        """Returns the named variant, or else the first: the one that our figures are for."""
+        return name or next(iter(self.variants))
 
 
 _read_kindle = functools.partial(_read_table, "reviewText", "overall")
-_GOOGLE = "https://storage.googleapis.com"
 
 _IMDB = Variant(
     "IMDb (Maas et al., 2011)",
@@ -94,16 +91,15 @@ _FOUR_TAGS = Variant(
     "Stack Overflow, TensorFlow's 4-tag set (the paper's has 20 tags)",
     RawFile(
         "stackoverflow/stack_overflow_16k.tar.gz",
-        f"{_GOOGLE}/download.tensorflow.org/data/stack_overflow_16k.tar.gz",
+        # Only the owner of a domain can have a bucket of its name.
+        "https://storage.googleapis.com/download.tensorflow.org/data/stack_overflow_16k.tar.gz",
     ),
     functools.partial(_read_archive, r"{split}/([^/]+)/\d+\.txt", bytes.decode),
 )
 _TWENTY_TAGS = Variant(
     "Stack Overflow, 20 tags",
-    RawFile(
-        "stackoverflow/stack-overflow-data.csv",
-        f"{_GOOGLE}/tensorflow-workshop-examples/stack-overflow-data.csv",
-    ),
+    # Its bucket is gone, and anyone could now take the name.
+    RawFile("stackoverflow/stack-overflow-data.csv"),
     functools.partial(_read_table, "post", "tags"),
     splits=("train",),
 )
@@ -135,6 +131,6 @@ _KINDLE = {
 TEXT_SETS = {
     "imdb": TextSet({"full": _IMDB}),
     "newsgroups": TextSet({"bydate": _NEWSGROUPS}, min_words=128),
-    "stackoverflow": TextSet({"20_tags": _TWENTY_TAGS, "4_tags": _FOUR_TAGS}, min_words=128),
+    "stackoverflow": TextSet({"4_tags": _FOUR_TAGS, "20_tags": _TWENTY_TAGS}, min_words=128),
     "kindle": TextSet(_KINDLE, ratings=True),
 }

@@ -47,7 +47,7 @@ def test_the_full_upstream_formats_are_read_and_named(toy_data):
         map(json.dumps, [*reviews, {"overall": 5.0}, {"overall": 5, "reviewText": None}])
     ).encode()
     (toy_data / "kindle/reviews_Kindle_Store_5.json.gz").write_bytes(gzip.compress(lines))
-    kindle = load("kindle")
+    kindle = load("kindle", variant="2014_full")
     assert (kindle.variant, kindle.classes) == ("2014_full", list("12345"))
     assert [len(x.texts) for x in (kindle.training, kindle.validation, kindle.scored)] == [
         36,
@@ -59,10 +59,29 @@ def test_the_full_upstream_formats_are_read_and_named(toy_data):
     (toy_data / "stackoverflow").mkdir()
     rows = [f'"{i},\n{"word " * (126 + i % 2)}",{["c#", ".net"][i % 4 // 2]}\n' for i in range(100)]
     (toy_data / "stackoverflow/stack-overflow-data.csv").write_text("post,tags\n" + "".join(rows))
-    posts = load("stackoverflow")
+    posts = load("stackoverflow", variant="20_tags")
     assert (posts.variant, posts.classes) == ("20_tags", [".net", "c#"])
     texts = posts.training.texts + posts.validation.texts + posts.scored.texts
     assert [len(text.split()) for text in texts] == [128] * 50
+
+
+@pytest.mark.parametrize(
+    ("name", "published", "other"),
+    [("kindle", "2014_sample", "2014_full"), ("stackoverflow", "4_tags", "20_tags")],
+)
+def test_the_default_is_the_published_variant_whatever_is_at_hand(toy_data, name, published, other):
+    text_set = TEXT_SETS[name]
+    assert text_set.choose("") == published
+    path = toy_data / text_set.variants[other].file.path
+    path.parent.mkdir()
+    path.touch()
+    assert (text_set.choose(""), text_set.choose(other)) == (published, other)
+
+
+@pytest.mark.parametrize(("name", "variant"), [("kindle", ""), ("stackoverflow", "20_tags")])
+def test_a_set_without_a_trusted_address_is_asked_for(name, variant):
+    with pytest.raises(UserError, match=r"has no download.*docs/data.md.*data.variant"):
+        load(name, variant=variant)
 
 
 def test_a_table_without_the_sets_columns_is_refused(tmp_path):
