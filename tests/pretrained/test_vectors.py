@@ -44,13 +44,18 @@ def lookup(tmp_path, content, words=(*WANTED, "absent"), size=3):
         GLOVE.encode(),
         ("7 3\n" + GLOVE.replace("\n", " \n")).encode(),
         GLOVE.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        GLOVE.replace("\n", "\r").replace(" ", "\t").encode(),
+        ("the\r 9 9 9\n" * 11 + GLOVE).encode(),
         GLOVE.encode("utf-16"),
         unicodedata.normalize("NFD", GLOVE + "the 9 9 9").encode(),
         gzip.compress(GLOVE.encode(), mtime=0),
         zipped(README="About", vectors=GLOVE),
         zipped(**{"glove.13d": "the" + " 0" * 13, "glove.3d": GLOVE}),
     ],
-    ids=["glove", "fasttext", "windows", "utf-16", "nfd-and-repeat", "gzip", "zip", "zip-of-sizes"],
+    ids=[
+        *("glove", "fasttext", "windows", "old-mac-tabs", "return-in-word", "utf-16"),
+        *("nfd-and-repeat", "gzip", "zip", "zip-of-sizes"),
+    ],
 )
 def test_vector_files_of_every_form_read_alike(tmp_path, content):
     found, size = lookup(tmp_path, content)
@@ -62,6 +67,14 @@ def test_a_few_bad_lines_are_skipped_with_a_warning(tmp_path, caplog):
     found, _ = lookup(tmp_path, (GLOVE + "a 1 2\nb 1 nan 3\n").encode(), ["the", "a", "b"])
     assert list(found) == ["the"]
     assert "lines [8, 9]" in caplog.text
+
+
+def test_words_cut_in_mid_character_are_skipped_and_counted(tmp_path, caplog):
+    cut = b"".join(f"{i}좋다".encode()[:-1] + b" 9 9 9\n" for i in range(30))
+    found, _ = lookup(tmp_path, b"37 3\n" + cut + GLOVE.encode())
+    toys.assert_trees_close(found, {word: np.array(vector) for word, vector in WANTED.items()})
+    (warning,) = caplog.messages
+    assert "skipped 30 words" in warning
 
 
 @pytest.mark.parametrize(
