@@ -1,8 +1,9 @@
 import functools
 import tracemalloc
 
+import pytest
 from hypothesis import example, given, settings, strategies
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from lengthxfer.text import subwords
 from lengthxfer.text.segments import Segmenter
@@ -40,6 +41,27 @@ def test_a_tokeniser_that_looks_across_spaces_gets_whole_texts():
     across = Tokenizer(models.WordLevel({"a b": 0, "?": 1}, unk_token="?"))
     across.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(",")
     assert next(token_ids(across, ["a b,a"])).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("a <s>", ["▁a", "▁<", "s", ">"]),
+        ("a</s><unk>", ["▁a", "<", "/", "s", ">", "<", "unk", ">"]),
+        ("\N{FULLWIDTH LESS-THAN SIGN}s>", ["▁<", "s", ">"]),
+        ("a<b>?added", ["▁a", "<b>", "<unk>", "added"]),
+    ],
+)
+def test_a_unigram_tokenisers_special_tokens_stay_text(text, tokens):
+    special = ["<s>", "</s>", "<unk>"]
+    pieces = [(piece, -3.0) for piece in ["▁a", "▁<", "<b>", "unk", *"▁</s>"]]
+    unigram = Tokenizer(models.Unigram([(name, 0.0) for name in special] + pieces, unk_id=2))
+    unigram.normalizer, unigram.pre_tokenizer = normalizers.NFKC(), pre_tokenizers.Metaspace()
+    unigram.add_special_tokens([*special, "<mask>"])
+    unigram.add_tokens(["added"])
+    saved = unigram.to_str()
+    assert list(map(unigram.id_to_token, next(token_ids(unigram, [text])))) == tokens
+    assert unigram.to_str() == saved
 
 
 @settings(max_examples=200)
