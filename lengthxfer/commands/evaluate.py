@@ -22,6 +22,7 @@ _BAR = 30
 def evaluate(
     model_name: str, file: str, options: ReadOptions, as_json: bool, plot: str | None
 ) -> None:
+    """Scores the model's predictions against the file's labels, and prints the report."""
     plot_format = Path(plot or "").suffix.lower()[1:]
     if plot and plot_format not in plots.FORMATS:
         raise UserError(f"--plot must end in one of {', '.join(plots.FORMATS)}")
@@ -44,9 +45,9 @@ def evaluate(
     def handle(records: list[Record], reading: Reading) -> None:
         nonlocal scored
         labels = [number(record, reading) for record in records]
-        answers = model.probabilities([record.text for record in records]).argmax(axis=1)
-        for record, label, answer in zip(records, labels, answers, strict=True):
-            card.add(label, answer, count_words(normalise(record.text)))
+        predictions = model.probabilities([record.text for record in records]).argmax(axis=1)
+        for record, label, prediction in zip(records, labels, predictions, strict=True):
+            card.add(label, prediction, count_words(normalise(record.text)))
         scored += len(records)
 
     reading = in_batches(file, options, handle, labelled=True)
@@ -64,13 +65,14 @@ def evaluate(
 
 
 def _class_numbers(classes: Sequence[str]) -> dict[str, int]:
-    """By each class's name and, where that tells the classes apart, by its lower case."""
+    """Maps each class's name to its number, also in lower case if that tells them apart."""
     numbers = {label_name(name): number for number, name in enumerate(classes)}
     folded = {name.casefold(): number for name, number in numbers.items()}
     return numbers | (folded if len(folded) == len(classes) else {})
 
 
 def _report(scores: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the lines and tables of the printed report."""
     yield (
         f"Accuracy {scores['accuracy']:.3f} on {scores['texts']:,} texts "
         f"(best constant answer {scores['constant_accuracy']:.3f})"

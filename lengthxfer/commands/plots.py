@@ -3,27 +3,25 @@
 from collections.abc import Mapping
 from typing import IO, Any
 
-import numpy as np
-
 from lengthxfer.commands.scorecard import band_name
 
 FORMATS = ("png", "svg", "pdf")
 
 
 def plot_accuracy_by_length(scores: Mapping[str, Any], file: IO[bytes], format: str) -> None:
+    """Draws the accuracy in each band of lengths, with Wilson's 95% interval."""
     from matplotlib.figure import Figure
+    from scipy.stats import binomtest
 
     bands = scores["by_length"]
-    accuracy, texts = (np.array([band[key] for band in bands]) for key in ("accuracy", "texts"))
-    # Wilson's interval, which stays honest for a band of two texts.
-    z2 = 1.96**2 / texts
-    centre = (accuracy + z2 / 2) / (1 + z2)
-    half = np.sqrt(z2 * accuracy * (1 - accuracy) + z2**2 / 4) / (1 + z2)
+    accuracy = [band["accuracy"] for band in bands]
+    tests = (binomtest(round(band["accuracy"] * band["texts"]), band["texts"]) for band in bands)
+    lows, highs = zip(*(test.proportion_ci(method="wilson") for test in tests), strict=True)
     names = [f"{band_name(band)}\n{band['texts']:,}" for band in bands]
 
     figure = Figure(figsize=(max(6, 0.8 * len(bands)), 4), layout="constrained")
     axes = figure.subplots()
-    axes.vlines(names, centre - half, centre + half, alpha=0.4, linewidth=3, label="95% interval")
+    axes.vlines(names, lows, highs, alpha=0.4, linewidth=3, label="95% interval")
     axes.plot(names, accuracy, "o-", clip_on=False, label="accuracy")
     axes.axhline(
         scores["constant_accuracy"], color="grey", linestyle=":", label="best constant, overall"

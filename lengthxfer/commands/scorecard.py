@@ -1,4 +1,4 @@
-"""Scores of a stream of answers, kept as counts so that memory does not grow with it."""
+"""Scores of a stream of predictions, kept as counts so that memory does not grow with it."""
 
 import bisect
 import contextlib
@@ -12,17 +12,19 @@ _BAND_STARTS = (0, 1, *(10 * 2**power + 1 for power in range(10)))  # 0, 1-10, 1
 
 
 class Scorecard:
+    """Counts predictions by true and predicted class, and by the length of the text."""
+
     def __init__(self, classes: Sequence[str]) -> None:
         self._classes = list(classes)
         self._confusion = np.zeros((len(classes), len(classes)), int)  # [true, predicted]
-        self._by_length = np.zeros((len(_BAND_STARTS), 2), int)  # Wrong and right answers.
+        self._by_length = np.zeros((len(_BAND_STARTS), 2), int)  # [length, is right]
 
     def add(self, true: int, predicted: int, words: int) -> None:
         self._confusion[true, predicted] += 1
         self._by_length[bisect.bisect(_BAND_STARTS, words) - 1, int(true == predicted)] += 1
 
     def scores(self) -> dict[str, Any]:
-        """A class that is never predicted, or never true, scores 0 where that would divide by 0."""
+        """Computes what `evaluate --json` prints. A score that would divide by 0 is 0."""
         ratings = rating_values(self._classes)
         order = np.arange(len(self._classes)) if ratings is None else np.argsort(ratings)
         names, confusion = [self._classes[i] for i in order], self._confusion[np.ix_(order, order)]
@@ -66,7 +68,7 @@ class Scorecard:
 
 
 def rating_values(classes: Sequence[str]) -> np.ndarray | None:
-    """Three or more classes that are all numbers count as ratings."""
+    """Returns the classes as numbers if they are ratings: three or more, and all numeric."""
     with contextlib.suppress(ValueError):
         values = np.array([float(name.replace(",", ".")) for name in classes])
         if len(values) > 2 and np.isfinite(values).all():

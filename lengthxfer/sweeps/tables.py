@@ -5,25 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from etils import epath
+from tabulate import tabulate
 
 from lengthxfer.commands.streams import csv_line
 from lengthxfer.storage import atomic_file
 from lengthxfer.sweeps.summary import METRICS, TESTED, Row, Score
 
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-} | {character: f"\\{character}" for character in "&%$#_{}"}
 # An underscore between letters is no emphasis, and keys are full of them.
 _MARKDOWN = re.compile(r"[\\`*|\[\]~&$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
 
 
 def write(rows: Sequence[Row], folder: epath.Path) -> None:
+    """Writes `table.md`, `table.tex` and `table.csv`."""
     formats: dict[str, Callable[[Sequence[Row]], str]] = {"md": markdown, "tex": latex, "csv": csv}
     for suffix, render in formats.items():
         with atomic_file(folder / f"table.{suffix}") as file:
@@ -32,22 +25,16 @@ def write(rows: Sequence[Row], folder: epath.Path) -> None:
 
 def markdown(rows: Sequence[Row]) -> str:
     grid = [[_MARKDOWN.sub(r"\\\g<0>", cell) for cell in line] for line in _grid(rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
-    grid.insert(1, ["-" * width for width in widths])
-    return "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in grid)
+    return tabulate(grid, "firstrow", "github", disable_numparse=True) + "\n"
 
 
 def latex(rows: Sequence[Row]) -> str:
-    grid = _grid(rows)
-    header, *body = (
-        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in line) + r" \\" for line in grid
-    )
-    start = rf"\begin{{tabular}}{{{'l' * len(grid[0])}}}"
-    return "\n".join([start, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    text = tabulate(_grid(rows), "firstrow", "latex", disable_numparse=True) + "\n"
+    return text.replace("|", r"\textbar{}").replace("±", r"$\pm$")  # tabulate escapes the rest.
 
 
 def csv(rows: Sequence[Row]) -> str:
-    """With a column for each number, unrounded."""
+    """Formats the rows as CSV, with a column for each number, unrounded."""
     lines = []
     for number, row in enumerate(rows, 1):
         line: dict[str, Any] = {"row": number, **row.settings, "runs": row.runs}
@@ -61,7 +48,7 @@ def csv(rows: Sequence[Row]) -> str:
 
 
 def _grid(rows: Sequence[Row]) -> list[list[str]]:
-    """The header and the rows as text, without the columns that nothing fills."""
+    """Formats the header and the rows as text, without the columns that nothing fills."""
     lines = []
     for number, row in enumerate(rows, 1):
         line = {"Row": str(number)} | {k: " ".join(x.split()) for k, x in row.settings.items()}

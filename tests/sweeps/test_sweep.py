@@ -126,7 +126,7 @@ def test_shards_share_the_work_and_seeds_share_a_row(trained):
     expected = stats.ttest_rel([1, 1, 0.5, 1, 0, 0.5, 0, 0], [0.5, 0, 0, 0, 0, 0.5, 0, 0]).pvalue
     assert float(second["accuracy_p"]) == pytest.approx(expected)
     assert rf"2 & letranets & 2 & 0.875 $\pm$ 0.000 & {expected:.3f} & 1 & 0.500 \\" in (
-        Path("out/table.tex").read_text()
+        " ".join(Path("out/table.tex").read_text().split())
     )
 
 
@@ -169,7 +169,7 @@ def test_values_stay_text_in_every_table(trained):
     assert sweep("--sweep mine.py") == 0
     assert table()[0]["data.text_column"] == "'=1|<b>_%"
     assert r"| =1\|\<b>\_% " in Path("out/table.md").read_text()
-    assert r"=1\textbar{}\textless{}b\textgreater{}\_\% &" in Path("out/table.tex").read_text()
+    assert r"=1\textbar{}\ensuremath{<}b\ensuremath{>}\_\% " in Path("out/table.tex").read_text()
 
 
 @pytest.mark.usefixtures("toy_data")
