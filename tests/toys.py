@@ -19,6 +19,7 @@ from lengthxfer.batching.layouts import Bucketed, Packed
 from lengthxfer.config import default_config
 from lengthxfer.data.own_splits import split_own_texts
 from lengthxfer.data.splits import LabelledTexts, Splits
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.fitting import presets
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import Bert, BertConfig, batch_sequences
@@ -118,6 +119,11 @@ def method(overrides=()):
     """One that knows the ids below NUM_TOKENS."""
     texts = [f"w{index}" for index in range(1, NUM_TOKENS)]
     return build_method(config(overrides), splits(texts, np.arange(len(texts)) % CLASSES))
+
+
+def transfer_data(name, direction, labels, score_on):
+    section = {"name": name, "direction": direction, "labels": labels, "score_on": score_on}
+    return load_transfer_data(config({f"data.{key}": value for key, value in section.items()}))
 
 
 def adapted(texts, unlabelled, preset="fast", direction=None, language=None, overrides=()):

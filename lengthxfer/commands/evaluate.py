@@ -1,7 +1,7 @@
 """`lengthxfer evaluate`: a saved model's scores on a labelled file."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from lengthxfer.commands.predict import load_with_named_classes
 from lengthxfer.commands.scorecard import Scorecard, band_name
 from lengthxfer.commands.streams import check_output, in_batches, text_output
 from lengthxfer.commands.terminal import table
-from lengthxfer.data.files.reading import Reading, ReadOptions, Record, label_name
+from lengthxfer.data.classes import class_finder
+from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.storage import atomic_file
 from lengthxfer.text.sentences import count_words, normalise
@@ -29,12 +30,12 @@ def evaluate(
     check_output(plot, file, model_name)
     model = load_with_named_classes(model_name)
     classes = list(map(str, model.classes))
-    card, numbers = Scorecard(classes), _class_numbers(classes)
+    card, number_of = Scorecard(classes), class_finder(classes)
     scored = 0
 
     def number(record: Record, reading: Reading) -> int:
         label = str(record.label)
-        if (found := numbers.get(label, numbers.get(label.casefold()))) is None:
+        if (found := number_of(label)) is None:
             raise reading.error(
                 record.place,
                 f"the label {quoted([label])} is not one of the model's ({quoted(classes)}); "
@@ -62,13 +63,6 @@ def evaluate(
     if plot:
         with atomic_file(Path(plot).expanduser().resolve()) as image:
             plots.plot_accuracy_by_length(scores, image, plot_format)
-
-
-def _class_numbers(classes: Sequence[str]) -> dict[str, int]:
-    """Maps each class's name to its number, also in lower case if that tells them apart."""
-    numbers = {label_name(name): number for number, name in enumerate(classes)}
-    folded = {name.casefold(): number for name, number in numbers.items()}
-    return numbers | (folded if len(folded) == len(classes) else {})
 
 
 def _report(scores: Mapping[str, Any]) -> Iterator[str]:

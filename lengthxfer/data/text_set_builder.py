@@ -1,6 +1,5 @@
 """The TFDS builder of IMDb, 20 Newsgroups, Stack Overflow and the Kindle reviews."""
 
-import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ from lengthxfer.data.builder import Builder, Example
 from lengthxfer.data.text_sets import Variant
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
+from lengthxfer.text.words import normalise
 
 
 class LabelledTextSet(Builder):
@@ -29,6 +29,6 @@ class LabelledTextSet(Builder):
         is_empty = True
         for text, label in self._variant.read(self._path, split):
             is_empty = False
-            yield {"text": unicodedata.normalize("NFC", text), "label": label}
+            yield {"text": normalise(text), "label": label}
         if is_empty:
             raise UserError(f"{self._path} has no {split} texts of {self._variant.description}")

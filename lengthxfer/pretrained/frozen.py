@@ -102,7 +102,7 @@ class FrozenBert:
 
 
 def on_device(params: dict[str, Any]) -> dict[str, Any]:
-    """Puts weights on the device, all but the token vectors, which may be a quarter of a million."""
+    """Puts weights on the device, except the token vectors, of which a batch needs few."""
     return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
 
 

@@ -20,6 +20,7 @@ import numpy as np
 from lengthxfer.errors import UserError
 
 _MOST_BAD_LINES = 10
+_LONGEST_WORD = 2000  # Normalising can take quadratic time.
 _log = logging.getLogger(__name__)
 
 
@@ -90,7 +91,7 @@ def _parse(
     vectors: dict[str, np.ndarray] = {}
     bad_lines, undecodable, count = [], 0, 0
     for count, (number, line) in enumerate(itertools.chain(first, lines), start=1):
-        word = unicodedata.normalize("NFC", line.partition(" ")[0])
+        word = unicodedata.normalize("NFC", line.partition(" ")[0][:_LONGEST_WORD])
         if not word.isascii() and re.search("[\udc80-\udcff]", word):
             undecodable += 1  # word2vec cuts long words, even in the middle of a character.
         elif (word in wanted or count <= and_first) and word not in vectors:

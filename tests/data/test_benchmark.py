@@ -9,12 +9,12 @@ import pytest
 from lengthxfer.data import benchmark
 from lengthxfer.data.benchmark import UNLABELLED, Review, read_reviews
 from lengthxfer.data.benchmark_builder import CrossLengthReviews
-from lengthxfer.data.raw_files import RawFile
-from lengthxfer.data.transfer_splits import load_transfer_data, stratified_folds
+from lengthxfer.data.transfer_splits import stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
 
 CLEAN = "좋다 .\t\t5\t\t1\nbad\u2028one\t\t2\t\t0\n"
+from tests import toys
 
 
 def read(tmp_path, content):
@@ -114,23 +114,23 @@ def test_only_what_the_data_folder_lacks_is_downloaded_and_only_once(
 
 
 def test_dev_is_half_of_target_train_and_never_trained_on(toy_data):
-    across = load_transfer_data("mov_ko", "", "short_to_long", "fine", "dev")
-    within = load_transfer_data("mov_ko", "", "long_to_long", "fine", "dev")
+    across = toys.transfer_data("mov_ko", "short_to_long", "fine", "dev")
+    within = toys.transfer_data("mov_ko", "long_to_long", "fine", "dev")
     long_train = [review.text for review in CrossLengthReviews("mov_ko").reviews("long_train")]
     assert across.scored.texts == within.scored.texts
-    assert len(within.scored.texts) == len(within.source.texts) == 40
-    assert sorted(within.scored.texts + within.source.texts) == sorted(long_train)
+    assert len(within.scored.texts) == len(within.splits.labelled.texts) == 40
+    assert sorted(within.scored.texts + within.splits.labelled.texts) == sorted(long_train)
 
 
 def test_folds_partition_each_class_evenly():
     labels = np.repeat([0, 1], [30, 20])
-    folds = stratified_folds(labels, 5, seed=0)
+    folds = stratified_folds(labels, seed=0)
     assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(50))
     for training, held_out in folds:
         assert np.bincount(labels[held_out]).tolist() == [6, 4]
         assert not set(training) & set(held_out)
     with pytest.raises(UserError, match="two or more classes"):
-        stratified_folds(np.zeros(50, int), 5, seed=0)
+        stratified_folds(np.zeros(50, int), seed=0)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_folds_partition_each_class_evenly():
 def test_real_sets_match_their_checksums_and_lose_texts_that_recur(
     real_data, name, direction, source_texts
 ):
-    data = load_transfer_data(name, "", direction, "polarity", "test")
-    assert (len(data.source.texts), len(data.scored.texts)) == (source_texts, 400)
+    data = toys.transfer_data(name, direction, "polarity", "test")
+    assert (len(data.splits.labelled.texts), len(data.scored.texts)) == (source_texts, 400)
     pinned = benchmark._CHECKSUMS[benchmark.REVIEW_SETS[name].folder]
     assert data.checksums == {f"{name}/{split}.dat": sha for split, sha in pinned.items()}

@@ -15,9 +15,8 @@ from tests import toys
 
 
 def load(name, **changes):
-    settings = {"variant": "", "score_on": "test"}
-    unset = dict.fromkeys(["min_words", "train_texts", "test_texts"])
-    return load_holdout_data(name=name, **(settings | unset | changes))
+    overrides = {f"data.{key}": value for key, value in ({"name": name} | changes).items()}
+    return load_holdout_data(toys.task_config("classify", overrides))
 
 
 def read(name, variant, path, split="train"):
@@ -48,8 +47,10 @@ def test_the_full_upstream_formats_are_read_and_named(toy_data):
     ).encode()
     (toy_data / "kindle/reviews_Kindle_Store_5.json.gz").write_bytes(gzip.compress(lines))
     kindle = load("kindle", variant="2014_full")
-    assert (kindle.variant, kindle.classes) == ("2014_full", list("12345"))
-    assert [len(x.texts) for x in (kindle.training, kindle.validation, kindle.scored)] == [
+    assert (kindle.variant, kindle.splits.classes) == ("2014_full", list("12345"))
+    assert [
+        len(x.texts) for x in (kindle.splits.training(), kindle.splits.validation(), kindle.scored)
+    ] == [
         36,
         4,
         10,
@@ -60,8 +61,8 @@ def test_the_full_upstream_formats_are_read_and_named(toy_data):
     rows = [f'"{i},\n{"word " * (126 + i % 2)}",{["c#", ".net"][i % 4 // 2]}\n' for i in range(100)]
     (toy_data / "stackoverflow/stack-overflow-data.csv").write_text("post,tags\n" + "".join(rows))
     posts = load("stackoverflow", variant="20_tags")
-    assert (posts.variant, posts.classes) == ("20_tags", [".net", "c#"])
-    texts = posts.training.texts + posts.validation.texts + posts.scored.texts
+    assert (posts.variant, posts.splits.classes) == ("20_tags", [".net", "c#"])
+    texts = posts.splits.training().texts + posts.splits.validation().texts + posts.scored.texts
     assert [len(text.split()) for text in texts] == [128] * 50
 
 
@@ -93,9 +94,11 @@ def test_a_table_without_the_sets_columns_is_refused(tmp_path):
 def test_samples_are_stratified_and_dev_never_scores_test(toy_data):
     toys.write_imdb(toy_data)
     data = load("imdb", train_texts=40, test_texts=6)
-    assert np.bincount(data.training.labels).tolist() == [18, 18]
+    assert np.bincount(data.splits.training().labels).tolist() == [18, 18]
     assert np.bincount(data.scored.labels).tolist() == [3, 3]
-    assert load("imdb", train_texts=40, score_on="dev").scored.texts == data.validation.texts
+    assert (
+        load("imdb", train_texts=40, score_on="dev").scored.texts == data.splits.validation().texts
+    )
     with pytest.raises(UserError, match="too few texts"):
         load("imdb", min_words=99)
 
@@ -105,7 +108,7 @@ def test_no_copy_of_a_scored_text_is_trained_on(tmp_path, score_on):
     texts, labels = toys.raw_reviews(150)
     file = toys.write_table(tmp_path / "a.csv", text=texts * 2, label=labels * 2)
     data = load(file, score_on=score_on, text_column="", label_column="", encoding="")
-    assert not set(data.training.texts) & set(data.scored.texts)
+    assert not set(data.splits.training().texts) & set(data.scored.texts)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,10 @@ def test_no_copy_of_a_scored_text_is_trained_on(tmp_path, score_on):
 def test_real_sets_have_the_known_sizes(real_data, name, variant, count):
     data = load(name)
     assert data.variant == variant
-    assert sum(len(x.texts) for x in (data.training, data.validation, data.scored)) == count
+    assert (
+        sum(len(x.texts) for x in (data.splits.training(), data.splits.validation(), data.scored))
+        == count
+    )
 
 
 def test_cleaning_keeps_negations_and_words_seen_twice():
@@ -132,16 +138,18 @@ def test_cleaning_keeps_negations_and_words_seen_twice():
 @given(strategies.integers(1, 70), strategies.integers(1, 9), strategies.integers(1, 4))
 def test_batches_hold_each_text_once_beside_its_label(count, batch_size, shards):
     texts = [np.full(1 + i * 7 % 90, i + 1) for i in range(count)]
-    batcher = SequenceBatcher(texts, np.arange(count), batch_size, 100, shards)
-    batches = [
-        batcher.for_training(0, batcher.steps_per_epoch + i) for i in range(batcher.steps_per_epoch)
-    ]
+    batcher, steps = SequenceBatcher(100, shards), -(-count // batch_size)
+    batch_of = batcher.for_training(texts, np.arange(count), batch_size, seed=0)
+    batches = [batch_of(steps + step) for step in range(steps)]
     labels = np.concatenate([batch.labels.ravel() for batch in batches])
     first_ids = np.concatenate([batch.inputs.ids[..., 0].ravel() for batch in batches])
     assert sorted(labels[labels >= 0]) == list(range(count))
     np.testing.assert_array_equal(first_ids - 1, labels)
     assert {batch.inputs.ids.shape[-1] for batch in batches} <= {64, 96}
 
-    prediction = batcher.for_prediction()
-    lengths = np.concatenate([inputs.mask.sum(axis=-1).ravel() for inputs in prediction.inputs])
-    assert lengths[prediction.rows].tolist() == list(map(len, texts))
+    lengths = {
+        part: length
+        for batch in batcher.for_prediction([[text] for text in texts]).batches
+        for part, length in zip(batch.part_of_row.flat, batch.inputs.mask.sum(-1).flat, strict=True)
+    }
+    assert [lengths[index] for index in range(count)] == list(map(len, texts))

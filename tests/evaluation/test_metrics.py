@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
+from tests import toys
 
 
 def test_two_classes_get_accuracy_and_auc():
@@ -28,7 +28,7 @@ def test_the_best_constant_may_differ_by_metric():
 
 
 def test_published_baggedcnn_on_korean_ratings_is_a_constant_answer(real_data):
-    data = load_transfer_data("mov_ko", "", "short_to_long", "fine", "test")
+    data = toys.transfer_data("mov_ko", "short_to_long", "fine", "test")
     published = published_scores("bagged_cnn", "mov_ko", "short_to_long", "fine")
     always_four = np.tile(np.eye(5)[3], (400, 1))
     assert metrics.score(always_four, data.scored.labels, ratings=True) == pytest.approx(

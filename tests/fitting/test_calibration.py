@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from lengthxfer.batching.sampling import pseudo_texts
 from lengthxfer.fitting.calibration import fit_calibration, lie_on_a_scale, shortage
+from lengthxfer.fitting.pseudo_texts import pseudo_texts
 
 
 def scores(counts, seed, gap=3.0, scale=1.0, drift=0.0):
@@ -61,7 +61,7 @@ def test_one_clump_is_one_class_if_the_answers_say_so():
 def test_weak_scores_keep_the_sources_shares_unless_others_are_given():
     held_out, (pool, _) = scores([300, 200], 0, gap=0.5), scores([500, 500], 1, gap=0.5, drift=1)
     for given, wanted in (None, 0.4), (np.array([1, 3]), 0.75), (np.array([1, 0]), 0):
-        calibration = fit_calibration(*held_out, pool, ratings=False, shares_C=given)
+        calibration = fit_calibration(*held_out, pool, ratings=False, prior_C=given)
         assert sum(calibration.shares) == pytest.approx(1, abs=1e-12)
         assert calibration(pool).argmax(axis=1).mean() == pytest.approx(wanted, abs=0.01)
 
@@ -106,10 +106,10 @@ def test_a_model_that_learnt_nothing_stays_finite(ratings):
 
 
 def test_too_few_texts_are_named():
-    assert shortage(100, np.arange(9) % 3, 3) is None
-    assert shortage(100, np.array([0] * 7 + [1, 2]), 3) is None  # A rare class is no obstacle.
-    assert "needs 100 texts, and has 99" in shortage(99, np.arange(9) % 3, 3)
-    assert "of every class" in shortage(100, np.arange(9) % 3, 4)
+    assert shortage(100, np.arange(9) % 3, "abc") is None
+    assert shortage(100, np.array([0] * 7 + [1, 2]), "abc") is None  # A rare class is no obstacle.
+    assert "needs 100 texts, and has 99" in shortage(99, np.arange(9) % 3, "abc")
+    assert "has none of 'd'" in shortage(100, np.arange(76) % 3, "abcd")
 
 
 def test_pseudo_texts_have_the_other_length():
