@@ -1,12 +1,12 @@
 """The review sets of Amplayo, Lim and Hwang (2019): where they are, and their file format."""
 
-import codecs
 import dataclasses
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from lengthxfer.data.files.sources import text_lines
 from lengthxfer.data.raw_files import RawFile
 from lengthxfer.errors import UserError
 
@@ -77,19 +77,11 @@ def read_reviews(path: Path, *, labelled: bool, has_ratings: bool) -> Iterator[R
 
     The unlabelled files carry true labels too, which must never be read.
     """
-    raw = path.read_bytes()
-    encoding = "utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
-    try:
-        content = raw.decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        number = raw.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {number}: not UTF-8; save the file as UTF-8") from None
-    if not content.strip():
+    with path.open("rb") as file:
+        lines = [(number, line) for number, line in text_lines(file, path) if line.strip()]
+    if not lines:
         raise UserError(f"{path} holds no reviews")
-    # Not splitlines(), which also cuts at characters that may stand inside a review.
-    for number, line in enumerate(content.split("\n" if "\n" in content else "\r"), start=1):
-        if not line.strip():
-            continue
+    for number, line in lines:
         text, *labels = (field.strip() for field in line.rstrip().rsplit("\t\t", 2))
         text = unicodedata.normalize("NFC", text)
         if not labelled:

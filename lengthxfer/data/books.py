@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from lengthxfer.data.builder import Builder, Example
+from lengthxfer.data.files.sources import reporting_damage, text_lines
 from lengthxfer.data.raw_files import RawFile
-from lengthxfer.data.text_files import decoded_lines, reporting_damage
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256, fingerprint
 
@@ -58,7 +58,8 @@ class Corpus(Builder):
     def _records(self, split: str) -> Iterator[Example]:
         is_empty = True
         for name, file in self._open_files(split):
-            for passage in _passages(strip_boilerplate(decoded_lines(file, name))):
+            lines = (f"{line}\n" for _, line in text_lines(file, name))
+            for passage in _passages(strip_boilerplate(lines)):
                 is_empty = False
                 yield {"text": passage}
         if is_empty:

@@ -41,7 +41,7 @@ def read_own_file(
 def read_unlabelled(name: str, options: ReadOptions, read: Callable[[RecordFile], _Read]) -> _Read:
     """The options describe the labelled file. They apply to this one too where they fit it."""
     whole = dataclasses.replace(options, label_column="", id_column="")
-    fitting = dataclasses.replace(whole, input_format="", sheet="")
+    fitting = dataclasses.replace(whole, input_format="", sheet="", header="", where=())
     detected = ReadOptions(from_config=options.from_config)
     errors = []
     for each in [fitting] if name == STDIN else dict.fromkeys([fitting, detected, whole]):

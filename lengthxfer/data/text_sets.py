@@ -10,8 +10,8 @@ from pathlib import Path
 
 from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.files.sources import reporting_damage
 from lengthxfer.data.raw_files import RawFile
-from lengthxfer.data.text_files import reporting_damage
 
 Rows = Iterator[tuple[str, str]]  # Texts with the names of their classes.
 _log = logging.getLogger(__name__)

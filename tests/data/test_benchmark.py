@@ -43,7 +43,7 @@ def test_files_read_alike_however_they_were_saved(tmp_path, content):
         (b"a\t\t1\t\t0\nb\t1\t0\n", "line 2: expected a text"),
         (b"a\t\t6\t\t1\n", "line 1: the rating"),
         (b"a\t\t1\t\tno\n", "line 1: the polarity"),
-        (b"a\t\t1\t\t0\n" + "좋다\t\t5\t\t1".encode("cp949"), "line 2: not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(99), "is not text"),
         (b"\n", "no reviews"),
     ],
 )

@@ -56,8 +56,8 @@ def test_a_users_folder_is_a_corpus(tmp_path):
     (tmp_path / "sub/c.txt.gz").write_bytes(gzip.compress(b"three"))
     (tmp_path / ".hidden.txt").write_bytes(b"\xff")
     assert list(books.Corpus(str(tmp_path)).passages("train")) == ["한글 one", "three"]
-    (tmp_path / "d.txt").write_bytes(b"fine\ncaf\xe9")
-    with pytest.raises(UserError, match=r"d\.txt, line 2: not UTF-8"):
+    (tmp_path / "d.txt").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(99))
+    with pytest.raises(UserError, match=r"d\.txt is not text"):
         books.Corpus(str(tmp_path)).prepare()
 
 

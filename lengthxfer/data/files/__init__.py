@@ -5,27 +5,19 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from lengthxfer.data.files import line_formats, sources, tables
-from lengthxfer.data.files.columns import names_the_text
+from lengthxfer.data.files import sources
+from lengthxfer.data.files.binary_formats import read_parquet, read_workbook
+from lengthxfer.data.files.decoding import detect_encoding
 from lengthxfer.data.files.folders import read_folder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
+from lengthxfer.data.files.text_formats import read_text
 from lengthxfer.errors import UserError
 from lengthxfer.text.sentences import is_blank
 
 STDIN = "-"
-_BY_SUFFIX = {
-    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-}
-_TEXT_READERS = {
-    "csv": tables.read_delimited,
-    tables.STRICT_CSV: tables.read_delimited,
-    "jsonl": line_formats.read_json,
-    "fasttext": line_formats.read_fasttext,
-    "dat": line_formats.read_dat,
-    "lines": line_formats.read_plain_lines,
-}
+FORMATS = ("csv", "strict-csv", "jsonl", "fasttext", "label-first", "dat", "lines")
 
 
 class RecordFile:
@@ -50,11 +42,7 @@ class RecordFile:
         _check(options)
 
     def __iter__(self) -> Iterator[Record]:
-        for record in self._records():
-            if self.reading.labelled and record.label is None:
-                self.reading.skip(record.place, "no label")
-            else:
-                yield record
+        return (x for x in self._records() if x.label is not None or not self.reading.labelled)
 
     def with_text(self) -> Iterator[Record]:
         """For training, where a blank text is skipped and counted."""
@@ -65,62 +53,36 @@ class RecordFile:
                 yield record
 
     def _records(self) -> Iterator[Record]:
-        if self._path and self._path.is_dir():
-            yield from read_folder(self._path, self.reading)
-            return
-        with self._open() as source:
-            for mark, read in (
-                (sources.ZIP, tables.read_workbook),
-                (sources.PARQUET, tables.read_parquet),
-            ):
-                if source.start.startswith(mark):
-                    with source.seekable() as file:
-                        yield from read(file, self.reading)
-                    return
-            lines = sources.Lines(source, self.reading)
-            yield from _TEXT_READERS[self._text_format(lines.head)](lines, self.reading)
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[sources.Source]:
-        if self._path and self._path.is_file():
-            yield sources.FileSource(self._path, self.reading.name)
+        path, reading = self._path, self.reading
+        if path and path.is_dir():
+            yield from read_folder(path, reading)
             return
         with contextlib.ExitStack() as stack:
-            descriptor = stack.enter_context(self._path.open("rb")).fileno() if self._path else 0
-            pipe = sources.PipeSource(descriptor, self._before_waiting)
-            if pipe.start.startswith(sources.GZIP):
-                copy = stack.enter_context(pipe.seekable())
-                yield sources.FileSource(Path(copy.name), self.reading.name)
+            raw: Any = stack.enter_context(path.open("rb")) if path else None
+            if not (path and path.is_file()):
+                raw = sources.Pipe(raw.fileno() if raw else 0, self._before_waiting)
+            file = stack.enter_context(sources.unpacked(raw, reading.name))
+            if file.peek().startswith(sources.ZIP) or reading.suffix == ".xlsx":
+                yield from read_workbook(file, reading)
+            elif file.peek().startswith(sources.PARQUET) or reading.suffix == ".parquet":
+                yield from read_parquet([(file, {})], reading)
             else:
-                yield pipe
-
-    def _text_format(self, head: list[sources.Line]) -> str:
-        options, suffix = self.reading.options, self.reading.suffix
-        if suffix in (".xlsx", ".parquet"):
-            raise UserError(f"{self.reading.name} is damaged, or is not an {suffix} file")
-        if known := options.input_format or _BY_SUFFIX.get(suffix):
-            return known
-        first = next((line for _, line in head if line.strip()), "")
-        if re.match(r'\s*(\[\s*)?\{\s*"', first):
-            return "jsonl"
-        if line_formats.FASTTEXT_LABEL.search(first):
-            return "fasttext"
-        if line_formats.DAT_LINE.fullmatch(first):
-            return "dat"
-        is_one_column = suffix != ".txt" and len(head) > 1 and names_the_text(first)
-        is_asked_for = options.text_column or options.separator
-        is_table = is_one_column or is_asked_for or tables.is_table(head, self.reading)
-        return "csv" if is_table else "lines"
+                reading.lines_before_pause = 0 if file.seekable() else raw.lines_before_pause
+                encoding = reading.options.encoding or detect_encoding(file)
+                yield from read_text(reading.lines(file, encoding, reading.name), reading)
 
 
 def _check(options: ReadOptions) -> None:
-    if options.input_format not in ("", *_TEXT_READERS):
-        choices = ", ".join(_TEXT_READERS)
-        raise UserError(f"{options.flag('input_format')} must be one of {choices}")
+    flag = options.flag
+    if options.input_format not in ("", *FORMATS):
+        raise UserError(f"{flag('input_format')} must be one of {', '.join(FORMATS)}")
     if len(options.separator) > 1 or options.separator in ('"', "\n", "\r"):
-        raise UserError(f"{options.flag('separator')} must be one character, or 'tab'")
+        raise UserError(f"{flag('separator')} must be one character, or 'tab'")
+    if not re.fullmatch(r"|none|[1-9]\d*(-[1-9]\d*)?", options.header):
+        raise UserError(f"{flag('header')} must be none, or rows from 1, such as 2 or 1-3")
+    if not all(re.match("[^=]+=", condition) for condition in options.where):
+        raise UserError(f"{flag('where')} takes COLUMN=VALUE, such as split=train")
     try:
         b"\0\0\0\0".decode(codecs.lookup(options.encoding or "utf-8").name, "replace")
     except (LookupError, UnicodeError):
-        flag = options.flag("encoding")
-        raise UserError(f"{flag}: there is no text encoding {options.encoding!r}") from None
+        raise UserError(f"{flag('encoding')}: no text encoding {options.encoding!r}") from None

@@ -1,127 +1,103 @@
-"""From the lines of a CSV or TSV file to rows of cells, never letting a stray quote join rows."""
+"""From the lines of a CSV or TSV file to rows of cells."""
 
+import contextlib
 import csv
+import itertools
 import re
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 
-from lengthxfer.data.files.sources import Line
-from lengthxfer.errors import MOST_CHARACTERS
+from lengthxfer.data.files.columns import filled
+from lengthxfer.data.files.decoding import Line
+from lengthxfer.data.files.headers import likely_header
+from lengthxfer.data.files.reading import Reading, Row
+from lengthxfer.errors import MOST_CHARACTERS, UserError
 
 NO_SEPARATOR = "\uffff"  # Not a character, so that a file of one column keeps its commas.
-_VALUES_REMEMBERED, _LONGEST_REMEMBERED = 5000, 40
 
 
-class OpenQuote(Exception):
-    def __init__(self, line: int) -> None:
-        self.line = line
+def choose_separator(head: list[Line], reading: Reading, *, is_table: bool) -> str:
+    """The one under which a header appears or, failing that, the rows are equally wide.
+
+    Text that is not known to be a table gets one only if it clearly is a table.
+    """
+    if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0][1])):  # Excel's convention.
+        return declared[1]
+    commas_are_prose = not reading.labelled and not any(re.search(",(?! )", x) for _, x in head)
+    ranks = {NO_SEPARATOR: (0, 1)}
+    for separator in "\t;,|":
+        rows: list[Row] = []
+        with contextlib.suppress(UserError):  # The head may end inside a cell.
+            trial = Reading(reading.name, reading.options, labelled=False)
+            rows.extend(x for x in split_rows(iter(head), separator, trial) if filled(x[1]))
+        if not rows:
+            continue
+        start, roles = likely_header(rows, reading.options)
+        widths = Counter(len(cells) for _, cells in rows[start if roles else 0 :])
+        ((usual, count),), width = widths.most_common(1), len(rows[start][1])
+        is_even = usual > 1 and count >= 0.8 * widths.total()
+        # Commas under a lone name, or with a space after each, are within the texts.
+        is_prose = separator == "," and (commas_are_prose or (roles and width == 1))
+        if roles and width > 1 and not (is_prose and start and not is_table):
+            if is_table or roles > 1 or (len(widths) == 1 and count > 1):
+                ranks[separator] = roles, width
+        elif is_even and not is_prose:
+            is_tsv = separator == "\t" and len(widths) == 1 and count > 2
+            if is_table or reading.labelled or is_tsv:
+                ranks[separator] = 0, 1 + count
+    return max(ranks, key=ranks.__getitem__)
 
 
-class Splitter:
-    """CSV follows the usual quoting. In TSV a quote is text, unless it clearly is quoting."""
-
-    def __init__(self, separator: str, *, is_tsv: bool = False, strict: bool = False) -> None:
-        """`strict` trusts valid quoting, however much the lines of a cell look like rows."""
-        self.separator, self._strict = separator, strict
-        self._is_tsv = not strict and (separator == "\t" or (is_tsv and separator == NO_SEPARATOR))
-        self._short_values: set[tuple[int, str]] = set()  # By column: labels, mostly.
-        self._quotes_everything: bool | None = None
-        escaped = re.escape(separator)
-        self._loose_cell = re.compile(rf'(?: *"(.*?)" *|([^{escaped}]*))(?:{escaped}|$)')
-        csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS + 1))
-
-    def rows(self, lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the number of its first line."""
-        again: deque[Line] = deque()
-        rest = iter(lines)
-        while first := again.popleft() if again else next(rest, None):
-            number, line = first
-            cells = line.split(self.separator)
-            if self._quotes_everything is None and len(cells) > 1:
-                self._quotes_everything = all(re.fullmatch(r'".*"|[\d.]*', x) for x in cells)
-            if '"' in line and any(cell.lstrip(" ").startswith('"') for cell in cells):
-                taken = [first]
-                parsed = self._parse_strictly(taken, again, rest)
-                texts = [text for _, text in taken]
-                if not self._is_tsv:
-                    cells = self._settle_csv(parsed, texts, number)
-                elif parsed and self._is_quoted_tsv(parsed, texts):
-                    cells = parsed
-                else:
-                    again.extendleft(reversed(taken[1:]))
-            if len(self._short_values) < _VALUES_REMEMBERED:
-                self._short_values.update(
-                    each for each in enumerate(cells) if len(each[1]) <= _LONGEST_REMEMBERED
-                )
-            yield number, cells
-
-    def _parse_strictly(
-        self, taken: list[Line], again: deque[Line], rest: Iterator[Line]
-    ) -> list[str] | None:
-        """The row that starts on `taken`'s one line. The lines that it needs join `taken`."""
-
-        def feed() -> Iterator[str]:
-            while True:
-                yield taken[-1][1].replace("\r", " ") + "\n"
-                if not (more := again.popleft() if again else next(rest, None)):
-                    return
-                taken.append(more)
-
-        try:
-            return next(
-                csv.reader(feed(), delimiter=self.separator, strict=True, skipinitialspace=True)
-            )
-        except csv.Error:
-            return None
-
-    def _is_quoted_tsv(self, cells: list[str], lines: list[str]) -> bool:
-        if len(lines) > 1:
-            return not self._are_whole_rows(cells, lines)
-        # Spreadsheets quote only the cells that hold one of these.
-        pairs = zip(cells, lines[0].split("\t"), strict=False)
-        needed = any(cell != raw and re.search('[",\t]', cell) for cell, raw in pairs)
-        return needed or bool(self._quotes_everything)
-
-    def _settle_csv(self, cells: list[str] | None, lines: list[str], number: int) -> list[str]:
-        if cells is None and len(lines) == 1:
-            return self._split_loosely(lines[0], number)
-        if cells is None or (len(lines) > 1 and self._has_swallowed_rows(cells, lines)):
-            raise OpenQuote(number)
-        return cells
-
-    def _split_loosely(self, line: str, number: int) -> list[str]:
-        """For quotes inside a cell that were not doubled, as in `"Wow" she said,good`."""
-        cells = []
-        for found in self._loose_cell.finditer(line):
-            inside, bare = found.groups()
-            if bare and bare.lstrip().startswith('"') and bare.count('"') % 2:
-                raise OpenQuote(number)
-            cells.append(bare if inside is None else re.sub(r'["\\]"', '"', inside))
-            if not found[0].endswith(self.separator):
-                break
-        return cells
-
-    def _are_whole_rows(self, cells: list[str], lines: list[str]) -> bool:
-        fewest = max(1, len(cells) - 1)
-        return all(line.count(self.separator) >= fewest for line in lines if line.strip())
-
-    def _has_swallowed_rows(self, cells: list[str], lines: list[str]) -> bool:
-        """Two stray quotes make valid CSV of the rows between them.
-
-        Then the cell's first line ends, and its last line starts, the way that rows do.
-        """
-        if self._strict or not self._are_whole_rows(cells, lines):
-            return False
-        index = next(index for index, cell in enumerate(cells) if "\n" in cell)
-        inner = cells[index].split("\n")
-        before = inner[-1].split(self.separator)[:-1][:index]
-        after = inner[0].rsplit(self.separator, len(cells) - 1 - index)[1:]
-        found = [*enumerate(before), *enumerate(after, start=index + 1)]
-        return any(value for _, value in found) and all(
-            (column, value) in self._short_values or _shape(value) == _shape(cells[column])
-            for column, value in found
-        )
+def split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Iterator[Row]:
+    """Each row with the number of its first line. In TSV, a quote is text unless it is needed."""
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS + 1))
+    is_tsv = separator == "\t" or (separator == NO_SEPARATOR and reading.suffix in (".tsv", ".tab"))
+    is_tsv = is_tsv and reading.options.input_format != "strict-csv"
+    quotes_everything, first_break = None, 0
+    while first := next(lines, None):
+        number, line = first
+        cells = line.split(separator)
+        if quotes_everything is None and len(cells) > 1 and line.count('"') % 2 == 0:
+            quotes_everything = all(re.fullmatch(r'".*"|[\d.]*', cell) for cell in cells)
+        if '"' in line:
+            lines, ahead = itertools.tee(lines)
+            parsed = _parse_row(itertools.chain([first], ahead), separator)
+            del ahead  # Or it would hold on to every later line.
+            if parsed and (not is_tsv or quotes_everything or _is_quoted_tsv(parsed, cells)):
+                cells = parsed
+            elif not is_tsv:
+                cells = _split_loosely(first, separator, reading)
+            for _ in range(sum(cell.count("\n") for cell in cells)):
+                next(lines)
+                first_break = first_break or number  # Two stray quotes look the same, so say it.
+                reading.note(f"quoted cells span several lines, first at line {first_break}")
+        yield number, cells
 
 
-def _shape(value: str) -> str:
-    return re.sub(r"[1-9]\d*|0", "0", value)
+def _parse_row(lines: Iterator[Line], separator: str) -> list[str]:
+    """The first row, or no cells if its quoting is not valid."""
+    texts = (line.replace("\r", " ") + "\n" for _, line in lines)
+    reader = csv.reader(texts, delimiter=separator, strict=True, skipinitialspace=separator != " ")
+    try:
+        return next(reader)
+    except csv.Error:
+        return []
+
+
+def _is_quoted_tsv(parsed: list[str], raw: list[str]) -> bool:
+    if len(lines := "\t".join(parsed).split("\n")) > 1:  # Stray quotes join whole rows.
+        return any(line.count("\t") < max(len(parsed) - 1, 1) for line in lines if line.strip())
+    pairs = zip(parsed, raw, strict=False)
+    return any(new != old.lstrip(" ") and re.search('[",\t]', new) for new, old in pairs)
+
+
+def _split_loosely(line: Line, separator: str, reading: Reading) -> list[str]:
+    r"""Splits a line whose inner quotes are not doubled: `"Wow" she said` or `"a \"b\""`."""
+    escaped, cells = re.escape(separator), []
+    pattern = rf'(?: *"(.*?)(?<!\\)" *|([^{escaped}]*)){escaped}'
+    for inside, bare in re.findall(pattern, line[1] + separator):
+        if bare.lstrip().startswith('"') and bare.count('"') % 2:
+            advice = "close it, and double the quotes inside it"
+            raise reading.error(line[0], f"a cell opens a quote and does not close it; {advice}")
+        cells.append(bare or re.sub(r'["\\]"', '"', inside))
+    return cells

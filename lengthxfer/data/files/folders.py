@@ -1,69 +1,74 @@
 """The records of a folder: each file is one text, and its top subfolder is its label."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from lengthxfer.data.files import encodings
+from lengthxfer.data.files.binary_formats import read_parquet
+from lengthxfer.data.files.decoding import detect_encoding
 from lengthxfer.data.files.reading import Reading, Record
-from lengthxfer.data.files.sources import BLOCK, FileSource, Lines, NotText
-from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
+from lengthxfer.data.files.sources import unpacked
+from lengthxfer.errors import UserError
 
 _NOT_ONE_TEXT = re.compile(
     r"\.(csv|tsv|jsonl?|xlsx?|ods|parquet|docx?|odt|rtf|pdf|png|jpe?g|gif|zip|tar|db|ini)(\.gz)?$",
     re.IGNORECASE,
 )
+_HIDDEN = (".", "__MACOSX", "_SUCCESS")
 _SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
+_MOST_CLASS_FILES = 20  # More files than this are more likely texts than classes.
 
 
 def read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
+    files = [path.relative_to(folder) for path in _files(folder, above=set())]
+    if files and all(path.suffix == ".parquet" for path in files):  # As Spark writes a table.
+        parts = [(folder / x, dict(re.findall("([^/]+)=([^/]*)/", x.as_posix()))) for x in files]
+        yield from read_parquet(parts, reading)
+        return
     reading.unit = "file"
-    subfolders = {path.name.lower() for path in _entries(folder) if path.is_dir()}
-    if reading.labelled and (not subfolders or subfolders <= _SPLITS):
-        raise UserError(f"{reading.name} needs a subfolder for each class, named after it")
-    usual = "utf-8" if reading.options.encoding else encodings.guess_encoding(_starts(folder))
-    for path in _files(folder, above=set()):
-        relative = path.relative_to(folder)
-        place = relative.as_posix()
-        try:
-            if not _may_be_text(path):
-                raise NotText
-            numbered = Lines(FileSource(path, str(path)), reading, place, usual)
-        except NotText:
+    if reading.options.where:
+        raise UserError(f"{reading.name} has no columns for {reading.options.flag('where')}")
+    subfolders = Counter(path.parts[0].lower() for path in files if len(path.parts) > 1)
+    by_line = reading.options.input_format == "lines"
+    if reading.labelled:
+        flag = reading.options.flag("input_format")
+        by_line = by_line or (not subfolders and len(files) <= _MOST_CLASS_FILES)
+        classes = set(subfolders) or {path.stem.lower() for path in files if by_line}
+        if classes <= _SPLITS:
+            raise UserError(
+                f"{reading.name} needs a subfolder for each class, named after it; "
+                f"for a file per class with one text to a line, pass {flag} lines"
+            )
+        if not by_line and max(subfolders.values()) == 1:
+            reading.warnings.append(f"each file is one text; for one to a line, pass {flag} lines")
+    reading.note("one text to a line" if by_line else "one text to a file")
+    for path in files:
+        place = path.as_posix()
+        label = path.parts[0] if len(path.parts) > 1 else None
+        if (lines := _lines(folder / path, reading)) is None:
             reading.skip(place, "not a text file")
-            continue
-        lines, length = [], 0
-        for _, line in numbered:
-            lines.append(line)
-            if (length := length + len(line) + 1) > MOST_CHARACTERS + 1:
-                raise reading.error(place, TEXT_TOO_LONG)
-        label = relative.parts[0] if len(relative.parts) > 1 else None
-        yield reading.record(place, "\n".join(lines), label, id=place)
+        elif by_line:
+            label = label if subfolders else Path(path.name.removesuffix(".gz")).stem
+            for number, line in enumerate(lines, start=1):
+                yield reading.record(f"{place}:{number}", line, label, id=f"{place}:{number}")
+        else:
+            yield reading.record(place, "\n".join(lines), label, id=place)
 
 
-def _starts(folder: Path) -> Iterator[bytes]:
-    """One short file says too little about its encoding, so the files are judged together."""
-    for path in filter(_may_be_text, _files(folder, above=set())):
-        start = FileSource(path, str(path)).start
-        is_known = encodings.marked_encoding(start) or encodings.is_clearly_utf_8(start)
-        if not is_known and b"\0" not in start:
-            yield start + b"\n" if len(start) < BLOCK else start[: start.rfind(b" ") + 1]
-
-
-def _may_be_text(path: Path) -> bool:
-    return path.is_file() and not _NOT_ONE_TEXT.search(path.name)
+def _lines(path: Path, reading: Reading) -> list[str] | None:
+    if not path.is_file() or _NOT_ONE_TEXT.search(path.name):
+        return None
+    with path.open("rb") as packed, unpacked(packed, path) as file:
+        encoding = reading.options.encoding or detect_encoding(file)
+        return [line for _, line in reading.lines(file, encoding, path)] if encoding else None
 
 
 def _files(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """Follows links, but not in circles."""
-    for path in _entries(folder):
+    """In a file manager's order, 2.txt before 10.txt. Follows links, but not in circles."""
+    shown = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN)]
+    for path in sorted(shown, key=lambda x: (re.sub(r"\d+", lambda n: n[0].zfill(20), x.name), x)):
         if not path.is_dir():
             yield path
         elif path.resolve() not in (inside := above | {folder.resolve()}):
             yield from _files(path, inside)
-
-
-def _entries(folder: Path) -> list[Path]:
-    """In the order of a file manager, 2.txt before 10.txt, and without hidden ones."""
-    shown = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
-    return sorted(shown, key=lambda x: (re.sub(r"\d+", lambda n: n[0].zfill(20), x.name), x.name))

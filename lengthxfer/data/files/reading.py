@@ -1,17 +1,24 @@
 """What the readers of all formats share: options, records, and the account of what was read."""
 
 import dataclasses
-import math
+import io
+import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
-from lengthxfer.text.sentences import normalise, single_spaced
+from lengthxfer.data.files.decoding import Line, decoded_lines
+from lengthxfer.data.files.labels import MISSING, cell_text, label_names, label_warnings
+from lengthxfer.data.files.labels import label_name as label_name
+from lengthxfer.errors import MOST_CHARACTERS, MOST_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
 Place = int | str  # A line or row of a file, or a file of a folder.
+Row = tuple[int, list[str]]  # Its line, and its cells.
+_Item = TypeVar("_Item", bound=tuple[int, Any])
 _PLACES_SHOWN = 3
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +32,8 @@ class ReadOptions:
     input_format: str = ""
     separator: str = ""
     sheet: str = ""
+    header: str = ""  # "none", a row's number, or a range of rows such as "1-3".
+    where: tuple[str, ...] = ()  # Each is COLUMN=VALUE.
     from_config: bool = False  # Whether these are config keys, and not flags.
 
     def flag(self, name: str) -> str:
@@ -48,28 +57,42 @@ class Reading:
     def __init__(self, name: str, options: ReadOptions, *, labelled: bool) -> None:
         self.name, self.options, self.labelled = name, options, labelled
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
-        self.unit = "line"
-        self.records = 0
+        self.unit, self.records = "line", 0
+        self.head_size = 2 * MOST_CLASSES if labelled else 200  # Enough for classes to repeat.
+        self.lines_before_pause = 0
+        self.warnings: list[str] = []
         self._notes: dict[str, None] = {}
+        self._labels: dict[str, None] = {}
         self._skipped: Counter[str] = Counter()
-        self._skipped_at: dict[str, list[Place]] = {}
+        self._skipped_at: dict[str, list[Place]] = defaultdict(list)
+
+    def peek(self, items: Iterator[_Item]) -> tuple[list[_Item], Iterator[_Item]]:
+        """The first lines or rows, without waiting for a pipe that has paused, and all of them."""
+        head = []
+        for item in itertools.islice(items, self.head_size):
+            head.append(item)
+            line, cells = item
+            breaks = sum(cell.count("\n") for cell in cells) if isinstance(cells, list) else 0
+            if 0 < self.lines_before_pause <= line + breaks:
+                break
+        return head, itertools.chain(head, items)
+
+    def lines(self, file: io.BufferedReader, encoding: str | None, name: object) -> Iterator[Line]:
+        """Decodes a file, and notes a detected encoding that is not Unicode."""
+        flag = self.options.flag("encoding")
+        if encoding and not self.options.encoding and not encoding.startswith("utf"):
+            self.note(f"encoding {encoding}, unless you pass {flag}")
+        return decoded_lines(file, encoding, name, f", or pass {flag}, such as cp949 or cp1252")
 
     def record(self, place: Place, text: Any, label: Any = None, id: Any = ...) -> Record:
-        """The next record, from a file's raw values."""
+        """The next record, from a file's raw values. One without a label is counted as skipped."""
         self.records += 1
-        if isinstance(label, list) and len(label) < 2:
-            label = label[0] if label else None
-        if self.labelled and isinstance(label, list | dict):
-            raise self.error(place, "several labels; multi-label classification is not supported")
-        if isinstance(text, list | dict):
-            flag = self.options.flag("text_column")
-            raise self.error(place, f"the text is a list or an object; name another with {flag}")
         if len(text := cell_text(text)) > MOST_CHARACTERS:
             raise self.error(place, TEXT_TOO_LONG)
         if not (id is None or id is ... or isinstance(id, int)):
             id = cell_text(id)
-        label = label_name(label) or None if self.labelled else None
-        return Record(self.records if id is ... else id, text, label, place)
+        name = self._label(place, label, text) if self.labelled else None
+        return Record(self.records if id is ... else id, text, name, place)
 
     def error(self, place: Place, problem: str) -> UserError:
         return UserError(f"{self.name}, {self._spell([place])}: {problem}")
@@ -80,35 +103,38 @@ class Reading:
     def skip(self, place: Place, reason: str) -> None:
         self._skipped[reason] += 1
         if self._skipped[reason] <= _PLACES_SHOWN:
-            self._skipped_at.setdefault(reason, []).append(place)
+            self._skipped_at[reason].append(place)
 
     def account(self) -> list[str]:
-        """How many records were read, how, and what was left out."""
+        """How many records were read, how, what was left out, and what looks wrong."""
         how = f" ({'; '.join(self._notes)})" if self._notes else ""
-        rows = f"{self.records:,} row{'s' * (self.records != 1)}"
+        rows = "1 row" if self.records == 1 else f"{self.records:,} rows"
         lines = [f"{self.name}: {rows} read, {self._skipped.total():,} skipped{how}"]
         for reason, count in self._skipped.items():
-            places = self._spell(self._skipped_at[reason]) + ", ..." * (count > _PLACES_SHOWN)
+            more = ", ..." if count > _PLACES_SHOWN else ""
+            places = self._spell(self._skipped_at[reason]) + more
             lines.append(f"  skipped {count:,}: {reason} ({places})")
-        return lines
+        return lines + [f"  warning: {x}" for x in (*self.warnings, *label_warnings(self._labels))]
+
+    def _label(self, place: Place, value: Any, text: str) -> str | None:
+        names = label_names(value)
+        if len(names) > 1:
+            problem = f"multi-label data ({quoted(names, 3)}) is not supported"
+            if isinstance(value, dict) or (isinstance(value, list) and isinstance(value[0], dict)):
+                problem += f"; for nested JSON, give {self.options.flag('label_column')} a path"
+            raise self.error(place, problem)
+        if not names:
+            hint = "; of merged cells, only the top one has it" if self.suffix == ".xlsx" else ""
+            self.skip(place, f"no label{hint}")
+        elif MISSING.fullmatch(names[0]):
+            self.skip(place, "the label is a missing-value mark or a spreadsheet error")
+        elif names[0] not in self._labels and names[0].isdecimal() and _TOTAL.fullmatch(text):
+            self.skip(place, "a row of totals")
+        else:
+            self._labels[names[0]] = None
+            return names[0]
+        return None
 
     def _spell(self, places: list[Place]) -> str:
-        return f"{self.unit}{'s' * (len(places) > 1)} {', '.join(map(str, places))}"
-
-
-def cell_text(value: Any) -> str:
-    """A typed cell as a CSV file would hold it."""
-    if isinstance(value, str):
-        return value
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def label_name(value: Any) -> str:
-    """The one spelling of a label: spreadsheets write 1 as 1.0, or as 1,0."""
-    name = single_spaced(normalise(cell_text(value))).strip("\ufeff\u200b")
-    whole_number = re.fullmatch(r"(-?\d+)(?:\.0+|,00?)", name)
-    return whole_number[1] if whole_number else name
+        unit = self.unit if len(places) == 1 else f"{self.unit}s"
+        return f"{unit} {', '.join(map(str, places))}"

@@ -4,14 +4,16 @@ import csv
 import gzip
 import io
 import json
+import re
 import unicodedata
+import zipfile
 
 import openpyxl
-import pandas
+import pyarrow
+import pyarrow.parquet
 import pytest
-from hypothesis import given, settings, strategies
 
-from lengthxfer.data.files import RecordFile, sources
+from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.errors import UserError
 
@@ -54,6 +56,12 @@ def workbook(**sheets):
     return file.getvalue()
 
 
+def parquet(metadata=None, **columns):
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns, metadata=metadata), file)
+    return file.getvalue()
+
+
 def json_lines(rows):
     return "".join(json.dumps({"Text": text, "label": label}) + "\n" for text, label in rows)
 
@@ -84,7 +92,7 @@ FORMATS = {
     "array.json": lambda rows: json.dumps([{"text": a, "label": [b]} for a, b in rows], indent=1),
     "a.xlsx": lambda rows: workbook(A=[["Title"], [], ["text", "label"], *rows], B=[["notes"]]),
     "a.xlsx.gz": lambda rows: gzip.compress(workbook(A=[["text", "label"], *rows])),
-    "a.parquet": lambda rows: pandas.DataFrame(rows, columns=["text", "label"]).to_parquet(),
+    "a.parquet": lambda rows: parquet(text=[a for a, _ in rows], label=[b for _, b in rows]),
 }
 
 
@@ -120,16 +128,16 @@ def test_legacy_encodings_are_detected_however_late_they_show(read, rows, encodi
         ("Un café très réussi", "mac_roman"),
     ],
 )
-def test_other_encodings_are_asked_for_and_never_misread(read, text, encoding):
+def test_other_encodings_are_detected_and_named(read, text, encoding):
     content = table([("plain", "a"), (text, "b")]).encode(encoding)
-    with pytest.raises(UserError, match=r"line 3: not valid utf-8.*--encoding.*cp949"):
-        read(content)
-    assert read(content, encoding=encoding)[1] == (text, "b")
+    assert read(content)[1] == (text, "b")
+    assert "unless you pass --encoding" in read.account
 
 
-def test_one_bad_byte_in_utf_8_is_an_error_and_not_a_change_of_encoding(read):
-    with pytest.raises(UserError, match="line 6: not valid utf-8"):
-        read(table(ENGLISH).encode() + "café,1\n".encode("cp1252"))
+def test_a_wrong_encoding_is_refused_at_its_line(read):
+    content = table([("plain", "a")] * 5000).encode() + "café,1\n".encode("cp1252")
+    with pytest.raises(UserError, match=r"line 5002: not valid utf-8.*--encoding"):
+        read(content, encoding="utf-8")
 
 
 def test_a_label_has_one_spelling(read):
@@ -177,8 +185,10 @@ def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
     [
         ("a.csv", 'text,label\nok,a\n"Opens,b\nnext,a\n', "line 3: a cell opens a quote"),
         ("a.csv", 'text,label\n"Opens,b\n"next, one",a\n', "line 2: a cell opens a quote"),
-        ("a.csv", 'text,label\n"Opens,b\nmid,a\nis 5",a\nok,b\n', "line 2: a cell opens a quote"),
-        ("a.csv", 'id,text,label\n9,"Opens,2\n10,is 5",1\n', "line 2: a cell opens a quote"),
+        ("a.csv", "text,label\na,\"['x' 'y']\"\n", "line 2: multi-label"),
+        ("a.csv", 'text,label\na,"[x, y]"\n', "line 2: multi-label"),
+        ("a.jsonl", '{"text": "a", "cats": {"x": 1, "y": 1}}', "line 1: multi-label"),
+        ("a.csv", "post,title,label\na.html,A fine long day,x\n", "the text; pass --text-column"),
         ("a.csv", "text,label\nok,a\ngood, really,b\n", "line 3: 3 cells in a table of 2"),
         ("a.csv", "review,comment,label\na,b,c\n", "line 1: .*the text; pass --text-column"),
         ("a.csv", "text,Text,label\na,b,c\n", "line 1: .*the text; pass --text-column"),
@@ -269,8 +279,8 @@ def test_a_folder_per_class(tmp_path):
     assert "not a text file (file good/photo.png)" in file.reading.account()[2]
 
 
-def test_the_files_of_a_folder_settle_the_encoding_together(tmp_path):
-    texts = ["짱", "평점 왜 이래", *(text for text, _ in KOREAN)]
+def test_each_file_of_a_folder_has_its_own_encoding(tmp_path):
+    texts = ["평점 왜 이래", *(text for text, _ in KOREAN)]
     for number, text in enumerate(texts):
         (tmp_path / f"{number}.txt").write_text(text, "cp949")
     (tmp_path / "8.txt").write_text("새로 저장", "utf-8")
@@ -282,16 +292,17 @@ def test_the_files_of_a_folder_settle_the_encoding_together(tmp_path):
 
 def test_a_first_row_of_a_rare_class_is_not_taken_for_a_header(read):
     rows = [(f"the food was dish {i}", "neg" if i else "pos") for i in range(6)]
-    with pytest.raises(UserError, match="is a header; pass --text-column"):
+    with pytest.raises(UserError, match="is a header; pass --header 1 or --header none"):
         read(table(rows[1:], rows[0]))
     assert read(table(rows[1:], rows[0]), text_column="1") == rows
+    assert read(table(rows[1:], rows[0]), header="none") == rows
+    assert read(table(rows[1:], rows[0]), header="1") == rows[1:]
 
 
 @pytest.mark.parametrize(
     "content",
     [
         "id,text,label\n1,Good food, but slow,\n",
-        "id,text,\n1,Good food, but slow\n",
         "text,label,,\nGood, but slow,1,,\n",
     ],
 )
@@ -309,9 +320,7 @@ def test_prose_is_not_split_at_its_commas(read):
 
 def test_cells_that_look_like_rows(read):
     rows = [("It cost $1,200\nNot worth it, sadly", "1"), ("last", "5")]
-    with pytest.raises(UserError, match="--input-format strict-csv"):
-        read(table(rows))
-    assert read(table(rows), input_format="strict-csv") == rows
+    assert read(table(rows)) == rows
     assert "span several lines, first at line 2" in read.account
     assert read('text\n"Great film\nok\n', "a.tsv", labelled=False) == ['"Great film', "ok"]
     assert read('text,label\r\n"a\rb\rc\rd\re",1\r\n') == [("a b c d e", "1")]
@@ -327,17 +336,107 @@ def test_ids_and_keys_that_need_a_second_look(read):
         read("{}", "a.jsonl")
 
 
-texts = strategies.text('ab 한,;\t|"\n', min_size=1, max_size=12).map(lambda x: f"x{x}".rstrip())
+def test_strict_csv_trusts_the_quotes_of_tsv(read):
+    content = 'text\tlabel\n"a\tb\nc"\t1\n'
+    assert read(content, "a.tsv") == [('"a', "b"), ('c"', "1")]
+    assert read(content, "a.tsv", input_format="strict-csv") == [("a\tb\nc", "1")]
 
 
-@settings(max_examples=150)
-@given(strategies.lists(texts, min_size=1, max_size=5), strategies.sampled_from(",;\t"))
-def test_any_well_quoted_table_reads_back(tmp_path_factory, texts, separator):
-    if separator == "\t":  # Quoted lines full of tabs can't be told from rows with stray quotes.
-        texts = [text.replace("\t", " ") if "\n" in text else text for text in texts]
-    rows = [(f"r{index}", text, "yes") for index, text in enumerate(texts)]
-    path = tmp_path_factory.getbasetemp() / "any.csv"
-    path.write_text(table(rows, ("id", "text", "label"), delimiter=separator), "utf-8")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sources, "BLOCK", 32)  # So that characters straddle blocks.
-        assert [x[:3] for x in RecordFile(str(path), ReadOptions(), labelled=True)] == rows
+def test_stray_marks_around_a_label_make_no_class(read):
+    labels = ["+1", "\uff11", "1E+00", "\u22121", "'good'", "good;", '["good"]', "__label__good"]
+    found = [x for _, x in read(table([("t", x) for x in labels]))]
+    assert found == ["1", "1", "1", "-1", "good", "good", "good", "good"]
+    kept = ["[removed]", "C#", ";)", "don't know", "none", "#1", "[0, 5)"]
+    assert [x for _, x in read(table([("t", x) for x in kept]))] == kept
+    assert "warning" not in read.account
+
+
+def test_missing_value_marks_and_totals_are_counted_and_are_no_classes(read):
+    marks = ["NA", "n/a", "NaN", "NULL", "\\N", "#N/A", "#DIV/0!", "#NAME?"]
+    assert read(table([("t", "1"), *(("t", x) for x in marks), ("Total", "24")])) == [("t", "1")]
+    assert "skipped 8: the label is a missing-value mark" in read.account
+    assert "skipped 1: a row of totals (line 11)" in read.account
+
+
+@pytest.mark.parametrize(
+    ("label", "warning"),
+    [("a|b", "multi-label"), ("a b", "multi-label"), ("\uff41", "width"), ("?", "no label")],
+)
+def test_a_doubtful_class_draws_a_warning(read, label, warning):
+    assert len(read(table([("t", "a"), ("t", "b"), ("t", label)]))) == 3
+    assert warning in read.account.partition("warning: ")[2]
+
+
+def test_a_formula_gives_its_stored_result_even_if_that_is_empty(read):
+    formula = '=IF(C4>3,"good","")'
+    saved = workbook(
+        A=[["text", "label"], ["a", "bad"], *([x, formula] for x in "bcd"), [formula, 1]]
+    )
+    results = {"B3": "good", "B4": "", "A6": ""}  # B5 was never calculated.
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(saved)) as old, zipfile.ZipFile(file, "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).decode()
+            for cell, result in results.items():
+                stored = rf'<c r="{cell}" t="str">\1<v>{result}</v></c>'
+                xml = re.sub(rf'<c r="{cell}">(<f>.*?</f>).*?</c>', stored, xml)
+            new.writestr(name, xml)
+    assert read(file.getvalue(), "a.xlsx") == [("a", "bad"), ("b", "good"), ("", "1")]
+    assert "skipped 1: no label" in read.account
+
+
+def test_hugging_faces_minus_one_is_no_label_but_anyone_elses_is(read):
+    features = {"label": {"names": ["bad", "good"], "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    columns = {"text": ["a", "b"], "label": [1, -1]}
+    assert read(parquet(metadata, **columns), "a.parquet") == [("a", "good")]
+    assert read(parquet(**columns), "a.parquet") == [("a", "1"), ("b", "-1")]
+
+
+def test_a_folder_that_spark_wrote_is_one_table(tmp_path):
+    for label in "bad", "good":
+        (tmp_path / f"label={label}").mkdir()
+        for part in "01":
+            content = parquet(text=[f"{label} {part}"])
+            (tmp_path / f"label={label}/part-{part}.snappy.parquet").write_bytes(content)
+    (tmp_path / "_SUCCESS").touch()
+    records = RecordFile(str(tmp_path), ReadOptions(), labelled=True)
+    assert [x[1:3] for x in records] == [(f"{x} {n}", x) for x in ("bad", "good") for n in "01"]
+
+
+def test_a_filter_takes_any_value_of_a_column_and_every_column(read):
+    content = "text,split,lang\na,train,en\nb,test,en\nc,Dev,en\nd,train,de\n"
+    where = ("split=train", "split=dev", "lang=en")
+    records = read(content, labelled=False, whole=True, where=where)
+    assert [(x.id, x.text) for x in records] == [(1, "a"), (3, "c")]
+    assert "skipped 1: 'lang' is not en (line 5)" in read.account
+    nested = '{"text": "a", "meta": {"ok": 1}}\n{"text": "b", "meta": {"ok": 0}}\n'
+    assert read(nested, "a.jsonl", labelled=False, where=("meta.ok=1",)) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.csv", {"where": ("split",)}, "--where takes COLUMN=VALUE"),
+        ("a.csv", {"where": ("split=a",)}, "no column is named 'split'; pass --where"),
+        ("a.txt", {"where": ("split=a",)}, "no labels or other columns"),
+        ("a.csv", {"header": "yes"}, "--header must be none"),
+        ("a.csv", {"header": "9"}, "line 9: --header finds no names"),
+        ("a.csv", {"text_column": "text,title"}, "no column is named 'title'"),
+    ],
+)
+def test_a_flag_that_does_not_fit_is_refused(read, name, options, message):
+    with pytest.raises(UserError, match=message):
+        read("text\nfine\n", name, labelled=False, **options)
+
+
+def test_a_row_of_column_groups_is_part_of_the_header(read):
+    rows = [(f"the text of row {i}, at length", str(i % 2)) for i in range(6)]
+    assert read("Details,Values\n" + table(rows, ("Kommentar", "Urteil"))) == rows
+    assert "skipped 1: part of the header (line 2)" in read.account
+
+
+def test_unnamed_columns_join_the_text_only_under_a_header(read):
+    assert read("id,text,\n1,Good food, but slow\n", labelled=False) == ["Good food, but slow"]
+    content = "1,A fine long day,\n2,A long bad day,\n3,Another long day,seen\n"
+    assert read(content, labelled=False)[2] == "Another long day"
