@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from lengthxfer.commands.page import Page
-from lengthxfer.commands.streams import check_output, csv_line, in_batches, json_line, text_output
+from lengthxfer.commands.streams import (
+    check_output,
+    csv_line,
+    in_batches,
+    is_stream,
+    json_line,
+    text_output,
+)
 from lengthxfer.data.files import STDIN
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record, label_name
 from lengthxfer.errors import UserError
@@ -35,7 +42,7 @@ def predict(
             write("".join(line(x, model.describe(x.text, row)) for x, row in rows))
 
         if is_csv:
-            mark = "\ufeff" if out and out != STDIN else ""  # Excel needs it to read UTF-8.
+            mark = "" if is_stream(out) else "\ufeff"  # Excel needs it to read UTF-8.
             write(mark + csv_line(["id", "label", *(f"p_{x}" for x in model.classes), "blank"]))
         in_batches(file, options, handle)
 

@@ -3,8 +3,12 @@
 import contextlib
 import csv
 import json
+import os
 import re
+import signal
+import stat
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,12 +17,13 @@ from lengthxfer.data.classes import checked_classes
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.data.own_files import read_unlabelled
-from lengthxfer.errors import MOST_CLASSES, UserError
+from lengthxfer.errors import MOST_CLASSES, Terminated, UserError
 from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
 from lengthxfer.text.sentences import is_blank
 
 Write = Callable[[str], object]
+_STDIN_DESCRIPTOR, _STDOUT_DESCRIPTOR, _STDERR_DESCRIPTOR = 0, 1, 2
 
 
 def in_batches(
@@ -78,30 +83,69 @@ def _read(file: RecordFile) -> list[Record]:
 
 def check_output(name: str | None, *inputs: str) -> None:
     """Refuses, before any work, a file that can't be written or that the command reads."""
-    if name in (None, STDIN):
+    written = _regular_file(_STDOUT_DESCRIPTOR if name is None or name == STDIN else name)
+    for each in inputs:
+        if written and written == _regular_file(_STDIN_DESCRIPTOR if each == STDIN else each):
+            output = "standard output" if name in (None, STDIN) else name
+            raise UserError(f"{output} is also an input; write to another file")
+    if name is None or name == STDIN:
         return
-    path = Path(str(name)).expanduser()
-    if path.is_dir() or str(name).endswith("/"):
+    path = Path(name).expanduser()
+    if path.is_dir() or name.endswith("/"):
         raise UserError(f"{name!r} is a folder; name a file to write")
-    for each in (Path(x).expanduser() for x in inputs if x != STDIN):
-        if each.exists() and path.exists() and path.samefile(each):
-            raise UserError(f"{name} is also an input; write to another file")
-        if path.resolve().is_relative_to(each.resolve()):
-            raise UserError(f"{name} lies inside the input {each}; write somewhere else")
+    for folder in (Path(x).expanduser() for x in inputs if x != STDIN):
+        if folder.is_dir() and path.resolve().is_relative_to(folder.resolve()):
+            raise UserError(f"{name} lies inside the input {folder}; write somewhere else")
     if not path.exists():
         check_writable(path)
 
 
+def is_stream(name: str | None) -> bool:
+    """Whether output goes to something that is open already, or that can't be replaced."""
+    if name is None or name == STDIN or re.fullmatch(r"/(dev|proc/\w+)/fd/\d+", name):
+        return True
+    if file := _regular_file(name):
+        return file in (_regular_file(_STDOUT_DESCRIPTOR), _regular_file(_STDERR_DESCRIPTOR))
+    return Path(name).expanduser().exists()
+
+
+def _regular_file(name_or_descriptor: str | int) -> tuple[int, int] | None:
+    """The device and inode of a regular file, however it is reached; None for anything else."""
+    try:
+        if isinstance(name_or_descriptor, int):
+            status = os.fstat(name_or_descriptor)
+        else:
+            status = Path(name_or_descriptor).expanduser().stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+@contextlib.contextmanager
+def _raising_on_sigterm() -> Iterator[None]:
+    """Turns SIGTERM into an exception, so that a half-written file is removed."""
+
+    def stop(*_: object) -> None:
+        raise Terminated("Got SIGTERM, and wrote no file.")
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, stop)
+            stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
+        yield
+
+
 @contextlib.contextmanager
 def text_output(name: str | None) -> Iterator[Write]:
-    """UTF-8, to standard output or to a file that appears only once it is whole."""
+    """UTF-8, to a stream or to a file that appears only once it is whole."""
     with contextlib.ExitStack() as stack:
         if name is None or name == STDIN:
             file = sys.stdout.buffer
-        elif (path := Path(name).expanduser()).exists() and not path.is_file():
-            file = stack.enter_context(path.open("wb"))  # A device or a pipe can't be replaced.
+        elif is_stream(name):
+            file = stack.enter_context(Path(name).expanduser().open("ab"))
         else:
-            file = stack.enter_context(atomic_file(path.resolve()))
+            stack.enter_context(_raising_on_sigterm())
+            file = stack.enter_context(atomic_file(Path(name).expanduser().resolve()))
 
         def write(text: str) -> None:
             file.write(text.encode(errors="backslashreplace"))
