@@ -65,6 +65,7 @@ class Columns:
                 return
         if any(isinstance(cells[i], list | dict) for i in self.text):
             advice = f"give {reading.options.flag('text_column')} a path such as data.text"
+            advice += ", or save the file as JSON Lines with one object for each text"
             raise reading.error(line, f"the text is a list or nested JSON; {advice}")
         text = "\n\n".join(filter(None, (cell_text(cells[i]) for i in self.text)))
         label = cells[self.label[0]] if self.label else None
