@@ -68,10 +68,7 @@ class Key:
 
 _EVERY_TASK = (
     Key(
-        "seed",
-        0,
-        "The same seed, machine and config give the same result.",
-        from_to(0, 2**31 - 1),
+        "seed", 0, "The same seed, machine and config give the same result.", from_to(0, 2**31 - 1)
     ),
     Key(
         "train.folds",

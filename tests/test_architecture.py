@@ -33,5 +33,5 @@ def test_no_file_imports_from_its_own_row_or_above():
 
 
 def test_the_table_names_every_file_and_folder_and_no_other():
-    found = {path.stem for path in (ROOT / "lengthxfer").glob("[!_]*")}
+    found = {path.stem for path in (ROOT / "lengthxfer").glob("[!_]*")} - {"py"}  # py.typed
     assert set(layers()) == found

@@ -52,13 +52,13 @@ class Page:
         for each in sentences:
             pieces += [escape(text[done : each["start"]]), self._mark(each, len(sentences))]
             rows.append(
-                f"<tr><td>{self._chip(each['label'])}<td>{_sureness(each):.0%}"
+                f"<tr><td>{self._chip(each['label'])}<td>{_confidence(each):.0%}"
                 f'<td>{each["weight"]:.1%}<td dir="auto" lang="">{escape(each["text"])}'
             )
             done = each["end"]
         return (
             f"<section><h2>{name}: {self._chip(explanation['label'])} "
-            f"{_sureness(explanation):.0%}</h2>\n"
+            f"{_confidence(explanation):.0%}</h2>\n"
             f'<p class="text" dir="auto" lang="">{"".join(pieces).strip()}</p>\n'
             "<details><summary>Sentence by sentence</summary><table>"
             f"<tr><th>Class<th>Probability<th>Weight<th>Sentence{''.join(rows)}"
@@ -73,7 +73,7 @@ class Page:
 
     def _mark(self, sentence: Mapping[str, Any], count: int) -> str:
         chance = 1 / len(self._hues)
-        depth = 0.08 + 0.62 * (_sureness(sentence) - chance) / (1 - chance)
+        depth = 0.08 + 0.62 * (_confidence(sentence) - chance) / (1 - chance)
         thickness = min(sentence["weight"] * count * 1.5, 5)
         likeliest = sorted(sentence["probabilities"].items(), key=lambda each: -each[1])
         tooltip = ", ".join(f"{name} {p:.0%}" for name, p in likeliest[:_CLASSES_IN_A_TOOLTIP])
@@ -85,5 +85,5 @@ class Page:
         )
 
 
-def _sureness(answer: Mapping[str, Any]) -> float:
-    return float(answer["probabilities"][answer["label"]])
+def _confidence(prediction: Mapping[str, Any]) -> float:
+    return float(prediction["probabilities"][prediction["label"]])

@@ -31,11 +31,13 @@ def predict(
     model, is_csv = load_with_named_classes(model_name), (format or suffix[1:]) == "csv"
     with text_output(out) as write:
 
-        def line(record: Record, answer: dict[str, Any]) -> str:
+        def line(record: Record, prediction: dict[str, Any]) -> str:
             if not is_csv:
-                return json_line(record.id, answer)
-            flag = "true" if "blank" in answer else "false"
-            return csv_line([record.id, answer["label"], *answer["probabilities"].values(), flag])
+                return json_line(record.id, prediction)
+            flag = "true" if "blank" in prediction else "false"
+            return csv_line(
+                [record.id, prediction["label"], *prediction["probabilities"].values(), flag]
+            )
 
         def handle(records: list[Record], _: Reading) -> None:
             rows = zip(records, model.probabilities([x.text for x in records]), strict=True)
@@ -67,7 +69,7 @@ def explain(
 
         if write_page:
             write_page(
-                page.start(f"Answers for {Path(file).name if file != STDIN else 'your texts'}")
+                page.start(f"Predictions for {Path(file).name if file != STDIN else 'your texts'}")
             )
         in_batches(file, options, handle)
         if write_page:
@@ -75,7 +77,7 @@ def explain(
 
 
 def load_with_named_classes(name: str) -> TrainedModel:
-    """Python may have trained it on numbers, but in files every label is a string."""
+    """Loads a model with its classes as strings, as all labels are in files."""
     model = folder.load(name)
     names = [label if isinstance(label, str) else label_name(label) for label in model.classes]
     return dataclasses.replace(model, classes=list(names))

@@ -5,19 +5,18 @@ import csv
 import json
 import os
 import re
-import signal
 import stat
 import sys
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lengthxfer.console import raising_on_sigterm
 from lengthxfer.data.classes import checked_classes
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.data.own_files import read_unlabelled
-from lengthxfer.errors import MOST_CLASSES, Terminated, UserError
+from lengthxfer.errors import MOST_CLASSES, UserError
 from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
 from lengthxfer.text.sentences import is_blank
@@ -33,7 +32,7 @@ def in_batches(
     *,
     labelled: bool = False,
 ) -> Reading:
-    """Hands over every record in order, at once if a pipe pauses, then prints the account."""
+    """Calls `handle` on batches of records, early if a pipe pauses, then prints what was read."""
     pending: list[Record] = []
     characters = blank = 0
 
@@ -122,29 +121,15 @@ def _regular_file(name_or_descriptor: str | int) -> tuple[int, int] | None:
 
 
 @contextlib.contextmanager
-def _raising_on_sigterm() -> Iterator[None]:
-    """Turns SIGTERM into an exception, so that a half-written file is removed."""
-
-    def stop(*_: object) -> None:
-        raise Terminated("Got SIGTERM, and wrote no file.")
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, stop)
-            stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
-        yield
-
-
-@contextlib.contextmanager
 def text_output(name: str | None) -> Iterator[Write]:
-    """UTF-8, to a stream or to a file that appears only once it is whole."""
+    """Opens UTF-8 output, to a stream or to a file that appears only once it is whole."""
     with contextlib.ExitStack() as stack:
         if name is None or name == STDIN:
             file = sys.stdout.buffer
         elif is_stream(name):
             file = stack.enter_context(Path(name).expanduser().open("ab"))
         else:
-            stack.enter_context(_raising_on_sigterm())
+            stack.enter_context(raising_on_sigterm("Got SIGTERM, and wrote no file."))
             file = stack.enter_context(atomic_file(Path(name).expanduser().resolve()))
 
         def write(text: str) -> None:
@@ -154,8 +139,8 @@ def text_output(name: str | None) -> Iterator[Write]:
         yield write
 
 
-def json_line(id_: Any, answer: Mapping[str, Any]) -> str:
-    text = json.dumps({"id": id_, **answer}, ensure_ascii=False)
+def json_line(id_: Any, prediction: Mapping[str, Any]) -> str:
+    text = json.dumps({"id": id_, **prediction}, ensure_ascii=False)
     # Some readers also end a line at these.
     return re.sub("[\x85\u2028\u2029]", lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
 
@@ -168,6 +153,6 @@ def csv_line(cells: Sequence[Any]) -> str:
 
 
 def _never_a_formula(cell: Any) -> Any:
-    """A spreadsheet would run a user's id or label that starts like one."""
+    """Quotes an id or a label that a spreadsheet would run as a formula."""
     starts_like_one = isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)
     return f"'{cell}" if starts_like_one and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell) else cell

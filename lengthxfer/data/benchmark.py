@@ -1,7 +1,6 @@
 """The review sets of Amplayo, Lim and Hwang (2019): where they are, and their file format."""
 
 import dataclasses
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from lengthxfer.data.files.sources import text_lines
 from lengthxfer.data.raw_files import RawFile
 from lengthxfer.errors import UserError
+from lengthxfer.text.words import normalise
 
 UNLABELLED = -1
 UPSTREAM = (
@@ -83,7 +83,7 @@ def read_reviews(path: Path, *, labelled: bool, has_ratings: bool) -> Iterator[R
         raise UserError(f"{path} holds no reviews")
     for number, line in lines:
         text, *labels = (field.strip() for field in line.rstrip().rsplit("\t\t", 2))
-        text = unicodedata.normalize("NFC", text)
+        text = normalise(text)
         if not labelled:
             yield Review(text, UNLABELLED, UNLABELLED)
         elif problem := _find_problem(text, labels, has_ratings):

@@ -4,7 +4,6 @@ import itertools
 import logging
 import re
 import tarfile
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from lengthxfer.data.files.sources import reporting_damage, text_lines
 from lengthxfer.data.raw_files import RawFile
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256, fingerprint
+from lengthxfer.text.words import normalise
 
 MIRROR = "https://gutenberg.pglaf.org/cache/epub"  # The main site restricts robots.
 BOOK_IDS = (
@@ -102,10 +102,10 @@ def _passages(lines: Iterable[str]) -> Iterator[str]:
             words.append(word[0])
             characters += len(word[0])
             if characters > _PASSAGE_CHARACTERS:
-                yield unicodedata.normalize("NFC", " ".join(words))
+                yield normalise(" ".join(words))
                 words, characters = [], 0
     if words:
-        yield unicodedata.normalize("NFC", " ".join(words))
+        yield normalise(" ".join(words))
 
 
 def _text_files(folder: Path) -> dict[str, Path]:

@@ -1,4 +1,4 @@
-"""What our TFDS builders share: no TensorFlow, and prepared data keyed by content."""
+"""The TFDS builders of the named sets. They need no TensorFlow, and key their data by content."""
 
 import abc
 import contextlib
@@ -11,7 +11,11 @@ from typing import Any
 import filelock
 import tensorflow_datasets as tfds
 
+from lengthxfer.data.benchmark import REVIEW_SETS, Review, read_reviews
+from lengthxfer.data.text_sets import Variant
+from lengthxfer.errors import UserError
 from lengthxfer.storage import cache_folder, file_sha256, fingerprint
+from lengthxfer.text.words import normalise
 
 Example = dict[str, Any]
 
@@ -77,3 +81,57 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
     def _digest(self) -> bytes:
         files = (self._folder / self.name / str(self.VERSION)).glob("*")
         return fingerprint({path.name: file_sha256(path) for path in files}).encode()
+
+
+class CrossLengthReviews(Builder):
+    """Short and long reviews from one domain, in splits such as `short_train`."""
+
+    def __init__(self, name: str) -> None:
+        self._review_set = REVIEW_SETS[name]
+        self._files = self._review_set.locate_files()
+        checksums = {f"{name}/{path.name}": file_sha256(path) for path in self._files.values()}
+        super().__init__(checksums, list(self._files))
+
+    def reviews(self, split: str) -> list[Review]:
+        return [
+            Review(record["text"], int(record["polarity"]), int(record["fine"]))
+            for record in self.read(split)
+        ]
+
+    def unlabelled(self, length: str) -> list[str]:
+        """Returns the unlabelled texts of one length: their own file's, or the training texts."""
+        own = f"{length}_unlabeled"
+        return [x["text"] for x in self.read(own if own in self._files else f"{length}_train")]
+
+    def _features(self) -> dict[str, Any]:
+        return {
+            "polarity": tfds.features.ClassLabel(names=["negative", "positive"]),
+            "fine": tfds.features.ClassLabel(names=list("12345")),
+        }
+
+    def _records(self, split: str) -> Iterator[Example]:
+        labelled, has_ratings = "unlabeled" not in split, self._review_set.has_ratings
+        reviews = read_reviews(self._files[split], labelled=labelled, has_ratings=has_ratings)
+        return (review._asdict() for review in reviews)
+
+
+class LabelledTextSet(Builder):
+    """Texts, each with the name of its class."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._variant, self._path = variant, variant.file.locate()
+        super().__init__({variant.file.path: file_sha256(self._path)}, variant.splits)
+
+    def rows(self, split: str) -> list[tuple[str, str]]:
+        return [(record["text"], record["label"].decode()) for record in self.read(split)]
+
+    def _features(self) -> dict[str, Any]:
+        return {"label": tfds.features.Text()}
+
+    def _records(self, split: str) -> Iterator[Example]:
+        is_empty = True
+        for text, label in self._variant.read(self._path, split):
+            is_empty = False
+            yield {"text": normalise(text), "label": label}
+        if is_empty:
+            raise UserError(f"{self._path} has no {split} texts of {self._variant.description}")

@@ -19,7 +19,7 @@ def load_holdout_data(config: ConfigDict) -> TaskData:
     data, name, variant = config.data, config.data.name, config.data.variant
     text_set = TEXT_SETS.get(name, TextSet({}))
     if name in TEXT_SETS:
-        from lengthxfer.data.text_set_builder import LabelledTextSet  # TFDS is slow to import.
+        from lengthxfer.data.builder import LabelledTextSet  # TFDS is slow to import.
 
         variant = text_set.choose(variant)
         chosen = text_set.variants[variant]

@@ -24,7 +24,7 @@ def load_transfer_data(config: ConfigDict, splitter: int = SPLITTER_VERSION) -> 
     data = config.data
     if data.name not in REVIEW_SETS:
         return _own_files(config, Segmenter(version=splitter))
-    from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
+    from lengthxfer.data.builder import CrossLengthReviews  # TFDS is slow to import.
 
     source_set = CrossLengthReviews(data.name)
     target_set = CrossLengthReviews(data.target) if data.target else source_set

@@ -1,6 +1,5 @@
 """Training each cell in a process of its own, whose crash or memory can't end the sweep."""
 
-import contextlib
 import logging
 import multiprocessing
 import os
@@ -8,7 +7,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -74,7 +73,7 @@ def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
     context = multiprocessing.get_context("spawn")  # JAX's threads don't survive a fork.
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_train, args=(config, str(workdir), sender))
-    with receiver, _raising_on_sigterm():
+    with receiver, console.raising_on_sigterm("Got SIGTERM."):
         with sender:
             process.start()
         try:
@@ -125,15 +124,3 @@ def _how_it_ended(status: int) -> str:
     if status == -signal.SIGKILL:
         return "its process was killed, perhaps for lack of memory"
     return f"its process ended with {f'signal {-status}' if status < 0 else f'status {status}'}"
-
-
-@contextlib.contextmanager
-def _raising_on_sigterm() -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise Terminated("Got SIGTERM.")
-
-    previous = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -87,9 +88,7 @@ class _LogFiles:
         with atomic_file(self._folder / _METRICS) as file:
             file.writelines(json.dumps(line).encode() + b"\n" for line in kept)
         self._lines = self._stack.enter_context((self._folder / _METRICS).open("a", buffering=1))
-        from tensorboardX import SummaryWriter  # Slow, where it finds PyTorch to import.
-
-        events = SummaryWriter(str(self._folder), purge_step=step + 1)
+        events = _tensorboard().SummaryWriter(str(self._folder), purge_step=step + 1)
         self._events = self._stack.enter_context(events)
 
     def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
@@ -108,3 +107,14 @@ class _LogFiles:
         if self._bucket:
             for path in self._folder.iterdir():
                 (self._bucket / path.name).write_bytes(path.read_bytes())
+
+
+def _tensorboard() -> Any:
+    """Imports tensorboardX without the PyTorch that it wants for a type hint, and saves seconds."""
+    is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
+    try:
+        import tensorboardX
+    finally:
+        if is_hidden:
+            del sys.modules["torch"]
+    return tensorboardX

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import math
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ import jax.numpy as jnp
 from etils import epath
 
 from lengthxfer.batching.batches import Batch
+from lengthxfer.console import on_sigterm
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.storage import atomic_file
 from lengthxfer.training import hosts, profiling
@@ -213,10 +213,7 @@ def _is_finite(arrays: Any) -> jax.Array:
 @contextlib.contextmanager
 def _noting_sigterm() -> Iterator[threading.Event]:
     received = threading.Event()
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, lambda *_: received.set())
-            stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
+    with on_sigterm(received.set):
         yield received
     if hosts.anywhere(received.is_set())[0]:  # It came during the very last step.
         raise Terminated("Got SIGTERM, and stopped after saving.")

@@ -8,7 +8,7 @@ import pytest
 
 from lengthxfer.data import benchmark
 from lengthxfer.data.benchmark import UNLABELLED, Review, read_reviews
-from lengthxfer.data.benchmark_builder import CrossLengthReviews
+from lengthxfer.data.builder import CrossLengthReviews
 from lengthxfer.data.transfer_splits import stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
@@ -64,7 +64,7 @@ def test_preparing_and_reading_never_import_tensorflow(tmp_path):
     path = os.pathsep.join([str(tmp_path), *sys.path])
     environment = os.environ | {"PYTHONPATH": path, "LENGTHXFER_CACHE": str(tmp_path / "cache")}
     script = (
-        "from lengthxfer.data.benchmark_builder import CrossLengthReviews\n"
+        "from lengthxfer.data.builder import CrossLengthReviews\n"
         "print(len(CrossLengthReviews('demo').reviews('long_test')), flush=True)\n"
         "import tensorflow"
     )

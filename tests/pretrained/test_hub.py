@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from lengthxfer import config
+from lengthxfer import keys
 from lengthxfer.pretrained.hub import REVISIONS
 
 SCRIPT = """
@@ -15,8 +15,8 @@ print(model_file(sys.argv[1], "config.json").read_text())
 
 
 def test_the_default_models_are_pinned():
-    vectors = {config.ENGLISH_VECTORS, config.MULTILINGUAL_VECTORS}
-    assert vectors | {config.ENGLISH_ENCODER, config.MULTILINGUAL_ENCODER} <= set(REVISIONS)
+    vectors = {keys.ENGLISH_VECTORS, keys.MULTILINGUAL_VECTORS}
+    assert vectors | {keys.ENGLISH_ENCODER, keys.MULTILINGUAL_ENCODER} <= set(REVISIONS)
 
 
 @pytest.mark.parametrize(

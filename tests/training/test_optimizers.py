@@ -28,16 +28,16 @@ def test_follows_zeilers_rule_and_limits_only_the_heads():
 
 
 def test_adam_decays_its_rate_and_penalises_only_heads_as_keras_does():
-    params = {"lone_head": {"kernel": np.ones(1), "bias": np.ones(1)}}
+    params = {"lone_head": {"kernel": np.ones((1, 1)), "bias": np.ones(1)}}
     optimizer = optimizers.adam(0.1, decay=0.5, l2=1.0, heads=["lone_head"])
     state = optimizer.init(params)
     for step in range(3):
-        gradients = {"lone_head": {"kernel": -np.ones(1), "bias": -np.ones(1)}}
+        gradients = {"lone_head": {"kernel": -np.ones((1, 1)), "bias": -np.ones(1)}}
         updates, state = optimizer.update(gradients, state, params)
         # Under a constant gradient, Adam moves by its rate. The penalty adds 2 to the -1.
         rate = 0.1 / (1 + 0.5 * step)
         assert updates["lone_head"]["bias"][0] == pytest.approx(rate, rel=1e-4)
-        assert updates["lone_head"]["kernel"][0] == pytest.approx(-rate, rel=1e-4)
+        assert updates["lone_head"]["kernel"][0, 0] == pytest.approx(-rate, rel=1e-4)
 
 
 def test_adamw_warms_up_decays_and_shrinks_only_matrices():

@@ -7,11 +7,11 @@ import pytest
 # In a process of its own, since the setting can't be undone. The block is never touched.
 PROGRAM = """
 import ctypes
-from lengthxfer import allocator
+from lengthxfer import console
 
 libc = ctypes.CDLL(None)
 libc.sbrk.restype = libc.malloc.restype = ctypes.c_void_p
-allocator.keep_freed_memory()
+console.keep_freed_memory()
 heap_end = libc.sbrk(None)
 libc.free(ctypes.c_void_p(libc.malloc(ctypes.c_size_t(3 << 30))))
 print(round((libc.sbrk(None) - heap_end) / 2**30))
