@@ -1,17 +1,19 @@
 """Times the hot paths beside PyTorch, on real data, on the first device that each side has.
 
     pip install -e '.[benchmark]'
-    python experiments/benchmark.py [WORKLOAD ...] [--json] [--scale 0.2]
+    python experiments/benchmark.py [WORKLOAD ...] [--json] [--scale 0.2] [--store MACHINE]
 
 The two sides take turns on the same items in one process, in full float32. Wherever they
 can start from the same weights, a workload also checks that they compute the same thing.
 """
 
 import argparse
-import functools
 import json
 import os
 import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # It is run by its path.
 
 from lengthxfer import allocator
 
@@ -20,18 +22,22 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The two share
 
 import jax  # noqa: E402
 import torch  # noqa: E402
-from cells import print_table  # noqa: E402
-from speed import bert, letranets, lstm  # noqa: E402
-from speed.race import PEER_DEVICE, race  # noqa: E402
 
-WORKLOADS = {  # With the ratio that each is meant to reach.
-    "long_to_short": (functools.partial(letranets.step, "long_to_short"), 8),
-    "short_to_long": (functools.partial(letranets.step, "short_to_long"), 4),
-    "prediction": (letranets.prediction, 8),
-    "pretraining": (functools.partial(bert.pretraining, 0), 2.5),
-    "pretraining_conv_pool": (functools.partial(bert.pretraining, 1), 4),
-    "encoder_lstm": (lstm.epoch, 1.2),
-    "frozen_features": (bert.frozen_features, 1.2),
+from experiments.common.configs import make_config  # noqa: E402
+from experiments.common.tables import print_table  # noqa: E402
+from experiments.speed.workloads import bert, letranets, lstm  # noqa: E402
+from experiments.speed.workloads.configs import WORKLOADS, benchmark_result  # noqa: E402
+from experiments.speed.workloads.peer_device import PEER_DEVICE  # noqa: E402
+from experiments.speed.workloads.race import race  # noqa: E402
+
+BUILDERS = {
+    "long_to_short": letranets.step,
+    "short_to_long": letranets.step,
+    "prediction": letranets.prediction,
+    "pretraining": bert.pretraining,
+    "pretraining_conv_pool": bert.pretraining,
+    "encoder_lstm": lstm.epoch,
+    "frozen_features": bert.frozen_features,
 }
 
 
@@ -41,7 +47,11 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--scale", type=float, default=1, help="times the usual amount of work")
     parser.add_argument("--steps", type=int, help="the scale, in LeTraNets' 20 long-to-short steps")
+    parser.add_argument("--store", metavar="MACHINE", help="also write results/benchmark/MACHINE")
     options = parser.parse_args()
+    scale = options.steps / 20 if options.steps else options.scale
+    if options.store and (options.workloads or scale != 1):
+        parser.error("--store needs all the workloads, at their usual scale")
     if unknown := set(options.workloads).difference(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)}")
     jax.config.update("jax_default_matmul_precision", "highest")
@@ -50,13 +60,15 @@ def main() -> None:
     figures = {}
     for name in options.workloads or WORKLOADS:
         print(f"Timing {name}", file=sys.stderr)
-        make, target = WORKLOADS[name]
-        scale = options.steps / 20 if options.steps else options.scale
-        figures[name] = race(make(scale)) | {"target": target}
+        row, target = WORKLOADS[name]
+        figures[name] = race(BUILDERS[name](make_config(row), scale)) | {"target": target}
     machine = {"cores": os.cpu_count(), "device": jax.devices()[0].device_kind}
     machine |= {"peer_device": str(PEER_DEVICE), "jax": jax.__version__, "torch": torch.__version__}
+    report = machine | {"workloads": figures}
+    if options.store:
+        benchmark_result(options.store).write({"values": report})
     if options.json:
-        print(json.dumps(machine | {"workloads": figures}, indent=1))
+        print(json.dumps(report, indent=1))
         return
     print(", ".join(f"{key} {value}" for key, value in machine.items()), end="\n\n")
     header = ["Workload", "Times as fast", "Range", "Target", "Tokens a second", "Warm-up, s"]

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cells import has_overrides
 from matplotlib.figure import Figure
 
-FOLDER = Path(__file__).parents[1] / "docs/figures"
+from experiments.common.script import has_overrides
+
+FOLDER = Path(__file__).parents[2] / "docs/figures"
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 
 
@@ -28,12 +29,12 @@ def save(figure: Figure, name: str) -> None:
 
 
 def equal_bands(values: np.ndarray, count: int) -> list[np.ndarray]:
-    """Indices, from the lowest values to the highest."""
+    """Splits the indices into bands of one size, from the lowest values to the highest."""
     return np.array_split(np.argsort(values, kind="stable"), count)
 
 
 def plot_means(axes: Any, places: Any, groups: list[np.ndarray], **style: Any) -> None:
-    """In per cent, with bars of one standard error."""
+    """Plots each group's mean in per cent, with bars of one standard error."""
     means = [100 * group.mean() for group in groups]
     errors = [100 * group.std(ddof=1) / np.sqrt(len(group)) for group in groups]
     axes.errorbar(places, means, errors, marker="o", markersize=4, elinewidth=0.6, **style)

@@ -1,80 +1,123 @@
-"""Runs of the main command, kept as small JSON files from which tables are rebuilt."""
+"""The store of results. Each records its configs and code versions, so a stale one shows."""
 
+import dataclasses
+import functools
 import json
-import os
-import subprocess
 import sys
-import time
-from collections.abc import Iterable, Sequence
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
 
-from lengthxfer.flags import load_config
-from lengthxfer.tasks import workdir
+from experiments.common.configs import Row, make_config
+from lengthxfer.storage import atomic_file
+from lengthxfer.sweeps import runner
+from lengthxfer.sweeps.cells import Cell
+from lengthxfer.tasks import provenance
 
-RESULTS = Path(__file__).parent / "results"
-POLARITY_TASKS = [
-    (name, direction)
-    for name in ("mov_en", "res_en", "mov_ko")
-    for direction in ("long_to_short", "short_to_long")
-]
+RESULTS = epath.Path(Path(__file__).parents[1] / "results")
+RUNS = epath.Path("runs")
 
-
-def run(config_name: str, overrides: dict[str, Any]) -> tuple[dict[str, Any], Path]:
-    """The results and workdir of a run, which is trained unless `runs/` has it already."""
-    config = load_config(config_name)
-    config.update_from_flattened_dict(overrides)
-    folder = workdir.default_folder(config)
-    if not (folder / workdir.RESULTS).exists():
-        flags = [f"--config.{key}={value}" for key, value in overrides.items()]
-        command = [sys.executable, "-m", "lengthxfer.main", f"--config={config_name}", *flags]
-        cost = measured(command)
-        (folder / "cost.json").write_text(json.dumps(cost))
-    return json.loads((folder / workdir.RESULTS).read_text()), folder
+Measure = Callable[..., dict[str, Any]]
 
 
-def measured(command: Sequence[str]) -> dict[str, float]:
-    started = time.monotonic()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"minutes": (time.monotonic() - started) / 60, "peak_gigabytes": peak_bytes / 1e9}
+@dataclasses.dataclass(frozen=True)
+class Result(Cell):
+    """One file of the store: a run's results, or the values of a measurement.
+
+    Attributes:
+        other_configs: Those that it depends on beside its own, such as its pretraining's.
+        label: Names the file, in place of the config.
+    """
+
+    other_configs: Sequence[ConfigDict] = ()
+    label: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.label or super().name
+
+    def why_stale(self) -> str:
+        if not self.is_finished():
+            return ""
+        record = self.read()
+        others = record["other_configs"]
+        if len(others) != len(self.other_configs):
+            return f"it had {len(others)} other configs, not {len(self.other_configs)}"
+        pairs = zip([record, *others], [self.config, *self.other_configs], strict=True)
+        return "; ".join(reason for pair in pairs for reason in _differences(*pair))
+
+    def is_current(self) -> bool:
+        return self.is_finished() and not self.why_stale()
+
+    def write(self, results: Mapping[str, Any]) -> None:
+        """Stores results on one line. A run's own state the code versions that it began with."""
+        others = [_provenance(config) for config in self.other_configs]
+        super().write({**_provenance(self.config), **results, "other_configs": others})
+        line = json.dumps(json.loads(self.path.read_bytes()))
+        with atomic_file(self.path) as file:
+            file.write(line.encode() + b"\n")
 
 
-def cost(folder: Path) -> dict[str, float]:
-    """The time and peak memory of the whole command that `run` started."""
-    return json.loads((folder / "cost.json").read_text())
+def stored(folder: str, uses: Sequence[Row] = ()) -> Callable[[Measure], Measure]:
+    """Keeps a function's results in `results/FOLDER`, and calls it only for missing or stale ones.
+
+    The function takes one or more configs, and any numbers or words that go into the file's
+    name. It returns numbers, or lists of them, by name; they are kept to four places. `uses`
+    names further configs that every call depends on.
+    """
+
+    def decorate(measure: Measure) -> Measure:
+        @functools.wraps(measure)
+        def read_or_measure(*arguments: Any) -> dict[str, Any]:
+            config, *others = [each for each in arguments if isinstance(each, ConfigDict)]
+            words = [str(each) for each in arguments if not isinstance(each, ConfigDict)]
+            label = "-".join([provenance.run_name(config), *words]).lstrip("-")
+            result = Result(config, RESULTS / folder, [*others, *map(make_config, uses)], label)
+            if not result.is_current():
+                _measure(result, lambda: measure(*arguments))
+            return result.read()["values"]
+
+        return read_or_measure
+
+    return decorate
 
 
-def has_overrides() -> bool:
-    """Then the script's output is not the docs', and a `Table`'s cells don't belong in it."""
-    return any(argument.startswith("--config.") for argument in sys.argv)
+def run(config: ConfigDict) -> dict[str, Any]:
+    """Trains a config in its workdir, unless that has finished, and returns its results."""
+    set_aside_if_stale(config)
+    return runner.train(config, workdir(config))
 
 
-class Table:
-    """Cells by name in `results/NAME.json`. Delete a cell, or the file, to compute it again."""
-
-    def __init__(self, name: str) -> None:
-        self._path = RESULTS / f"{name}.json"
-        self._cells = json.loads(self._path.read_text()) if self._path.exists() else {}
-
-    def cell(self, compute: Any, *arguments: Any) -> dict[str, Any]:
-        """`compute(*arguments)`, unless it is stored. Its values are numbers or lists of them."""
-        key = " ".join(map(str, arguments))
-        if key not in self._cells:
-            values = compute(*arguments)
-            self._cells[key] = {name: np.round(x, 4).tolist() for name, x in values.items()}
-            lines = (f" {json.dumps(key)}: {json.dumps(x)}" for key, x in self._cells.items())
-            self._path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-        return self._cells[key]
+def workdir(config: ConfigDict) -> epath.Path:
+    return RUNS / provenance.run_name(config)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """As Markdown, with floats to three places."""
-    for row in [header, ["---"] * len(header), *rows]:
-        cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |")
-    print()
+def set_aside_if_stale(config: ConfigDict) -> None:
+    """Moves a config's workdir to `runs/stale/`, if other defaults or older code began it."""
+    folder = workdir(config)
+    record = folder / "config.json"
+    if record.exists() and (reasons := _differences(json.loads(record.read_bytes()), config)):
+        print(f"{folder}: stale, since {'; '.join(reasons)}", file=sys.stderr)
+        (RUNS / "stale").mkdir(exist_ok=True)
+        folder.rename(RUNS / "stale" / f"{folder.name}-{uuid.uuid4().hex[:8]}")
+
+
+def _measure(result: Result, measure: Callable[[], dict[str, Any]]) -> None:
+    state = f"stale, since {result.why_stale()}" if result.is_finished() else "missing"
+    print(f"{result.folder.name}/{result.name}: {state}; measuring", file=sys.stderr)
+    values = {name: np.round(value, 4).tolist() for name, value in measure().items()}
+    result.write({"values": values})
+
+
+def _provenance(config: ConfigDict) -> dict[str, Any]:
+    return {"config": config.to_dict(), "code_versions": provenance.code_versions(config)}
+
+
+def _differences(record: Mapping[str, Any], config: ConfigDict) -> list[str]:
+    of_config = provenance.config_differences(record, config)
+    return of_config + provenance.code_differences(record, config)

@@ -1,75 +1,69 @@
 """Settles what the paper leaves open in LeTraNets, on one fold and never on test.
 
-python experiments/choose_settings.py
+python -m experiments.design_choices.settings
 """
 
-from typing import Any
-
-import jax
 import numpy as np
-from cells import Table, print_table, run
+from ml_collections import ConfigDict
 
-from lengthxfer.data.splits import load_transfer_data
+from experiments.common import script, store
+from experiments.common.configs import make_config
+from experiments.common.tables import print_table
+from experiments.transfer_paper.paper import Task
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation.metrics import accuracy
-from lengthxfer.flags import load_config
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.tasks.readers import CnnReader
-from lengthxfer.training.devices import Devices
+from lengthxfer.fitting.fit import fit
 
 ON_DEV = {"data.score_on": "dev", "train.folds": 1}
-READING_TASKS = [
-    ("mov_en", "short_to_long"),
-    ("res_en", "short_to_long"),
-    ("mov_ko", "short_to_long"),
-    ("res_en", "long_to_short"),
+LAMBDAS = (0.01, 0.1, 1.0)
+TASKS = [
+    Task("mov_en", "short_to_long"),
+    Task("res_en", "short_to_long"),
+    Task("mov_ko", "short_to_long"),
+    Task("res_en", "long_to_short"),
 ]
 
 
-def regularization(weight: float) -> dict[str, float]:
-    results, _ = run("mov_en", ON_DEV | {"model.prediction_regularization": weight})
-    return {"validation_accuracy": results["validation_accuracy"]}
+@store.stored("lambda")
+def validation_accuracy(config: ConfigDict) -> dict[str, float]:
+    return {"validation_accuracy": store.run(config)["validation_accuracy"]}
 
 
-def readings(name: str, direction: str) -> dict[str, float]:
-    """Dev accuracy of one trained model under each way to get an answer from its heads."""
-    overrides: dict[str, Any] = ON_DEV | {"data.direction": direction}
-    _, folder = run(name, overrides)
-    config = load_config(name)
-    config.update_from_flattened_dict(overrides)
-    data = load_transfer_data(**config.data)
-    reader = CnnReader(config, raw=False)
-    source, scored = reader.read(data.source.texts, data.scored.texts)
-    devices = Devices(tuple(jax.devices()))
-    folds = Folds(config, reader, source, data.source.labels, 2, devices)
-    params = folds.train(0, folder / "fold_0").params  # Only restores: the run has finished.
+@store.stored("prediction_rules")
+def prediction_rules(config: ConfigDict) -> dict[str, float]:
+    """Scores one trained model under each rule for making a prediction from its heads."""
+    store.run(config)
+    data = load_transfer_data(config)
+    model = fit(config, data.splits, store.workdir(config) / "fold_0")
+    texts = data.splits.segmented(data.scored.texts)
 
-    def predict(documents: list) -> dict[str, np.ndarray]:
-        return folds.predict(params, documents)
+    def joint_head(segments: list[str]) -> np.ndarray:
+        return model.predict([[segment] for segment in segments], all_heads=True).heads["joint"]
 
-    heads = predict(scored)
-    alone = predict([[segment] for document in scored for segment in document])["joint"]
-    starts = np.cumsum([0, *map(len, scored[:-1])])
-    answers = {
+    heads = model.predict(texts, all_heads=True).heads
+    by_segment = joint_head([segment for text in texts for segment in text])
+    starts = np.cumsum([0, *map(len, texts[:-1])])
+    scores = {
         "joint head, document": heads["joint"],
-        "joint head, mean over segments": np.add.reduceat(np.log(alone), starts),
-        "joint head, text as one segment": predict([[np.hstack(d)] for d in scored])["joint"],
+        "joint head, mean over segments": np.add.reduceat(np.log(by_segment), starts),
+        "joint head, text as one segment": joint_head(data.splits.joined(texts)),
         "sum of the three heads": heads["joint"] + heads["lone"] + heads["bag"],
     }
-    return {reading: accuracy(each, data.scored.labels) for reading, each in answers.items()}
+    return {rule: accuracy(each, data.scored.labels) for rule, each in scores.items()}
 
 
 def main() -> None:
-    table = Table("choose_settings")
+    script.parser().parse_args()
+    columns = [prediction_rules(make_config(task.base_row() | ON_DEV)) for task in TASKS]
     print_table(
-        ["Lambda", "Source validation accuracy"],
-        [[str(x), table.cell(regularization, x)["validation_accuracy"]] for x in (0.01, 0.1, 1.0)],
+        ["Reading", *(f"{task.title} {task.direction.replace('_', ' ')}" for task in TASKS)],
+        [[rule, *(column[rule] for column in columns)] for rule in columns[0]],
     )
-    cells = [table.cell(readings, *task) for task in READING_TASKS]
-    print_table(
-        ["Reading", *(f"{name.upper()} {way.replace('_', ' ')}" for name, way in READING_TASKS)],
-        [[reading, *(cell[reading] for cell in cells)] for reading in cells[0]],
-    )
+    for weight in LAMBDAS:
+        row = TASKS[0].base_row() | ON_DEV | {"model.prediction_regularization": weight}
+        score = validation_accuracy(make_config(row))["validation_accuracy"]
+        print(f"At lambda {weight:g}, the source validation accuracy is {score:.3f}.")
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,42 +1,49 @@
 """Which subword table to start from: a CNN's source validation accuracy, and download size.
 
-python experiments/choose_vectors.py
+python -m experiments.design_choices.vectors
 """
 
-from cells import Table, print_table, run
+from ml_collections import ConfigDict
 
+from experiments.common import script, store
+from experiments.common.configs import make_config
+from experiments.common.tables import print_table
 from lengthxfer.pretrained.hub import model_file
 
-ENGLISH = [
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "intfloat/e5-small-v2",
-    "distilbert/distilbert-base-uncased",
-    "FacebookAI/roberta-base",
-]
-MULTILINGUAL = [
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "FacebookAI/xlm-roberta-base",
-]
+CNN = {"model.name": "cnn", "data.score_on": "dev", "train.folds": 3}
+SETS = {"English": ["mov_en", "res_en"], "Multilingual": ["mov_ko"]}
+CANDIDATES = {
+    "English": [
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "intfloat/e5-small-v2",
+        "distilbert/distilbert-base-uncased",
+        "FacebookAI/roberta-base",
+    ],
+    "Multilingual": [
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "FacebookAI/xlm-roberta-base",
+    ],
+}
 
 
-def measure(data: str, vectors: str) -> dict[str, float]:
-    overrides = {"model.name": "cnn", "model.vectors": vectors, "data.score_on": "dev"}
-    results, _ = run(data, overrides | {"train.folds": 3})
+@store.stored("vectors")
+def measure(config: ConfigDict) -> dict[str, float]:
+    accuracy, vectors = store.run(config)["validation_accuracy"], config.model.vectors
     size = 0 if vectors == "random" else model_file(vectors, "model.safetensors").stat().st_size
-    return {"validation_accuracy": results["validation_accuracy"], "megabytes": round(size / 1e6)}
+    return {"validation_accuracy": accuracy, "megabytes": round(size / 1e6)}
 
 
 def main() -> None:
-    table = Table("choose_vectors")
-    for sets, candidates in (["mov_en", "res_en"], ENGLISH), (["mov_ko"], MULTILINGUAL):
+    script.parser().parse_args()
+    for language, sets in SETS.items():
         rows = []
-        for vectors in ["random", *candidates]:
-            cells = [table.cell(measure, data, vectors) for data in sets]
-            rows.append(
-                [vectors, cells[0]["megabytes"], *(x["validation_accuracy"] for x in cells)]
-            )
-        print_table(["Vectors", "MB", *map(str.upper, sets)], rows)
+        for vectors in ["random", *CANDIDATES[language]]:
+            shared = CNN | {"model.vectors": vectors}
+            found = [measure(make_config(shared | {"config": name})) for name in sets]
+            accuracies = [each["validation_accuracy"] for each in found]
+            rows.append([vectors.split("/")[-1], f"{found[0]['megabytes']:,}", *accuracies])
+        print_table([f"{language} vectors", "Download, MB", *map(str.upper, sets)], rows)
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,25 +1,29 @@
 """Figure 1: the lengths of IMDb's reviews, and beside it those of the other three sets.
 
-python experiments/encoder_figure1.py
+python -m experiments.encoder_paper.figure1
 """
 
 import numpy as np
-from cells import Table, print_table
-from encoder_paper import SETS, set_row
-from figures import BLUE, new_figure, save
+from ml_collections import ConfigDict
 
-from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.sweeps import plan
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.figures import BLUE, new_figure, save
+from experiments.common.store import stored
+from experiments.common.tables import print_table
+from experiments.encoder_paper.paper import SETS, set_row
+from lengthxfer.data.holdout_splits import load_holdout_data
 
 EDGES = np.arange(0, 1281, 32)  # The last band takes all longer texts too.
 
 
-def lengths(name: str) -> dict[str, object]:
-    """Words between spaces, in the texts that training and stopping use."""
-    data = load_holdout_data(**plan.configs(name, [set_row(name)])[0].data)
-    words = np.array([len(text.split()) for text in (data.training + data.validation).texts])
+@stored("text_lengths")
+def lengths(config: ConfigDict) -> dict[str, object]:
+    """Counts the words between spaces, in the training and validation texts."""
+    data = load_holdout_data(config)
+    words = np.array([len(text.split()) for text in data.splits.labelled.texts])
     return {
-        "classes": len(data.classes),
+        "classes": len(data.splits.classes),
         "train": len(words),
         "test": len(data.scored.texts),
         "median": np.median(words),
@@ -29,10 +33,11 @@ def lengths(name: str) -> dict[str, object]:
 
 
 def main() -> None:
-    table, rows = Table("encoder_figure1"), []
+    script.parser().parse_args()
+    rows = []
     figure, panels = new_figure(columns=4, sharey=True)
     for axes, (name, title) in zip(panels, SETS.items(), strict=True):
-        x = table.cell(lengths, name)
+        x = lengths(make_config({"config": name} | set_row(name)))
         axes.stairs(100 * np.array(x["counts"]) / x["train"], EDGES, fill=True, color=BLUE)
         axes.axvline(512, color="black", linewidth=0.8, linestyle=":")
         axes.set(title=title, xlabel="Words", xticks=[0, 512, 1024])
@@ -44,4 +49,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,15 +1,14 @@
-"""What the scripts for Marzban and Crick's paper share: its sets, yardstick and pretraining."""
+"""What the scripts for Marzban and Crick's paper share: its sets, baseline and pretraining."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from cells import Table, run
 from ml_collections import ConfigDict
 
-from lengthxfer.baselines.tfidf import tfidf_classifier
-from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.sweeps import plan
-from lengthxfer.tasks.workdir import default_folder
+from experiments.common import store
+from experiments.common.configs import TFIDF, make_config
+from lengthxfer.data.holdout_splits import load_holdout_data
+from lengthxfer.methods.baselines.linear import tfidf_classifier
 
 SETS = {
     "stackoverflow": "Stack Overflow",
@@ -17,10 +16,17 @@ SETS = {
     "kindle": "Kindle",
     "newsgroups": "20 Newsgroups",
 }
-# Left unset, a variant would depend on which files are at hand.
+# Left unset, a variant would depend on which files are present.
 VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
 # By conv-pool layers: about 45 minutes each on two cores.
 PRETRAINING_STEPS = {0: 5000, 1: 9000}
+SMALL_BERT_TRAINING = {
+    "train.learning_rate": 5e-4,
+    "model.mean_pooling": True,
+    "model.dropout": 0.0,
+}
+PLAIN = "Small BERT"
+SAME, DOUBLE = "With the encoder, same tokens", "With the encoder, same positions"
 _DATA_KEYS = ("name", "variant", "score_on", "min_words", "train_texts", "test_texts")
 
 
@@ -29,32 +35,30 @@ def set_row(name: str) -> dict[str, str]:
 
 
 def tfidf_accuracy(cell: Mapping[str, Any]) -> float:
-    """On the texts of a cell, uncut."""
-
-    def score(*values: Any) -> dict[str, float]:
-        data = load_holdout_data(**dict(zip(_DATA_KEYS, values, strict=True)))
-        tfidf = tfidf_classifier(characters=False).fit(data.training.texts, data.training.labels)
-        return {"accuracy": tfidf.score(data.scored.texts, data.scored.labels)}
-
-    values = (cell["config"]["data"][key] for key in _DATA_KEYS)
-    return Table("encoder_tfidf").cell(score, *values)["accuracy"]
+    """Returns TF-IDF's accuracy on the texts of a cell, uncut."""
+    data = {f"data.{key}": cell["config"]["data"][key] for key in _DATA_KEYS}
+    return _score_tfidf(make_config({"config": "imdb"} | data))["accuracy"]
 
 
-def _overrides(layers: int) -> dict[str, Any]:
-    row = {"model.conv_pool_layers": layers, "train.steps": PRETRAINING_STEPS[layers]}
-    return row | {"train.checkpoint_seconds": 120.0}
+@store.stored("encoder_tfidf", uses=[TFIDF])
+def _score_tfidf(config: ConfigDict) -> dict[str, float]:
+    data = load_holdout_data(config)
+    training = data.splits.training()
+    tfidf = tfidf_classifier(characters=False).fit(training.texts, training.labels)
+    return {"accuracy": tfidf.score(data.scored.texts, data.scored.labels)}
+
+
+def pretraining_config(layers: int) -> ConfigDict:
+    row = {"config": "pretrain_small_bert", "model.conv_pool_layers": layers}
+    row |= {"train.steps": PRETRAINING_STEPS[layers], "train.checkpoint_seconds": 120.0}
+    return make_config(row)
 
 
 def pretraining_workdir(layers: int) -> str:
-    return str(default_folder(*plan.configs("pretrain_small_bert", [_overrides(layers)])))
+    return str(store.workdir(pretraining_config(layers)))
 
 
-def pretrain(layers: int) -> dict[str, Any]:
-    return run("pretrain_small_bert", _overrides(layers))[0]
-
-
-def pretrain_for(config: ConfigDict) -> None:
-    """No weights are committed, so a new clone pretrains again before it can fine-tune."""
-    for layers in PRETRAINING_STEPS:
-        if pretraining_workdir(layers) in (config.model.pretrained, config.model.tokenizer):
-            pretrain(layers)
+def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
+    """Returns the pretrainings whose weights or tokeniser a fine-tuning reads."""
+    sources = config.model.pretrained, config.model.tokenizer
+    return [pretraining_config(x) for x in PRETRAINING_STEPS if pretraining_workdir(x) in sources]

@@ -1,14 +1,15 @@
 """Small BERT on the 50 books, without and with the encoder. Run nothing beside it.
 
-python experiments/encoder_pretraining.py
+python -m experiments.encoder_paper.pretraining
 """
 
 import numpy as np
-from cells import Table, print_table
-from encoder_paper import PRETRAINING_STEPS, pretrain, pretraining_workdir
-from etils import epath
-from figures import BLUE, GREY, ORANGE, new_figure, save
+from ml_collections import ConfigDict
 
+from experiments.common import script, store
+from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
+from experiments.common.tables import print_table
+from experiments.encoder_paper.paper import PRETRAINING_STEPS, pretraining_config
 from lengthxfer.training.logs import read_metrics
 
 MODELS = {0: ("Small BERT", BLUE), 1: ("With the encoder", ORANGE)}
@@ -16,10 +17,11 @@ _SCORES = ("mlm_loss", "mlm_loss_at_mask", "next_sentence_accuracy")
 _BASELINES = ("unigram_loss", "unigram_loss_at_mask")
 
 
-def curves(layers: int, steps: int) -> dict[str, object]:
-    """At each held-out score. The minutes count compiling and checkpoints, but not scoring."""
-    results, lines = pretrain(layers), read_metrics(epath.Path(pretraining_workdir(layers)))
-    step_tokens = results["tokens"] / steps
+@store.stored("pretraining_curves")
+def curves(config: ConfigDict) -> dict[str, object]:
+    """Pretrains, and returns each held-out score. The minutes count everything but scoring."""
+    results, lines = store.run(config), read_metrics(store.workdir(config))
+    step_tokens = results["tokens"] / config.train.steps
     minutes = np.cumsum([step_tokens / line["tokens_per_second"] / 60 for line in lines])
     scored = [i for i, line in enumerate(lines) if "mlm_loss" in line]
     return {
@@ -31,11 +33,12 @@ def curves(layers: int, steps: int) -> dict[str, object]:
 
 
 def main() -> None:
-    table, rows = Table("encoder_pretraining"), []
+    script.parser().parse_args()
+    rows = []
     figure, panels = new_figure(columns=2, sharey=True)
     across = {"million_tokens": "Tokens, millions", "minutes": "Minutes on two cores"}
     for layers, (title, colour) in MODELS.items():
-        x = table.cell(curves, layers, PRETRAINING_STEPS[layers])
+        x = curves(pretraining_config(layers))
         for axes, name in zip(panels, across, strict=True):
             axes.plot(x[name], x["mlm_loss"], color=colour, label=title)
         spent = f"{PRETRAINING_STEPS[layers]:,}", *(f"{x[name][-1]:.1f}" for name in across)
@@ -52,4 +55,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

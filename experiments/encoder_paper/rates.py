@@ -1,11 +1,12 @@
 """Short fine-tunes of small BERT with the encoder, scored on IMDb's validation texts.
 
-python experiments/encoder_rates.py
+python -m experiments.encoder_paper.rates
 """
 
-from cells import print_table
-from encoder_paper import pretrain_for, pretraining_workdir
-from sweeping import Sweep, percent
+from experiments.common import script
+from experiments.common.sweep import Sweep
+from experiments.common.tables import percent, print_table
+from experiments.encoder_paper.paper import pretraining_workdir, pretrainings_of
 
 RATES = (2e-4, 5e-4, 1e-3)
 POOLINGS = {"`[CLS]`": False, "Mean of all states": True}
@@ -20,7 +21,7 @@ def row(rate: float, mean_pooling: bool) -> dict:
 
 def main() -> None:
     rows = [row(rate, pooling) for pooling in POOLINGS.values() for rate in RATES]
-    sweep = Sweep(rows, pretrain_for, fixed=["train.learning_rate", "model.mean_pooling"])
+    sweep = Sweep(rows, pretrainings_of, fixed=["train.learning_rate", "model.mean_pooling"])
     scores = [
         [title, *(percent(sweep[row(rate, pooling)]["accuracy"]) for rate in RATES)]
         for title, pooling in POOLINGS.items()
@@ -29,4 +30,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

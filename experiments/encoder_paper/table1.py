@@ -1,12 +1,13 @@
 """Table 1: the parameters of each model.
 
-python experiments/encoder_table1.py
+python -m experiments.encoder_paper.table1
 """
 
 import flax.linen as nn
 import jax
-from cells import print_table
 
+from experiments.common import script
+from experiments.common.tables import print_table
 from lengthxfer import models
 
 MULTILINGUAL_TOKENS, OUR_TOKENS = 119_547, 16_384
@@ -26,6 +27,7 @@ def count(model: nn.Module, without: str = "") -> int:
 
 
 def main() -> None:
+    script.parser().parse_args()
     rows = []
     for title, (sizes, published) in BERTS.items():
         theirs, ours = (
@@ -50,4 +52,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,12 +1,13 @@
 """Table 2 and Figures 5 and 6: CNN, LSTM and encoder-LSTM, with trained and frozen embeddings.
 
-python experiments/encoder_table2.py
+python -m experiments.encoder_paper.table2
 """
 
-from cells import print_table
-from encoder_paper import SETS, set_row, tfidf_accuracy
-from figures import BLUE, GREY, ORANGE, new_figure, plot_means, save
-from sweeping import Sweep, lead, percent, right_answers
+from experiments.common import script
+from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, plot_means, save
+from experiments.common.sweep import Sweep
+from experiments.common.tables import accuracy_by_text, lead, percent, print_table
+from experiments.encoder_paper.paper import SETS, set_row, tfidf_accuracy
 
 MODELS = {"CNN": "conv_pool_cnn", "LSTM": "lstm", "Encoder-LSTM": "encoder_lstm"}
 EMBEDDINGS = {"trained": BLUE, "frozen": ORANGE}
@@ -34,9 +35,9 @@ def print_scores(sweep: Sweep) -> None:
             pairs = zip(cells, published, strict=True)
             scores = [f"{100 * ours['accuracy']:.2f} ({theirs:.2f})" for ours, theirs in pairs]
             _, plain, encoded = cells
-            yardsticks = tfidf_accuracy(plain), plain["constant"]["accuracy"]
+            baselines = tfidf_accuracy(plain), plain["constant"]["accuracy"]
             gain = lead([encoded["folds"]], [plain["folds"]])
-            rows.append([f"{title}, {embeddings}", *scores, gain, *map(percent, yardsticks)])
+            rows.append([f"{title}, {embeddings}", *scores, gain, *map(percent, baselines)])
     print_table(["Embeddings", *MODELS, "The encoder's gain", "TF-IDF", "Constant answer"], rows)
 
 
@@ -51,7 +52,7 @@ def plot_scores(sweep: Sweep) -> None:
     figure, panels = new_figure(columns=len(SETS))
     for axes, (name, title) in zip(panels, SETS.items(), strict=True):
         for embeddings, colour in EMBEDDINGS.items():
-            right = [right_answers(sweep.folds(row)) for row in rows_of(name, embeddings)]
+            right = [accuracy_by_text(sweep.folds(row)) for row in rows_of(name, embeddings)]
             style = {"color": colour, "label": f"{embeddings.capitalize()} embeddings"}
             plot_means(axes, list(MODELS), right, **style)
         tfidf = tfidf_accuracy(sweep[rows_of(name, "trained")[0]])
@@ -72,4 +73,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

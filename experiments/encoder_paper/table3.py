@@ -1,6 +1,6 @@
 """Table 3 and Figure 7: fine-tuning BERT with and without the encoder.
 
-python experiments/encoder_table3.py
+python -m experiments.encoder_paper.table3
 
 The paper's scale, on an accelerator:
     --config.data.train_texts=none --config.data.test_texts=none --config.train.epochs=3
@@ -9,10 +9,22 @@ The paper's scale, on an accelerator:
 from typing import NamedTuple
 
 import numpy as np
-from cells import print_table
-from encoder_paper import SETS, pretrain_for, pretraining_workdir, set_row, tfidf_accuracy
-from figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
-from sweeping import Sweep, paired_lead, percent, right_answers
+
+from experiments.common import script
+from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
+from experiments.common.sweep import Sweep
+from experiments.common.tables import accuracy_by_text, paired_lead, percent, print_table
+from experiments.encoder_paper.paper import (
+    DOUBLE,
+    PLAIN,
+    SAME,
+    SETS,
+    SMALL_BERT_TRAINING,
+    pretraining_workdir,
+    pretrainings_of,
+    set_row,
+    tfidf_accuracy,
+)
 
 
 class Setting(NamedTuple):
@@ -25,8 +37,7 @@ class Setting(NamedTuple):
         return f"{SETS[self.name]} at {self.length}"
 
 
-BASE, PLAIN, CONTROL = "Base BERT", "Small BERT", "With the encoder, not pretrained"
-SAME, DOUBLE = "With the encoder, same tokens", "With the encoder, same positions"
+BASE, CONTROL = "Base BERT", "With the encoder, not pretrained"
 SETTINGS = [
     Setting("imdb", 512, {BASE: 84.98, PLAIN: 78.16, SAME: 76.26, DOUBLE: 76.26}),
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
@@ -36,7 +47,6 @@ SMALL_SCALE = {
     "imdb": {"data.train_texts": 12_000, "data.test_texts": 5000, "train.epochs": 1},
     "stackoverflow": {"train.epochs": 2},
 }
-SMALL_TRAINING = {"train.learning_rate": 5e-4, "model.mean_pooling": True, "model.dropout": 0.0}
 BASE_SCALE = {"data.train_texts": 600, "data.test_texts": 500, "train.epochs": 1}
 BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.dropout": 0.0}
 
@@ -44,7 +54,7 @@ BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.drop
 def rows_of(setting: Setting) -> dict[str, dict]:
     shared = {"config": "finetune_small_bert"} | set_row(setting.name)
     shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
-    small = shared | SMALL_SCALE[setting.name] | SMALL_TRAINING
+    small = shared | SMALL_SCALE[setting.name] | SMALL_BERT_TRAINING
     plain, encoded = map(pretraining_workdir, (0, 1))
     base = {"model.pretrained": "google-bert/bert-base-uncased"}
     rows = {
@@ -76,7 +86,7 @@ def print_by_cut(runs: list[dict[str, dict]]) -> None:
     rows = []
     for setting, cells in zip(SETTINGS, runs, strict=True):
         is_cut = np.array([mark == "1" for mark in cells[PLAIN]["scored_cut"]])
-        right = {x: right_answers(cells[x]["folds"]) for x in (PLAIN, SAME, DOUBLE)}
+        right = {x: accuracy_by_text(cells[x]["folds"]) for x in (PLAIN, SAME, DOUBLE)}
         for title, chosen in ("whole", ~is_cut), ("cut", is_cut):
             if chosen.any():
                 plain = right[PLAIN][chosen]
@@ -100,7 +110,7 @@ def plot_scores(runs: list[dict[str, dict]]) -> None:
 
 
 def main() -> None:
-    sweep = Sweep((row for x in SETTINGS for row in rows_of(x).values()), pretrain_for)
+    sweep = Sweep((row for x in SETTINGS for row in rows_of(x).values()), pretrainings_of)
     runs = [{system: sweep[row] for system, row in rows_of(x).items()} for x in SETTINGS]
     print_scores(runs)
     print_by_cut(runs)
@@ -108,4 +118,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

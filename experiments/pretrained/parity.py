@@ -1,15 +1,16 @@
 """Our BERT against transformers' on real checkpoints: the largest gap in a hidden state.
 
 pip install -e '.[parity]'
-python experiments/parity.py
+python -m experiments.pretrained.parity
 """
 
 import jax
 import numpy as np
-import torch
-import transformers
-from cells import Table, print_table
+from ml_collections import ConfigDict
 
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.store import stored
 from lengthxfer import pretrained
 from lengthxfer.models import Bert, batch_sequences
 
@@ -17,19 +18,28 @@ MODELS = ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "FacebookA
 TEXTS = ["The plot drags, but the last half hour makes up for all of it. " * 4, "정말 재미있다!"]
 
 
-def measure(name: str) -> dict[str, float]:
-    ours = pretrained.load(name)
+@stored("parity")
+def largest_gap(config: ConfigDict) -> dict[str, float]:
+    import torch  # These two are extras, which printing a stored result does not need.
+    import transformers
+
+    ours = pretrained.load(config.model.pretrained)
     texts = batch_sequences([ours.tokenizer.encode(text).ids for text in TEXTS])
     hidden, _ = jax.jit(Bert(ours.config).apply)({"params": ours.params["bert"]}, texts)
     with torch.no_grad():
-        theirs = transformers.AutoModel.from_pretrained(name)(
+        theirs = transformers.AutoModel.from_pretrained(config.model.pretrained)(
             torch.tensor(texts.ids).long(), attention_mask=torch.tensor(texts.mask).long()
         )
     gaps = np.abs(np.asarray(hidden) - theirs.last_hidden_state.numpy())[texts.mask]
     return {"millionths": 1e6 * float(gaps.max())}
 
 
+def main() -> None:
+    script.parser().parse_args()
+    for name in MODELS:
+        gap = largest_gap(make_config({"config": "finetune_small_bert", "model.pretrained": name}))
+        print(f"{name}: {gap['millionths'] / 1e6:.0e}")
+
+
 if __name__ == "__main__":
-    table = Table("parity")
-    rows = [[name, f"{table.cell(measure, name)['millionths'] / 1e6:.0e}"] for name in MODELS]
-    print_table(["Model", "Largest gap"], rows)
+    script.start(main)

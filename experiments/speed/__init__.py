@@ -1,1 +1,1 @@
-"""The workloads of benchmark.py, and their PyTorch peers."""
+"""Time and memory. Run nothing beside these scripts."""

@@ -1,35 +1,46 @@
 """Peak memory of pretraining from a cold start, on a corpus and on one ten times as large.
 
-The model is tiny and takes two steps, so that the data's share shows.
+python -m experiments.speed.corpus_memory
 
-    python experiments/corpus_memory.py
+The model is tiny and takes two steps, so that the data's share shows.
 """
 
 import itertools
-import os
 import tempfile
 from pathlib import Path
 
-from cells import Table, cost, print_table, run
+from ml_collections import ConfigDict
 
+from experiments.common import script
+from experiments.common.configs import changed, make_config
+from experiments.common.costs import run_cost
+from experiments.common.store import stored
 from lengthxfer.data.books import Corpus
 
+BASE = "pretrain_small_bert"
 TINY = {"model.layers": 1, "model.hidden_size": 20, "train.steps": 2, "data.held_out_rows": 16}
+FILES, PASSAGES_IN_A_FILE = (10, 100), 200
 
 
-def measure(files: int, passages: list[str]) -> dict[str, float]:
+@stored("corpus_memory")
+def measure(config: ConfigDict, files: int) -> dict[str, float]:
+    """Pretrains on some files of passages from the config's corpus."""
+    passages = itertools.cycle(Corpus(config.data.name).passages("train"))
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["LENGTHXFER_CACHE"] = f"{folder}/.cache"
-        endless = itertools.cycle(passages)
         for index in range(files):
-            Path(folder, f"{index}.txt").write_text(
-                "\n".join(itertools.islice(endless, 200)), "utf-8"
-            )
-        results, workdir = run("pretrain_small_bert", TINY | {"data.name": folder})
-    return {"corpus_tokens": results["corpus_tokens"], **cost(workdir)}
+            text = "\n".join(itertools.islice(passages, PASSAGES_IN_A_FILE))
+            Path(folder, f"{index}.txt").write_text(text, "utf-8")
+        on_files = changed(config, {"data.name": folder})
+        results, cost = run_cost(BASE, on_files, cache=f"{folder}/.cache")
+    return {"corpus_tokens": results["corpus_tokens"], **cost}
+
+
+def main() -> None:
+    script.parser().parse_args()
+    for files in FILES:
+        x = measure(make_config({"config": BASE} | TINY), files)
+        print(f"{x['peak_gigabytes']:.2f} GB on {x['corpus_tokens'] / 1e6:.0f} million tokens")
 
 
 if __name__ == "__main__":
-    books, table = list(Corpus("books").passages("train")), Table("corpus_memory")
-    cells = [table.cell(lambda files: measure(files, books), files) for files in (10, 100)]
-    print_table(list(cells[0]), [list(cell.values()) for cell in cells])
+    script.start(main)

@@ -1,51 +1,69 @@
-"""Where the time goes in one fold of MOV_EN, long to short, with four stages and no cache.
+"""Where the time goes in one fold of MOV_EN, long to short, with nothing compiled yet.
 
-python experiments/one_fold.py
+python -m experiments.speed.one_fold
 """
 
-import collections
+import dataclasses
 import tempfile
 import time
-from collections.abc import Callable
 
-from cells import Table, print_table
+from etils import epath
+from ml_collections import ConfigDict
 
-from lengthxfer import console
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.store import stored
+
+ROW = {"config": "mov_en", "data.direction": "long_to_short", "train.folds": 1}
+PARTS = ("compilation", "validation", "checkpoints")
+_COMPILING, _LOWERING = "backend_compile_duration", "jaxpr_to_mlir_module_duration"
+_SAVING = "/jax/orbax/write/total_duration_secs"
+_LARGE_PROGRAM_SECONDS = 0.5
 
 
-def measure(name: str) -> dict[str, float]:
-    started, seconds = time.monotonic(), collections.Counter(compilation=0.0)
-    import jax
+@stored("one_fold")
+def measure(config: ConfigDict) -> dict[str, float]:
+    """Trains and scores the fold. JAX and Orbax report compiling and saving as events."""
+    started, spent = time.monotonic(), dict.fromkeys([*PARTS, "programs"], 0)
+    import jax  # A user waits for these imports too.
 
-    from lengthxfer.flags import load_config
-    from lengthxfer.tasks import transfer
+    from lengthxfer.data.transfer_splits import load_transfer_data
+    from lengthxfer.evaluation import metrics
+    from lengthxfer.fitting.fit import build_method, fit
     from lengthxfer.training import loop
 
-    def note_compilation(event: str, duration: float, **_: object) -> None:
-        if event.endswith(("backend_compile_duration", "jaxpr_to_mlir_module_duration")):
-            seconds["compilation"] += duration
-            seconds["programs"] += event.endswith("backend_compile_duration") and duration > 0.5
+    def note_event(event: str, seconds: float, **_: object) -> None:
+        if event.endswith((_COMPILING, _LOWERING)):
+            spent["compilation"] += seconds
+            spent["programs"] += event.endswith(_COMPILING) and seconds > _LARGE_PROGRAM_SECONDS
+        elif event == _SAVING:
+            spent["checkpoints"] += seconds
 
-    def timed(part: str, method: Callable) -> Callable:
-        def run(*arguments: object) -> object:
-            before = time.monotonic() - seconds["compilation"]
-            result = method(*arguments)
-            seconds[part] += time.monotonic() - seconds["compilation"] - before
-            return result
+    def timed_validation(*arguments: object) -> dict[str, float]:
+        before = time.monotonic() - spent["compilation"]
+        scores = plan.validate(*arguments)
+        spent["validation"] += time.monotonic() - spent["compilation"] - before
+        return scores
 
-        return run
-
-    jax.monitoring.register_event_duration_secs_listener(note_compilation)
-    loop._Loop._validate = timed("validation", loop._Loop._validate)
-    loop._Loop._save = timed("checkpoints", loop._Loop._save)
-    config = load_config(name)
-    config.data.direction, config.train.folds = "long_to_short", 1
+    jax.monitoring.register_event_duration_secs_listener(note_event)
+    data = load_transfer_data(config)
+    method = build_method(config, data.splits)
     with tempfile.TemporaryDirectory() as folder:
-        results = transfer.run(config, folder)
-    scores = {key: results[key] for key in ("steps", "accuracy", "auc")}
-    return {"seconds in all": time.monotonic() - started, **seconds, **scores}
+        plan = method.plan(0, epath.Path(folder))
+        loop.train(method.trainer, dataclasses.replace(plan, validate=timed_validation))
+        model = fit(config, data.splits, folder, 0, method)  # It only restores the fold.
+    probabilities = model.probabilities(data.splits.segmented(data.scored.texts))
+    scores = {"steps": model.history.steps} | metrics.score(probabilities, data.scored.labels)
+    return {"seconds in all": time.monotonic() - started, **spent, **scores}
+
+
+def main() -> None:
+    script.parser().parse_args()
+    found = measure(make_config(ROW))
+    print(f"{found['steps']} steps in {found['seconds in all']:.0f} s")
+    for part in PARTS:
+        print(f"{part}: {found[part]:.1f} s")
 
 
 if __name__ == "__main__":
-    console.set_up_process()
-    print_table(["", ""], Table("one_fold").cell(measure, "mov_en").items())
+    script.start(main)

@@ -1,6 +1,6 @@
 """Time and peak memory at ten times the texts, and at ten times their length.
 
-python experiments/scaling.py
+python -m experiments.speed.scaling
 
 The texts are runs of words from IMDb's training reviews. Training is one epoch of the whole
 LeTraNets step, through the `lengthxfer` command, and prediction reads the same file.
@@ -12,16 +12,22 @@ import os
 import tempfile
 from pathlib import Path
 
-from cells import Table, print_table
-from own_texts import command
+from ml_collections import ConfigDict
 
+from experiments.common import script
+from experiments.common.costs import command_cost, format_seconds
+from experiments.common.store import stored
+from experiments.common.tables import print_table
 from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.fitting.presets import preset_config
 
 SIZES = [(1000, 100), (10_000, 100), (1000, 1000)]  # Texts, and words in each.
 SETTINGS = {"train.epochs": 1, "model.stepwise_pretraining": False}
 
 
-def measure(count: int, length: int) -> dict[str, float]:
+@stored("scaling")
+def measure(config: ConfigDict, count: int, length: int) -> dict[str, float]:
+    """Trains and predicts. `config` is the one that the command starts from."""
     imdb = TEXT_SETS["imdb"].variants["full"]
     reviews = list(imdb.read(imdb.file.locate(), "train"))
     with tempfile.TemporaryDirectory() as folder:
@@ -34,19 +40,24 @@ def measure(count: int, length: int) -> dict[str, float]:
                 for _ in range(count // 2):
                     writer.writerow([" ".join(itertools.islice(words, length)), label])
         flags = [f"--config.{key}={value}" for key, value in SETTINGS.items()]
+        flags.append(f"--direction={config.data.direction}")
         costs = {
-            "train": command("train", table, "--out", model, "--direction=long-to-short", *flags),
-            "predict": command("predict", model, table, "--out", os.devnull),
+            "train": command_cost("lengthxfer.cli", "train", table, "--out", model, *flags),
+            "predict": command_cost("lengthxfer.cli", "predict", model, table, "--out", os.devnull),
         }
     return {f"{job} {name}": x for job, cost in costs.items() for name, x in cost.items()}
 
 
 def main() -> None:
-    table = Table("scaling")
-    cells = {size: table.cell(measure, *size) for size in SIZES}
-    rows = [[*size, *cell.values()] for size, cell in cells.items()]
-    print_table(["Texts", "Words in each", *cells[SIZES[0]]], rows)
+    script.parser().parse_args()
+    config, rows = preset_config("fast", "long_to_short", SETTINGS), []
+    for count, length in SIZES:
+        x = measure(config, count, length)
+        training = f"{format_seconds(x['train seconds'])}, {x['train peak_gigabytes']:.1f} GB"
+        prediction = f"{format_seconds(x['predict seconds'])}, {x['predict peak_gigabytes']:.2f} GB"
+        rows.append([f"{count:,}", f"{length:,}", training, prediction])
+    print_table(["Texts", "Words in each", "Training", "Prediction"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,15 +1,29 @@
 """configs/mov_ko.py as shipped: five folds, with their time and memory. Run nothing beside it.
 
-python experiments/shipped_run.py
+python -m experiments.speed.shipped_run
 """
 
-from cells import Table, cost, print_table, run
+from ml_collections import ConfigDict
+
+from experiments.common import script
+from experiments.common.costs import run_cost
+from experiments.common.store import stored
+from lengthxfer.flags import load_config
+
+BASE = "mov_ko"
 
 
-def measure(name: str) -> dict[str, float]:
-    return cost(run(name, {})[1])
+@stored("shipped_run")
+def measure(config: ConfigDict) -> dict[str, float]:
+    _, cost = run_cost(BASE, config)
+    return cost
+
+
+def main() -> None:
+    script.parser().parse_args()
+    cost = measure(load_config(BASE))
+    print(f"{cost['minutes']:.1f} minutes and {cost['peak_gigabytes']:.1f} GB")
 
 
 if __name__ == "__main__":
-    cell = Table("shipped_run").cell(measure, "mov_ko")
-    print_table(list(cell), [list(cell.values())])
+    script.start(main)

@@ -1,27 +1,29 @@
 """Figure 3: a system's error over that of a same-length CNN, as the mean over five tasks.
 
-python experiments/transfer_figure3.py
+python -m experiments.transfer_paper.figure3
 """
 
 import statistics
 
-import presets
-from cells import Table, has_overrides
-from figures import BLUE, GREY, ORANGE, new_figure, save
-from sweeping import Sweep, mean
-from transfer_paper import DIRECTIONS, systems, tasks
+from experiments.common import script
+from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
+from experiments.common.script import has_overrides
+from experiments.common.sweep import Sweep
+from experiments.common.tables import mean
+from experiments.presets.scores import best_config, best_scores
+from experiments.transfer_paper.paper import DIRECTIONS, systems, tasks
 
 COLOURS = {"Constant answer": GREY, "Our best recipe": ORANGE}
 
 
 def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
-    columns, best = tasks(direction), Table("best")
+    columns = tasks(direction)
     accuracies = {
         "Constant answer": [sweep[x.row("CNN")]["constant"]["accuracy"] for x in columns],
         **{y: [mean(sweep.folds(x.row(y))) for x in columns] for y in systems(direction)},
     }
     if not has_overrides():
-        cells = (best.cell(presets.recipe, *task) for task in columns)
+        cells = (best_scores(best_config(task)) for task in columns)
         accuracies["Our best recipe"] = [cell["calibrated accuracy"] for cell in cells]
     in_channel = [mean(sweep.folds(task.in_channel.row("CNN"))) for task in columns]
     return {
@@ -46,4 +48,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,23 +1,28 @@
 """Figure 4: accuracy by length on both of RES_EN's test sets, after training on either length.
 
-python experiments/transfer_figure4.py
+python -m experiments.transfer_paper.figure4
 """
 
 import numpy as np
-from cells import Table
-from figures import BLUE, GREY, ORANGE, equal_bands, new_figure, plot_means, save
-from sweeping import Sweep, right_answers
-from transfer_paper import Task
+from ml_collections import ConfigDict
 
-from lengthxfer.data.splits import load_transfer_data
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.figures import BLUE, GREY, ORANGE, equal_bands, new_figure, plot_means, save
+from experiments.common.store import stored
+from experiments.common.sweep import Sweep
+from experiments.common.tables import accuracy_by_text
+from experiments.transfer_paper.paper import Task
+from lengthxfer.data.transfer_splits import load_transfer_data
 
 LENGTHS = ("short", "long")
 COLOURS = {"CNN": BLUE, "LeTraNets": ORANGE}
 BANDS = 4  # Of each test set.
 
 
-def test_texts(name: str, length: str) -> dict[str, list[int]]:
-    scored = load_transfer_data(name, "", f"long_to_{length}", "polarity", "test").scored
+@stored("test_lengths")
+def lengths_and_labels(config: ConfigDict) -> dict[str, list[int]]:
+    scored = load_transfer_data(config).scored
     return {"words": [len(text.split()) for text in scored.texts], "labels": scored.labels.tolist()}
 
 
@@ -29,15 +34,15 @@ def main() -> None:
     sweep = Sweep(
         (row(x, y, z) for x in COLOURS for y in LENGTHS for z in LENGTHS), fixed=["data.score_on"]
     )
-    table = Table("transfer_figure4")
     figure, panels = new_figure(columns=2, sharey=True)
     for axes, target in zip(panels, LENGTHS, strict=True):
-        words, labels = map(np.array, table.cell(test_texts, "res_en", target).values())
+        texts = lengths_and_labels(make_config(row("CNN", "long", target)))
+        words, labels = np.array(texts["words"]), np.array(texts["labels"])
         bands = equal_bands(words, BANDS)
         names = [f"{words[band].min()}\N{EN DASH}{words[band].max()}" for band in bands]
         for system, colour in COLOURS.items():
             for source, line in zip(LENGTHS, ("-", "--"), strict=True):
-                right = right_answers(sweep.folds(row(system, source, target)))
+                right = accuracy_by_text(sweep.folds(row(system, source, target)))
                 style = {"color": colour, "linestyle": line, "label": f"{system} ({source})"}
                 plot_means(axes, names, [right[band] for band in bands], **style)
         always = [100 * np.mean(labels[band] == np.bincount(labels).argmax()) for band in bands]
@@ -50,4 +55,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,43 +1,49 @@
 """Figure 5: accuracy by topic diversity on long RES_EN, after training on short texts.
 
-python experiments/transfer_figure5.py
+python -m experiments.transfer_paper.figure5
 """
 
 import numpy as np
-from cells import Table, print_table
-from figures import BLUE, GREY, ORANGE, equal_bands, new_figure, plot_means, save
+from ml_collections import ConfigDict
 from scipy import stats
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
-from sweeping import Sweep, right_answers
-from transfer_paper import Task
 
-from lengthxfer.data.splits import load_transfer_data
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.figures import BLUE, GREY, ORANGE, equal_bands, new_figure, plot_means, save
+from experiments.common.store import stored
+from experiments.common.sweep import Sweep
+from experiments.common.tables import accuracy_by_text, print_table
+from experiments.transfer_paper.paper import Task
+from lengthxfer.data.transfer_splits import load_transfer_data
 
 TASK = Task("res_en", "short_to_long")
 COLOURS = {"CNN": BLUE, "LeTraNets": ORANGE}
 TOPICS, BANDS = 20, 5  # The paper gives neither.
 
 
-def test_texts(name: str, topics: int) -> dict[str, list[float]]:
-    """The Shannon index of each text's topics, under a model of the unlabelled texts."""
-    data = load_transfer_data(name, "", TASK.direction, TASK.labels, "test")
+@stored("test_topics")
+def topic_diversity(config: ConfigDict, topics: int) -> dict[str, list[float]]:
+    """Computes the Shannon index of each test text's topics, under LDA of the unlabelled texts."""
+    data = load_transfer_data(config)
     model = make_pipeline(
         CountVectorizer(stop_words="english", min_df=5),
         LatentDirichletAllocation(topics, max_iter=20, random_state=0),
     )
-    shares_NxT = model.fit([*data.pool, *data.source_pool]).transform(data.scored.texts)
+    model.fit([*data.splits.unlabelled, *data.splits.unlabelled_source])
+    shares_NxT = model.transform(data.scored.texts)
     return {"diversity": stats.entropy(shares_NxT, axis=1), "labels": data.scored.labels}
 
 
 def main() -> None:
     sweep = Sweep(map(TASK.row, COLOURS), fixed=["data.score_on"])
-    cell = Table("transfer_figure5").cell(test_texts, TASK.name, TOPICS)
-    diversity, labels = map(np.array, cell.values())
+    texts = topic_diversity(make_config(TASK.row("CNN")), TOPICS)
+    diversity, labels = np.array(texts["diversity"]), np.array(texts["labels"])
     bands = equal_bands(diversity, BANDS)
     places = [diversity[band].mean() for band in bands]
-    right = {system: right_answers(sweep.folds(TASK.row(system))) for system in COLOURS}
+    right = {system: accuracy_by_text(sweep.folds(TASK.row(system))) for system in COLOURS}
 
     figure, (axes,) = new_figure()
     for system, colour in COLOURS.items():
@@ -56,4 +62,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

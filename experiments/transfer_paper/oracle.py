@@ -2,57 +2,57 @@
 
 The paper's released script scores the target test set every four steps and reports its best.
 
-python experiments/transfer_oracle.py
+python -m experiments.transfer_paper.oracle
 """
 
 import dataclasses
 import statistics
 import tempfile
 
-import jax
 import numpy as np
-from cells import Table, print_table
 from etils import epath
-from sweeping import Sweep, percent
-from transfer_paper import DIRECTIONS, SETS, SYSTEMS, Task
+from ml_collections import ConfigDict
 
-from lengthxfer import console
-from lengthxfer.config import NUM_FOLDS, flat_defaults
-from lengthxfer.data.splits import load_transfer_data, stratified_folds
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.store import stored
+from experiments.common.sweep import Sweep
+from experiments.common.tables import percent, print_table
+from experiments.transfer_paper.paper import DIRECTIONS, SETS, SYSTEMS, Task
+from lengthxfer.config import flat_defaults
+from lengthxfer.data.splits import Fold
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation.published import published_scores
-from lengthxfer.sweeps import plan
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.tasks.readers import CnnReader
+from lengthxfer.fitting.fit import build_method
 from lengthxfer.training import loop
 from lengthxfer.training.compilation_cache import keep_compiled_programs
-from lengthxfer.training.devices import Devices
+from lengthxfer.training.progress import ACCURACY
 
 TASKS = [Task(name, direction) for name in SETS for direction in DIRECTIONS]
 COMPARED = ("CNN", "LeTraNets")
-STEPS_BETWEEN_LOOKS = 4
+VALIDATE_EVERY = 4
 
 
-def oracle(system: str, name: str, direction: str) -> dict[str, float]:
-    """The first fold, with the test set in place of its held-out texts."""
+@stored("oracle")
+def oracle(config: ConfigDict) -> dict[str, float]:
+    """Trains the first fold with the test set in place of its validation texts."""
     keep_compiled_programs()
-    (config,) = plan.configs(None, [Task(name, direction).row(system)])
-    data, reader = load_transfer_data(**config.data), CnnReader(config, raw=False)
-    both = data.source + data.scored
-    training = stratified_folds(data.source.labels, NUM_FOLDS, config.seed)[0][0]
-    split = training, np.arange(len(data.source.texts), len(both.texts))
-    documents, devices = reader.read(both.texts, [])[0], Devices(tuple(jax.devices()))
-    folds = Folds(config, reader, documents, both.labels, 2, devices, splits=[split])
+    data = load_transfer_data(config)
+    both = data.splits.labelled + data.scored
+    test = np.arange(len(data.splits.labelled.texts), len(both.texts))
+    fold = Fold(data.splits.folds[0].training, test)
+    method = build_method(config, dataclasses.replace(data.splits, labelled=both, folds=[fold]))
     with tempfile.TemporaryDirectory() as folder:
-        honest = folds.plan(0, epath.Path(folder))
-        patience = honest.patience * honest.validate_every // STEPS_BETWEEN_LOOKS  # As many steps.
-        run = dataclasses.replace(honest, validate_every=STEPS_BETWEEN_LOOKS, patience=patience)
-        stages = loop.train(folds.trainer, run).progress.finished_stages
-    return {"accuracy": stages[-1][loop.SCORE]}
+        usual = method.plan(0, epath.Path(folder))
+        patience = usual.patience * usual.validate_every // VALIDATE_EVERY  # As many steps.
+        run = dataclasses.replace(usual, validate_every=VALIDATE_EVERY, patience=patience)
+        _, history = loop.train(method.trainer, run)
+    return {"accuracy": history.stages[-1][ACCURACY]}
 
 
 def main() -> None:
     honest = (task.row(system) for system in (*COMPARED, "TF-IDF") for task in TASKS)
-    sweep, table = Sweep(honest, fixed=flat_defaults("transfer")), Table("transfer_oracle")
+    sweep = Sweep(honest, fixed=flat_defaults("transfer"))
     rows = {
         "Constant answer": [sweep[task.row("CNN")]["constant"] for task in TASKS],
         "TF-IDF": [sweep.folds(task.row("TF-IDF"))[0] for task in TASKS],
@@ -61,7 +61,7 @@ def main() -> None:
         model = SYSTEMS[system]["model.name"]
         ways = {
             "stopped on source texts": [sweep.folds(task.row(system))[0] for task in TASKS],
-            "oracle": [table.cell(oracle, system, x.name, x.direction) for x in TASKS],
+            "oracle": [oracle(make_config(task.row(system))) for task in TASKS],
             "published": [published_scores(model, *task) for task in TASKS],
         }
         rows |= {f"{system}, {way}": scores for way, scores in ways.items()}
@@ -75,5 +75,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    console.set_up_process()
-    main()
+    script.start(main)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 SETS = ("mov_en", "res_en", "mov_ko")
+RATED_SETS = ("res_en", "mov_ko")
 DIRECTIONS = {"long_to_short": "Long to short", "short_to_long": "Short to long"}
 
 # To add a row to Table 3 and Figure 3, give its title and overrides here.
@@ -34,21 +35,24 @@ class Task(NamedTuple):
 
     @property
     def in_channel(self) -> "Task":
-        """Scores the same texts, after training on texts of their own length."""
+        """The task that scores the same texts, after training on texts of their own length."""
         length = self.direction.split("_to_")[1]
         return self._replace(direction=f"{length}_to_{length}")
 
+    def base_row(self) -> dict[str, Any]:
+        """Returns the set's shipped config on this task."""
+        return {"config": self.name, "data.direction": self.direction, "data.labels": self.labels}
+
     def row(self, system: str, overrides: Any = ()) -> dict[str, Any]:
-        task = {"config": self.name, "data.direction": self.direction, "data.labels": self.labels}
-        return task | SYSTEMS[system] | dict(overrides)
+        return self.base_row() | SYSTEMS[system] | dict(overrides)
 
 
 def tasks(direction: str, *labels: str) -> list[Task]:
-    """In the order of the paper's columns. MOV_EN has no ratings."""
+    """Returns a direction's tasks, in the order of the paper's columns."""
     every = (
         Task(name, direction, kind) for name in SETS for kind in labels or ("polarity", "fine")
     )
-    return [task for task in every if (task.name, task.labels) != ("mov_en", "fine")]
+    return [task for task in every if task.labels == "polarity" or task.name in RATED_SETS]
 
 
 def systems(direction: str) -> list[str]:

@@ -1,14 +1,15 @@
 """Table 1: the transfer loss, or how much more a system errs after training on the other length.
 
-python experiments/transfer_table1.py
+python -m experiments.transfer_paper.table1
 
 To tune all of BERT, on an accelerator:
     --config.model.tuned_layers=12 --config.model.pretrained_layers=12
 """
 
-from cells import print_table
-from sweeping import Sweep, lead, mean, percent
-from transfer_paper import DIRECTIONS, SETS, Task
+from experiments.common import script
+from experiments.common.sweep import Sweep
+from experiments.common.tables import lead, mean, percent, print_table
+from experiments.transfer_paper.paper import DIRECTIONS, SETS, Task
 
 FROZEN_BERT = {
     "model.pretrained": "google-bert/bert-base-multilingual-cased",
@@ -56,4 +57,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,15 +1,18 @@
 """Table 2: the sizes of the three review sets.
 
-python experiments/transfer_table2.py
+python -m experiments.transfer_paper.table2
 """
 
-import argparse
 import statistics
 
-from cells import Table, print_table
-from transfer_paper import SETS
+from ml_collections import ConfigDict
 
-from lengthxfer.text.segmentation import segment_spans
+from experiments.common import script
+from experiments.common.configs import make_config
+from experiments.common.store import stored
+from experiments.common.tables import print_table
+from experiments.transfer_paper.paper import SETS
+from lengthxfer.text.segments import Segmenter
 
 # Unlabelled texts, and words in a text.
 PUBLISHED = {
@@ -19,10 +22,11 @@ PUBLISHED = {
 }
 
 
-def measure(name: str, length: str) -> dict[str, float]:
+@stored("set_sizes")
+def measure(config: ConfigDict, length: str) -> dict[str, float]:
     from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
 
-    reviews = CrossLengthReviews(name)
+    reviews, segmenter = CrossLengthReviews(config.data.name), Segmenter(pretokenised=True)
     train, test = (reviews.reviews(f"{length}_{split}") for split in ("train", "test"))
     pool = reviews.unlabelled(length)
     return {
@@ -30,17 +34,17 @@ def measure(name: str, length: str) -> dict[str, float]:
         "test": len(test),
         "unlabelled": 0 if pool == [x.text for x in train] else len(pool),
         "words": statistics.fmean(len(x.text.split()) for x in train + test),
-        "segments": statistics.fmean(len(segment_spans(x.text)) for x in train + test),
+        "segments": statistics.fmean(len(segmenter.spans(x.text)) for x in train + test),
         "positive": statistics.fmean(x.polarity for x in train + test),
     }
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    table, rows = Table("transfer_table2"), []
+    script.parser().parse_args()
+    rows = []
     for name in SETS:
         for length, (unlabelled, words) in PUBLISHED[name].items():
-            x = table.cell(measure, name, length)
+            x = measure(make_config({"config": name, "model.name": "cnn"}), length)
             sizes = x["train"], x["test"], f"{x['unlabelled']} ({unlabelled})"
             shape = f"{x['words']:.0f} ({words})", f"{x['segments']:.1f}", f"{x['positive']:.0%}"
             rows.append([f"{name.upper()} {length}", *sizes, *shape])
@@ -48,4 +52,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

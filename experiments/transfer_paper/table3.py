@@ -1,15 +1,16 @@
 """Table 3: every system in both directions, and the paper's claims about them.
 
-python experiments/transfer_table3.py
+python -m experiments.transfer_paper.table3
 """
 
 import statistics
 
-import presets
-from cells import Table, has_overrides, print_table
-from sweeping import Sweep, lead, mean, mean_and_spread, percent
-from transfer_paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
-
+from experiments.common import script
+from experiments.common.script import has_overrides
+from experiments.common.sweep import Sweep
+from experiments.common.tables import lead, mean, mean_and_spread, percent, print_table
+from experiments.presets.scores import best_config, best_scores
+from experiments.transfer_paper.paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
 from lengthxfer.evaluation.published import published_scores
 
 CLAIMS = [
@@ -41,16 +42,16 @@ def print_scores(sweep: Sweep, direction: str) -> None:
     rows = [["Constant answer", *constant]]
     for system in systems(direction):
         rows.append([system, *(_ours_and_published(sweep, system, *x) for x in columns)])
-    best, kinds = Table("best"), {"`best`, uncalibrated": "uncalibrated", "`best`": "calibrated"}
-    for title, kind in () if has_overrides() else kinds.items():
-        cells = (_text(best.cell(presets.recipe, *task)[f"{kind} {x}"], x) for task, x in columns)
-        rows.append([title, *cells])
+    if not has_overrides():
+        best = [(best_scores(best_config(task)), metric) for task, metric in columns]
+        for title, kind in ("`best`, uncalibrated", "uncalibrated"), ("`best`", "calibrated"):
+            rows.append([title, *(_text(scores[f"{kind} {x}"], x) for scores, x in best)])
     titles = [task.title if x == "accuracy" else "RMSE" for task, x in columns]
     print_table([DIRECTIONS[direction], *titles], rows)
 
 
 def print_ranking(sweep: Sweep) -> None:
-    """AUC tells a poor ranking from a misplaced threshold."""
+    """Prints accuracy beside AUC, which tells a poor ranking from a misplaced threshold."""
     rows = []
     for system in SYSTEMS:
         row = [system]
@@ -90,4 +91,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,11 +1,12 @@
 """Table 4: LeTraNets with none, one or all of its three training mechanisms.
 
-python experiments/transfer_table4.py [--config.train.folds=5]
+python -m experiments.transfer_paper.table4 [--config.train.folds=5]
 """
 
-from cells import print_table
-from sweeping import Sweep, lead, mean_and_spread, percent
-from transfer_paper import DIRECTIONS, Task, tasks
+from experiments.common import script
+from experiments.common.sweep import Sweep
+from experiments.common.tables import lead, mean_and_spread, percent, print_table
+from experiments.transfer_paper.paper import DIRECTIONS, Task, tasks
 
 FOLDS = {"long_to_short": 2, "short_to_long": 5}
 OFF = {
@@ -71,4 +72,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,11 +1,12 @@
 """Table 5: across both domain and length, between film and restaurant reviews.
 
-python experiments/transfer_table5.py
+python -m experiments.transfer_paper.table5
 """
 
-from cells import print_table
-from sweeping import Sweep, lead, mean_and_spread, percent
-from transfer_paper import DIRECTIONS, Task
+from experiments.common import script
+from experiments.common.sweep import Sweep
+from experiments.common.tables import lead, mean_and_spread, percent, print_table
+from experiments.transfer_paper.paper import DIRECTIONS, Task
 
 PUBLISHED = {
     "TF-IDF": (),
@@ -39,4 +40,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    script.start(main)

@@ -1,66 +1,45 @@
 """BERT beside transformers: pretraining the small one, and the best recipe's frozen features."""
 
-import tempfile
-
 import jax
 import numpy as np
 import torch
 import transformers
-from etils import epath
+from ml_collections import ConfigDict
 
+from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
+from experiments.speed.workloads.pretraining import SmallBert
+from experiments.speed.workloads.race import Workload, check_same
 from lengthxfer import pretrained
 from lengthxfer.batching.batches import Batch
-from lengthxfer.config import best_config
-from lengthxfer.data.books import Corpus
-from lengthxfer.data.masking import MaskedPairs
-from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.data.token_stream import TokenStream
-from lengthxfer.flags import load_config
-from lengthxfer.methods.masked_lm import PRETRAINING
-from lengthxfer.models import BertConfig, BertForPretraining
+from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.models import BertConfig
 from lengthxfer.pretrained.frozen import FrozenBert, on_device
-from lengthxfer.tasks.bert_setup import BertSetup
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.text.tokens import SentenceTokens
-from lengthxfer.training.devices import Devices
-from lengthxfer.training.trainer import Trainer
-from speed.race import PEER_DEVICE, Workload, check_same, stepper, tensor
 
 _PEERS_BATCH = 32
 
 
-def pretraining(conv_pool_layers: int, scale: float) -> Workload:
-    """From masked rows of the books to updated weights, with dropout. The peer never pools."""
-    config = load_config("pretrain_small_bert")
-    config.model.conv_pool_layers = conv_pool_layers
-    setup, corpus = BertSetup(config), Corpus("books")
-    corpus.prepare()
-    with tempfile.TemporaryDirectory() as folder:
-        texts = corpus.passages("train")
-        shape, tokenizer, _ = setup.vocabulary(epath.Path(folder), texts, corpus.checksums)
-    stream = TokenStream.cached(corpus.passages("train"), tokenizer, [corpus.checksums, "train"])
-    rows, length = config.train.batch_size, config.data.length
-    pairs = MaskedPairs(stream, special_tokens(tokenizer), length, seed=0)
-    batches = [pairs.batch(x, rows, 1, range(1)) for x in range(2 + max(1, round(15 * scale)))]
+def pretraining(config: ConfigDict, scale: float) -> Workload:
+    """Times a step from masked rows of the books to updated weights.
 
-    model, devices = BertForPretraining(shape), Devices(tuple(jax.devices()[:1]))
-    trainer = Trainer(model, [PRETRAINING], setup.optimizer(1000), devices)
-    ours = stepper(trainer, setup.initial_params(model, jax.random.key(0)))
-    guessed = batches[0].inputs.predict_at.shape[-1]
-    operations = None if conv_pool_layers else _operations(shape, length, guessed) * rows
-    timed = batches[2:]
-    return Workload(
-        *(batches[:2], timed, len(timed) * rows * length, ours, _PretrainingPeer(shape).step),
-        operations=operations and operations * len(timed),
-    )
+    Ours has the config's dropout. The peer has transformers' default of 0.1, and never pools.
+    """
+    bert = SmallBert(config)
+    batches, shape = bert.batches(2 + max(1, round(15 * scale))), bert.architecture
+    warm_up, timed, length = batches[:2], batches[2:], config.data.length
+    rows, masked = len(timed) * config.train.batch_size, batches[0].inputs.predict_at.shape[-1]
+    operations = None if shape.conv_pool_layers else rows * _operations(shape, length, masked)
+    sides = bert.new_stepper(), _PretrainingPeer(shape).step
+    return Workload(warm_up, timed, rows * length, *sides, operations=operations)
 
 
-def _operations(c: BertConfig, length: int, guessed: int) -> float:
-    """Of one row's matrix products, forward and backward."""
+def _operations(c: BertConfig, length: int, masked: int) -> float:
+    """Counts the operations of one row's matrix products, forward and backward."""
     h = c.hidden_size
-    queries = (c.layers - 1) * length + 1 + guessed  # The last layer computes only what is read.
+    queries = (c.layers - 1) * length + 1 + masked  # The last layer computes only what is read.
     layers = queries * 2 * h * (h + c.feed_forward_size + length) + c.layers * length * 2 * h * h
-    return 6 * (layers + guessed * h * (h + c.vocabulary_size))
+    return 6 * (layers + masked * h * (h + c.vocabulary_size))
 
 
 class _PretrainingPeer:
@@ -92,9 +71,8 @@ class _PretrainingPeer:
         return loss.item()
 
 
-def frozen_features(scale: float) -> Workload:
-    """From the sentences of long reviews, as token ids, to their mean states. Nothing is cached."""
-    config = best_config()
+def frozen_features(config: ConfigDict, scale: float) -> Workload:
+    """Times long reviews' sentences from token ids to their mean states. Nothing is cached."""
     name, layers = config.model.pretrained, config.model.pretrained_layers
     source = pretrained.load(name)
     special, params = special_tokens(source.tokenizer), on_device(source.params["bert"])
@@ -112,14 +90,14 @@ def frozen_features(scale: float) -> Workload:
         framed = [tensor([special.cls, *(ids - 1), special.sep]) for ids in segments]
         order, means = np.argsort([len(ids) for ids in framed]), []
         for start in range(0, len(order), _PEERS_BATCH):
-            hand = [framed[index] for index in order[start : start + _PEERS_BATCH]]
-            ids = torch.nn.utils.rnn.pad_sequence(hand, batch_first=True, padding_value=-1)
+            batch = [framed[index] for index in order[start : start + _PEERS_BATCH]]
+            ids = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True, padding_value=-1)
             mask = ids >= 0
             states = peer(ids * mask, mask).last_hidden_state * mask[..., None]
             means.append(states.sum(dim=1) / mask.sum(dim=1, keepdim=True))
         return torch.cat(means).cpu().numpy()[order.argsort()]
 
-    texts = load_transfer_data("mov_en", "", "long_to_short", "polarity", "dev").source.texts
+    texts = load_transfer_data(config).splits.labelled.texts
     documents = SentenceTokens(source.tokenizer, pretokenised=True).encode(texts[::40])
     segments = list({x.tobytes(): x for document in documents for x in document}.values())
     segments = segments[: max(8, round(len(segments) * scale))]

@@ -1,74 +1,78 @@
 """LeTraNets on MOV_EN: its training steps, and prediction from raw text."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from experiments.common.configs import changed
+from experiments.speed.workloads.letranets_peer import Peer
+from experiments.speed.workloads.race import Workload, check_same, check_steps
+from experiments.speed.workloads.steps import method_on_first_device, stepper
 from lengthxfer.batching.documents import token_counts
-from lengthxfer.data.splits import load_transfer_data
-from lengthxfer.flags import load_config
-from lengthxfer.tasks import export
-from lengthxfer.tasks.folds import Folds
-from lengthxfer.tasks.methods import has_short_source
-from lengthxfer.tasks.readers import CnnReader
-from lengthxfer.training.devices import Devices
-from speed.letranets_peer import Peer
-from speed.race import Workload, check_same, check_steps, stepper
+from lengthxfer.batching.parts import into_parts
+from lengthxfer.batching.sampling import Sampler
+from lengthxfer.data.splits import Splits
+from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.inference.model import TrainedModel
+from lengthxfer.methods.backbones import open_backbone
+from lengthxfer.methods.table import has_short_source
 
 
-def _folds(direction: str) -> tuple[ConfigDict, functools.partial[Folds], list[str]]:
-    config = load_config("mov_en")
-    config.data.direction, config.data.score_on = direction, "dev"
-    config.model.stepwise_pretraining = False  # The one stage is the costliest of the four.
-    data, reader = load_transfer_data(**config.data), CnnReader(config, raw=False)
-    source, _ = reader.read(data.source.texts, [])
-    devices = Devices(tuple(jax.devices()[:1]))
-    make = functools.partial(Folds, config, reader, source, data.source.labels, 2, devices)
-    return config, make, data.source.texts
+def step(config: ConfigDict, scale: float) -> Workload:
+    """Times a step from lists of token ids to updated weights. An item is the step's number."""
+    splits, is_short = load_transfer_data(config).splits, has_short_source(config)
+    sampler, count = _sampler(config, splits), max(1, round((100 if is_short else 20) * scale))
+    steps = range(2 + count)
+    examples = [sampler.examples(index) for index in steps]
+
+    def sides(config: ConfigDict) -> tuple[Callable[[int], float], ...]:
+        method, model = method_on_first_device(config, splits), config.model
+        params = jax.device_get(method.initial_params(0, jax.random.key(0)))
+        batch, ours = method.batches(0).training, stepper(method.trainer, params)
+        peer = Peer(params, model.dropout, model.prediction_regularization, is_short)
+        return lambda index: ours(batch(0, index)), lambda index: peer.step(examples[index])
+
+    without_dropout = changed(config, {"model.dropout": 0.0})  # The two draw different masks.
+    same = functools.partial(check_steps, lambda: sides(without_dropout), steps[:3])
+    tokens = sum(token_counts(each.documents).sum() for each in examples[2:])
+    return Workload(steps[:2], steps[2:], tokens, *sides(config), check=same)
 
 
-def step(direction: str, scale: float) -> Workload:
-    """From lists of token ids to updated weights."""
-    config, make_folds, _ = _folds(direction)
-
-    def sides() -> tuple:
-        folds = make_folds()
-        params = jax.device_get(folds.initial_params(0, jax.random.key(0)))
-        ours, model = stepper(folds.trainer, params), config.model
-        peer = Peer(
-            params, model.dropout, model.prediction_regularization, has_short_source(config)
-        )
-        return lambda examples: ours(folds.batcher.batch(examples)), peer.step
-
-    sampler, count = make_folds().sampler(0, 0), 100 if has_short_source(config) else 20
-    batches = [sampler.examples(index) for index in range(2 + max(1, round(count * scale)))]
-    timed = sides()
-    config.model.dropout = 0.0  # The two draw different masks.
-    same = functools.partial(check_steps, sides, batches[:3])
-    tokens = sum(token_counts(each.documents).sum() for each in batches[2:])
-    return Workload(batches[:2], batches[2:], tokens, *timed, check=same)
+def _sampler(config: ConfigDict, splits: Splits) -> Sampler:
+    """Draws the first fold's examples for the peer. The check fails if ours are not the same."""
+    documents, _ = open_backbone(config, splits).encode(splits.segmented(splits.training().texts))
+    parts, text_of_part = into_parts(documents)
+    return Sampler(
+        parts,
+        splits.training().labels[text_of_part],
+        config.train.batch_size,
+        seed=(config.seed, 0, 0),
+        short=has_short_source(config),
+        pseudo_long=True,
+    )
 
 
-def prediction(scale: float) -> Workload:
-    """From lists of 400 long reviews to their probabilities, by the model as it is saved."""
-    config, make_folds, texts = _folds("long_to_short")
-    folds, random = make_folds(), np.random.default_rng(0)
+def prediction(config: ConfigDict, scale: float) -> Workload:
+    """Times lists of 400 raw long reviews to their probabilities, by the model as it is saved."""
+    splits, random = load_transfer_data(config).splits, np.random.default_rng(0)
+    method, texts = method_on_first_device(config, splits), splits.labelled.texts
     params = jax.tree.map(  # Heads start at zero, and would hide any difference.
         lambda x: x + random.normal(0, 0.02, x.shape).astype(np.float32),
-        jax.device_get(folds.initial_params(0, jax.random.key(0))),
+        jax.device_get(method.initial_params(0, jax.random.key(0))),
     )
-    parts = folds.reader.standalone(params)
-    model = export.trained_model(folds.model, *parts, config=config, classes=[0, 1], labels=[0, 1])
-    peer = Peer(model.params, 0.0, 0.0, short_source=False)
+    network = method.network(params).for_serving()
+    model = TrainedModel(network, splits.classes, class_prior=[0.5, 0.5], about={})
+    peer = Peer(network.params, 0.0, 0.0, short_source=False)
 
     def theirs(texts: list[str]) -> np.ndarray:
-        return peer.predict(model.tokens.encode(texts))
+        return peer.predict(network.tokens.encode(texts))
 
     def same() -> None:
         check_same(model.probabilities(texts[:8]), theirs(texts[:8]))
 
     lists = [texts[start::4] for start in range(4)][: max(1, round(4 * scale))]
-    tokens = sum(token_counts(model.tokens.encode(each)).sum() for each in lists)
+    tokens = sum(token_counts(network.tokens.encode(each)).sum() for each in lists)
     return Workload(lists[:1], lists, tokens, model.probabilities, theirs, check=same)

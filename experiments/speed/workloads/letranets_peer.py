@@ -12,14 +12,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from lengthxfer.batching.batches import Examples
+from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
+from lengthxfer.batching.document_batcher import Examples
 from lengthxfer.batching.documents import Document, token_counts
-from speed.race import PEER_DEVICE, tensor
 
 BUCKETS, TEXTS_IN_A_PREDICTION = 4, 32
-Buckets = tuple[
-    list, list, torch.Tensor
-]  # Padded rows, their lengths, and how to undo the sorting.
+# Padded rows, their lengths, and how to undo the sorting.
+Buckets = tuple[list, list, torch.Tensor]
 
 
 def _parameter(array: Any) -> nn.Parameter:
@@ -46,7 +45,7 @@ class Encoder(nn.Module):
 
 
 class Peer(nn.Module):
-    """Starts from our parameters."""
+    """LeTraNets and its optimiser, starting from our parameters."""
 
     def __init__(
         self, params: dict[str, Any], dropout: float, regularization: float, short_source: bool
@@ -95,20 +94,20 @@ class Peer(nn.Module):
 
     @torch.inference_mode()
     def predict(self, documents: Sequence[Document]) -> np.ndarray:
-        """The joint head's answers, in batches of similar length."""
-        order, answers = np.argsort(token_counts(documents)), []
+        """Returns the joint head's probabilities, from batches of similar length."""
+        order, probabilities = np.argsort(token_counts(documents)), []
         for start in range(0, len(order), TEXTS_IN_A_PREDICTION):
-            hand = [documents[index] for index in order[start : start + TEXTS_IN_A_PREDICTION]]
-            whole, segments = self._look_up(hand)
+            batch = [documents[index] for index in order[start : start + TEXTS_IN_A_PREDICTION]]
+            whole, segments = self._look_up(batch)
             both = (
                 self._encode(self.lone, whole),
-                self._bags(self._encode(self.bag, segments), hand),
+                self._bags(self._encode(self.bag, segments), batch),
             )
-            answers.append(self._dense("joint", torch.cat(both, dim=1)).softmax(dim=1))
-        return torch.cat(answers).cpu().numpy()[order.argsort()]
+            probabilities.append(self._dense("joint", torch.cat(both, dim=1)).softmax(dim=1))
+        return torch.cat(probabilities).cpu().numpy()[order.argsort()]
 
     def _look_up(self, documents: Sequence[Document]) -> list[Buckets]:
-        """Of the whole documents, and of their segments."""
+        """Returns the vectors of the whole documents, and of their segments."""
         whole = [np.concatenate(document) for document in documents]
         plans = [_bucket(whole), _bucket([segment for each in documents for segment in each])]
         # One lookup for all buckets: each lookup's gradient is as large as the table.
@@ -147,7 +146,7 @@ def _bucket(texts: Sequence[np.ndarray]) -> Buckets:
 
 
 def _cuts(lengths: np.ndarray) -> list[int]:
-    """Where to cut ascending lengths into buckets so that the least padding is needed."""
+    """Finds where to cut ascending lengths into buckets so that the least padding is needed."""
     ends = np.arange(1, len(lengths) + 1)
     last_bucket = np.where(ends[:, None] < ends, (ends - ends[:, None]) * lengths, np.inf)
     cost, choices = ends * lengths, []

@@ -4,33 +4,28 @@ import functools
 
 import jax
 import torch
-from etils import epath
+from ml_collections import ConfigDict
 from torch import nn
 from torch.nn import functional
 
+from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
+from experiments.speed.workloads.race import Workload, check_steps
+from experiments.speed.workloads.steps import method_on_first_device, stepper
 from lengthxfer.batching.batches import Batch
-from lengthxfer.data.holdout import load_holdout_data
-from lengthxfer.flags import load_config
-from lengthxfer.tasks.classify import Job
-from lengthxfer.tasks.sequence_methods import RECIPES
-from lengthxfer.training.devices import Devices
-from lengthxfer.training.step import Params
-from speed.race import PEER_DEVICE, Workload, check_steps, stepper, tensor
+from lengthxfer.data.holdout_splits import load_holdout_data
+from lengthxfer.training.stages import Params
 
 
-def epoch(scale: float) -> Workload:
-    config, devices = load_config("imdb"), Devices(tuple(jax.devices()[:1]))
-    data = load_holdout_data(**{k: v for k, v in config.data.items() if k != "max_length"})
-    recipe = RECIPES["encoder_lstm"](config)
-    recipe.prepare(data.training.texts, len(data.classes))
-    job = Job(config, recipe, epath.Path(), devices)
-    batcher, method = job.batcher("training", data.training), job.method
-    batches = [batcher.batch(0, x) for x in range(max(1, round(batcher.steps_per_epoch * scale)))]
-    trainer = job.trainer(1)
+def epoch(config: ConfigDict, scale: float) -> Workload:
+    """Times the steps of an epoch, from padded batches to updated weights."""
+    method = method_on_first_device(config, load_holdout_data(config).splits)
+    fold, params = method.batches(0), method.initial_params(0, jax.random.key(0))
+    steps = range(max(1, round(fold.steps_per_epoch * scale)))
+    batches = [fold.training(0, step) for step in steps]
 
     def sides() -> tuple:
-        peer = _Peer(jax.device_get(method.params), config.train.l2)
-        return stepper(trainer, method.params), peer.step
+        peer = _Peer(jax.device_get(params), config.train.l2)
+        return stepper(method.trainer, params), peer.step
 
     shapes = list({batch.inputs.ids.shape: batch for batch in batches}.values())
     tokens = sum(batch.inputs.mask.sum() for batch in batches)
@@ -39,7 +34,7 @@ def epoch(scale: float) -> Workload:
 
 
 class _Peer(nn.Module):
-    """Starts from our parameters, and pads only to each batch's longest text."""
+    """The encoder-LSTM from our parameters. It pads only to each batch's longest text."""
 
     def __init__(self, params: Params, l2: float) -> None:
         super().__init__()

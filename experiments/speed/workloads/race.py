@@ -9,17 +9,15 @@ from typing import Any
 
 import jax
 import numpy as np
-import torch
 
-# On a TPU host there is no CUDA, and the peer runs on the CPU. The report names both devices.
-PEER_DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _TURNS = 5
-_SPARE_BYTES = 800 << 20  # Below the size at which the allocator hands memory back.
+_HEAP_BYTES = 800 << 20  # Below the size at which the allocator returns memory.
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """
+    """The same work for our code and for its peer.
+
     Attributes:
         warm_up: One item of each shape. Their time is reported apart, as compilation.
         tokens: In all the timed items.
@@ -38,10 +36,11 @@ class Workload:
 
 
 def race(workload: Workload) -> dict[str, float]:
+    """Times the two sides in turns, checks them, and returns the figures."""
     sides, items = (workload.ours, workload.peer), workload.items
     first = [_seconds(side, workload.warm_up) for side in sides]
     gc.freeze()  # Or one side would pay for a sweep over both frameworks' objects.
-    np.ones(_SPARE_BYTES, np.uint8)  # Each side breaks up the other's heap. Fresh pages are slow.
+    np.ones(_HEAP_BYTES, np.uint8)  # Each side breaks up the other's heap. Fresh pages are slow.
     cuts = np.linspace(0, len(items), min(_TURNS, len(items)) + 1).astype(int)
     turns = np.array(
         [[_seconds(side, items[a:b]) for side in sides] for a, b in itertools.pairwise(cuts)]
@@ -68,7 +67,7 @@ def race(workload: Workload) -> dict[str, float]:
 
 
 def matrix_product_peak() -> float:
-    """Operations a second, in the fastest of some large products."""
+    """Returns the operations a second in the fastest of some large products."""
     size = 1024 if jax.default_backend() == "cpu" else 8192
     matrix, product = jax.numpy.ones((size, size)), jax.jit(jax.numpy.matmul)
     runs = (_seconds(lambda x: product(x, x).block_until_ready(), [matrix], 0) for _ in range(40))
@@ -81,24 +80,6 @@ def _seconds(side: Callable[[Any], Any], items: Sequence[Any], rest: float = 0.1
     for item in items:
         side(item)
     return time.perf_counter() - started
-
-
-def tensor(array: Any) -> torch.Tensor:
-    """On the peer's device, with integers as PyTorch wants them."""
-    array = np.array(array, order="C")
-    return torch.from_numpy(array.astype(int) if array.dtype.kind == "i" else array).to(PEER_DEVICE)
-
-
-def stepper(trainer: Any, params: Any) -> Callable[[Any], float]:
-    """From a batch to its loss, by the first stage's own step."""
-    state = trainer.start_stage(0, params, jax.random.key(0))
-
-    def step(batch: Any) -> float:
-        nonlocal state
-        state, losses = jax.block_until_ready(trainer.steps[0](state, batch))
-        return float(losses["loss"])
-
-    return step
 
 
 def check_steps(new_sides: Callable[[], Sequence[Callable]], batches: Sequence[Any]) -> None:

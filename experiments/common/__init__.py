@@ -1,0 +1,1 @@
+"""What the scripts share: the store of results, sweeps, tables and plots."""

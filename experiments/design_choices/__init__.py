@@ -1,0 +1,1 @@
+"""The studies behind the defaults. None scores a test set."""

@@ -1,0 +1,1 @@
+"""Hugging Face models: agreement with transformers, and long documents."""

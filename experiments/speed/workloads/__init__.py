@@ -1,0 +1,1 @@
+"""The workloads of benchmark.py, and their PyTorch peers."""

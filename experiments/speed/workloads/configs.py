@@ -1,0 +1,23 @@
+"""The config of each workload, and the ratio that it is meant to reach. It needs no PyTorch."""
+
+from experiments.common import store
+from experiments.common.configs import make_config
+
+# Without stepwise pretraining, the one stage is the costliest of the four.
+_LETRANETS = {"config": "mov_en", "data.score_on": "dev", "model.stepwise_pretraining": False}
+_FROM_LONG = {"data.direction": "long_to_short"}
+WORKLOADS = {
+    "long_to_short": (_LETRANETS | _FROM_LONG, 8),
+    "short_to_long": (_LETRANETS | {"data.direction": "short_to_long"}, 4),
+    "prediction": (_LETRANETS | _FROM_LONG, 8),
+    "pretraining": ({"config": "pretrain_small_bert", "model.conv_pool_layers": 0}, 2.5),
+    "pretraining_conv_pool": ({"config": "pretrain_small_bert", "model.conv_pool_layers": 1}, 4),
+    "encoder_lstm": ({"config": "imdb"}, 1.2),
+    "frozen_features": ({"config": "mov_en_best", "data.score_on": "dev"} | _FROM_LONG, 1.2),
+}
+
+
+def benchmark_result(machine: str) -> store.Result:
+    """Returns the place in the store of one machine's figures."""
+    config, *others = (make_config(row) for row, _ in WORKLOADS.values())
+    return store.Result(config, store.RESULTS / "benchmark", others, label=machine)

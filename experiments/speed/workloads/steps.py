@@ -1,0 +1,35 @@
+"""Our side of a timed training: a method on one device, and its step as a plain function."""
+
+from collections.abc import Callable
+from unittest import mock
+
+import jax
+from ml_collections import ConfigDict
+
+from lengthxfer.batching.batches import Batch
+from lengthxfer.data.splits import Splits
+from lengthxfer.fitting.fit import build_method
+from lengthxfer.methods.method import Method
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.stages import Params
+from lengthxfer.training.step import Trainer
+
+
+def method_on_first_device(config: ConfigDict, splits: Splits) -> Method:
+    """Builds a method that uses one device, where a run would take them all."""
+    with mock.patch.object(Devices, "all", return_value=Devices.first()):
+        method = build_method(config, splits)
+        _ = method.trainer  # It chooses its devices on first use.
+    return method
+
+
+def stepper(trainer: Trainer, params: Params) -> Callable[[Batch], float]:
+    """Returns a function that takes the first stage's step on a batch, and gives its loss."""
+    state = trainer.start_stage(0, params, jax.random.key(0))
+
+    def step(batch: Batch) -> float:
+        nonlocal state
+        state, losses = jax.block_until_ready(trainer.steps[0](state, batch))
+        return float(losses["loss"])
+
+    return step

@@ -1,0 +1,1 @@
+"""The tables and figures of Amplayo, Lim and Hwang (2019)."""
