@@ -15,9 +15,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # It is run by its path.
 
-from lengthxfer import allocator
+from lengthxfer import console
 
-allocator.keep_freed_memory()  # As the commands do, before any threads start. It serves both sides.
+console.keep_freed_memory()  # As the commands do, before any threads start. It serves both sides.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The two share a GPU.
 
 import jax  # noqa: E402

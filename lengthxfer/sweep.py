@@ -46,7 +46,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
-    from lengthxfer.sweeps import runner, summary, tables
+    from lengthxfer.sweeps import runner, tables
     from lengthxfer.sweeps.cells import Cell
 
     workdir = storage.folder_path(options.workdir)
@@ -60,7 +60,7 @@ def _run(arguments: Sequence[str] | None) -> None:
     shard = slice(0) if options.collect else own
     failures = runner.run_cells(cells, workdir / "runs", shard, dry=options.dry_run)
     if not options.dry_run:
-        table = summary.summarise(cells)
+        table = tables.summarise(cells)
         tables.write(table, workdir)
         print(f"{tables.markdown(table)}\nTables: {workdir}/table.md, .csv and .tex")
         for cell in cells:  # Of other shards, or only collected.

@@ -25,7 +25,7 @@ from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import Bert, BertConfig, batch_sequences
 from lengthxfer.pretrained import stored
 from lengthxfer.tasks import TASKS
-from lengthxfer.text.wordpiece import train_wordpiece
+from lengthxfer.text.subwords import train_wordpiece
 from lengthxfer.training.devices import Devices
 
 NUM_TOKENS, SIZE, CLASSES = 40, 6, 3

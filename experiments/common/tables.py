@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthxfer.evaluation.significance import paired_p_value, text_losses
+from lengthxfer.evaluation.metrics import paired_p_value, text_losses
 
 Folds = Sequence[Mapping[str, Any]]
 

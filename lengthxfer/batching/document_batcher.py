@@ -10,20 +10,18 @@ import numpy as np
 
 from lengthxfer.batching.batches import Batch, PredictionBatch, PredictionBatches, among_all
 from lengthxfer.batching.documents import (
+    SHORTEST_PADDED_SEGMENT,
     Document,
     Documents,
     Shard,
     Sizes,
+    fill_in_order,
+    into_parts,
+    padded_length,
     with_features,
     with_vectors,
 )
 from lengthxfer.batching.layouts import CHUNK, Layout, Packed
-from lengthxfer.batching.parts import (
-    SHORTEST_PADDED_SEGMENT,
-    fill_in_order,
-    into_parts,
-    padded_length,
-)
 
 # The standard shapes of packed prediction: the distinct tokens in a batch, by all its tokens.
 _DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192, 262144: 16384}

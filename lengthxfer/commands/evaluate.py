@@ -5,9 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lengthxfer.commands import plots
 from lengthxfer.commands.predict import load_with_named_classes
-from lengthxfer.commands.scorecard import Scorecard, band_name
+from lengthxfer.commands.scorecard import (
+    PLOT_FORMATS,
+    Scorecard,
+    band_name,
+    plot_accuracy_by_length,
+)
 from lengthxfer.commands.streams import check_output, in_batches, text_output
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import class_finder
@@ -25,8 +29,8 @@ def evaluate(
 ) -> None:
     """Scores the model's predictions against the file's labels, and prints the report."""
     plot_format = Path(plot or "").suffix.lower()[1:]
-    if plot and plot_format not in plots.FORMATS:
-        raise UserError(f"--plot must end in one of {', '.join(plots.FORMATS)}")
+    if plot and plot_format not in PLOT_FORMATS:
+        raise UserError(f"--plot must end in one of {', '.join(PLOT_FORMATS)}")
     check_output(plot, file, model_name)
     model = load_with_named_classes(model_name)
     classes = list(map(str, model.classes))
@@ -62,7 +66,7 @@ def evaluate(
         )
     if plot:
         with atomic_file(Path(plot).expanduser().resolve()) as image:
-            plots.plot_accuracy_by_length(scores, image, plot_format)
+            plot_accuracy_by_length(scores, image, plot_format)
 
 
 def _report(scores: Mapping[str, Any]) -> Iterator[str]:

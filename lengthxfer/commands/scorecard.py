@@ -1,14 +1,15 @@
-"""Scores of a stream of predictions, kept as counts so that memory does not grow with it."""
+"""Scores of a stream of predictions, kept as counts so that memory stays flat, and their plot."""
 
 import bisect
 import contextlib
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
 
 import numpy as np
 
 _BAND_STARTS = (0, 1, *(10 * 2**power + 1 for power in range(10)))  # 0, 1-10, 11-20, 21-40, ...
+PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 class Scorecard:
@@ -79,3 +80,27 @@ def rating_values(classes: Sequence[str]) -> np.ndarray | None:
 def band_name(band: dict[str, Any]) -> str:
     start, end = band["from_words"], band["to_words"]
     return f"{start}+" if end is None else f"{start}-{end}" if end else "blank"
+
+
+def plot_accuracy_by_length(scores: Mapping[str, Any], file: IO[bytes], format: str) -> None:
+    """Draws the accuracy in each band of lengths, with Wilson's 95% interval."""
+    from matplotlib.figure import Figure
+    from scipy.stats import binomtest
+
+    bands = scores["by_length"]
+    accuracy = [band["accuracy"] for band in bands]
+    tests = (binomtest(round(band["accuracy"] * band["texts"]), band["texts"]) for band in bands)
+    lows, highs = zip(*(test.proportion_ci(method="wilson") for test in tests), strict=True)
+    names = [f"{band_name(band)}\n{band['texts']:,}" for band in bands]
+
+    figure = Figure(figsize=(max(6, 0.8 * len(bands)), 4), layout="constrained")
+    axes = figure.subplots()
+    axes.vlines(names, lows, highs, alpha=0.4, linewidth=3, label="95% interval")
+    axes.plot(names, accuracy, "o-", clip_on=False, label="accuracy")
+    axes.axhline(
+        scores["constant_accuracy"], color="grey", linestyle=":", label="best constant, overall"
+    )
+    axes.set(ylim=(0, 1), xlim=(-0.5, len(bands) - 0.5), title="Accuracy by length")
+    axes.set_xlabel("Words in a text, and number of texts")
+    axes.legend(loc="lower right", frameon=False)
+    figure.savefig(file, format=format, dpi=150)

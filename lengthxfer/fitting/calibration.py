@@ -4,23 +4,26 @@ Shapes: N texts, V held-out source texts, P unlabelled target texts (the pool), 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from lengthxfer.batching.sampling import group_size
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.evaluation.logits import centred_logits, class_means, softmax, spread
 from lengthxfer.evaluation.metrics import class_shares
 from lengthxfer.fitting.class_prior import estimate_prior, tilted
-from lengthxfer.fitting.pseudo_texts import pseudo_texts
 from lengthxfer.inference.model import Calibration, TrainedModel
 
 FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS, FEWEST_HELD_OUT_FOR_A_CLASS = 100, 10, 3
 _MOST_IN_POOL, _ENOUGH_IN_POOL, _CHARACTERS_IN_POOL = 1600, 200, 3_500_000
 _LARGE_CHANGE = 0.1
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.
+_PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
+
+Segment = TypeVar("Segment")
 
 
 def check_calibration(config: ConfigDict, num_classes: int | None = None) -> None:
@@ -188,3 +191,27 @@ def _best_confidence(logits_VxC: np.ndarray, labels_V: np.ndarray) -> float:
         return float(np.mean(np.logaddexp.reduce(factor * logits_VxC, axis=1) - factor * true_V))
 
     return float(minimize_scalar(loss, bounds=(0.05, 20), method="bounded").x)
+
+
+def pseudo_texts(
+    documents: Sequence[Sequence[Segment]],
+    labels: np.ndarray,
+    direction: str,
+    seed: tuple[int, ...],
+) -> list[Sequence[Segment]]:
+    """Draws single segments of long texts, or runs of short texts that mostly share a label."""
+    random = np.random.default_rng([*seed, 2])
+    if direction == "long_to_short":
+        chosen = random.integers(len(documents), size=_PSEUDO_TEXTS)
+        return [[documents[i][int(random.integers(len(documents[i])))]] for i in chosen]
+    if direction != "short_to_long":
+        return list(documents)
+
+    def joined(label: int) -> Sequence[Segment]:
+        size = group_size(random)
+        alike = random.choice(np.flatnonzero(labels == label), size)
+        others = random.integers(len(labels), size=size)
+        chosen = np.where(random.random(size) < _SHARE_OF_ONE_LABEL, alike, others)
+        return [segment for index in chosen for segment in documents[index]]
+
+    return [joined(label) for label in np.resize(random.permutation(labels), _PSEUDO_TEXTS)]

@@ -13,8 +13,7 @@ from lengthxfer.batching.layouts import Bucketed, Layout, Packed
 from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.inference.predict import Predictions, predict
 from lengthxfer.models import TextCNN
-from lengthxfer.pretrained.feature_cache import FeatureCache
-from lengthxfer.pretrained.frozen import FrozenBert, on_device
+from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert, on_device
 from lengthxfer.text.segments import Text
 from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.training.devices import Devices

@@ -22,8 +22,7 @@ from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.inference.networks import DocumentNetwork
 from lengthxfer.models import Embedding, TextBert, TextCNN
-from lengthxfer.pretrained.feature_cache import FeatureCache
-from lengthxfer.pretrained.frozen import FrozenBert, on_device
+from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert, on_device
 from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, open_vectors, word_table
 from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.subwords import special_tokens

@@ -12,9 +12,8 @@ from ml_collections import ConfigDict
 
 from lengthxfer.batching.batches import FoldBatches
 from lengthxfer.batching.document_batcher import DocumentBatcher
-from lengthxfer.batching.documents import batch_documents, token_counts, with_features
+from lengthxfer.batching.documents import batch_documents, into_parts, token_counts, with_features
 from lengthxfer.batching.layouts import Packed
-from lengthxfer.batching.parts import into_parts
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.data.splits import Splits
 from lengthxfer.inference.networks import document_layout
@@ -59,7 +58,7 @@ def document_method(
         )
     initialise = jax.jit(model.init)
 
-    @functools.cache  # On first use: a BERT may take minutes, which a finished run can spare.
+    @functools.cache  # On first use: a BERT may take minutes, and a finished run needs none.
     def encoded() -> _EncodedTexts:
         batcher = DocumentBatcher(layout, devices.shards)
         return _EncodedTexts(config, splits, backbone, batcher, pseudo_long, features, keep_whole)

@@ -13,7 +13,7 @@ from lengthxfer.keys import Key
 
 with epy.lazy_imports():  # They load JAX, which --help should not wait for. Hence the lambdas.
     from lengthxfer.methods import bert, cnns, letranets, word_models
-    from lengthxfer.methods.baselines import correspondence, linear, masm
+    from lengthxfer.methods.baselines import linear, masm, scl
     from lengthxfer.pretrained import vectors
 
 
@@ -53,14 +53,14 @@ METHODS = {
     "milnet": Entry("transfer", lambda: cnns.milnet, _CNN_OR_BERT, source="long"),
     "bow": Entry("transfer", lambda: linear.bag_of_words, is_baseline=True),
     "tfidf": Entry("transfer", lambda: linear.tfidf, is_baseline=True),
-    "scl": Entry("transfer", lambda: correspondence.Scl, **_SCL),
-    "neuscl": Entry("transfer", lambda: correspondence.NeuScl, **_SCL),
-    "scl_cnn": Entry("transfer", lambda: correspondence.SclCnn, keys.CNN, **_SCL),
+    "scl": Entry("transfer", lambda: scl.Scl, **_SCL),
+    "neuscl": Entry("transfer", lambda: scl.NeuScl, **_SCL),
+    "scl_cnn": Entry("transfer", lambda: scl.SclCnn, keys.CNN, **_SCL),
     "neuscl_cnn": Entry(
         "transfer",
-        lambda: correspondence.NeuSclCnn,
+        lambda: scl.NeuSclCnn,
         keys.CNN,
-        check=lambda config: correspondence.check_steps(config),
+        check=lambda config: scl.check_steps(config),
         **_SCL,
     ),
     "masm_cnn": Entry("transfer", lambda: masm.MasmCnn, keys.CNN, source="short", is_baseline=True),

@@ -14,10 +14,9 @@ from lengthxfer.models.bert import Bert, BertConfig
 from lengthxfer.models.bert_heads import BertClassifier, BertForPretraining
 from lengthxfer.models.cnn import CNN, CNNx2
 from lengthxfer.models.conv_pool import ConvPool
-from lengthxfer.models.layers import Embedding, TextCNN
+from lengthxfer.models.layers import Embedding, Outputs, TextCNN
 from lengthxfer.models.letranets import LeTraNets
 from lengthxfer.models.milnet import MILNet
-from lengthxfer.models.outputs import Outputs
 from lengthxfer.models.sequence_classifiers import ConvPoolCNN, LSTMClassifier
 from lengthxfer.models.text_bert import TextBert
 

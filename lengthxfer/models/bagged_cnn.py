@@ -3,8 +3,7 @@
 import flax.linen as nn
 
 from lengthxfer.batching.documents import Documents
-from lengthxfer.models.layers import RowDropout, SegmentAttention, head, token_vectors
-from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.layers import Outputs, RowDropout, SegmentAttention, head, token_vectors
 
 
 class BaggedCNN(nn.Module):

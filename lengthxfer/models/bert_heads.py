@@ -10,8 +10,7 @@ from flax import struct
 
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.bert import Bert, BertConfig, gelu
-from lengthxfer.models.layers import RowDropout
-from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.layers import Outputs, RowDropout
 
 
 @struct.dataclass

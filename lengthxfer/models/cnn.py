@@ -6,8 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from lengthxfer.batching.documents import Documents
-from lengthxfer.models.layers import RowDropout, head, token_vectors
-from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.layers import Outputs, RowDropout, head, token_vectors
 
 
 class CNN(nn.Module):

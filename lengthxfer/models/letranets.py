@@ -6,13 +6,13 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.documents import Documents
 from lengthxfer.models.layers import (
+    Outputs,
     RowDropout,
     SegmentAttention,
     head,
     mean_over_segments,
     token_vectors,
 )
-from lengthxfer.models.outputs import Outputs
 
 
 class LeTraNets(nn.Module):

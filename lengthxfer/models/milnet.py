@@ -6,8 +6,7 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PADDING_ROW
 from lengthxfer.batching.documents import Documents
-from lengthxfer.models.layers import RowDropout, SegmentAttention, head, token_vectors
-from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.layers import Outputs, RowDropout, SegmentAttention, head, token_vectors
 
 
 class MILNet(nn.Module):

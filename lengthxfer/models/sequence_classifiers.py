@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
-from lengthxfer.models.layers import RowDropout
-from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.layers import Outputs, RowDropout
 
 
 class ConvPoolCNN(nn.Module):

@@ -4,11 +4,14 @@ What comes out takes the place of word vectors: one row for a segment, the mean 
 tokens' states, or, where further layers are to be tuned, one row for each token.
 """
 
+import contextlib
 import dataclasses
 import functools
+import hashlib
 import logging
+import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,13 +20,51 @@ import numpy as np
 from lengthxfer.batching.documents import Document
 from lengthxfer.batching.layouts import Bucketed
 from lengthxfer.batching.sequences import Sequences, batch_sequences
+from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert, BertConfig, BertLayer
-from lengthxfer.pretrained.feature_cache import FeatureCache
 from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.storage import cache_folder, fingerprint
 
+_WAIT_SECONDS = 120  # For another run's write.
 _TOKENS_IN_A_BATCH = 1024  # On a CPU.
 _ACCELERATOR_FACTOR = 16
 _log = logging.getLogger(__name__)
+
+
+class FeatureCache:
+    def __init__(self, encoder: object) -> None:
+        """`encoder` is a JSON value with everything but the tokens that the outputs depend on."""
+        self._path = cache_folder() / "features" / f"{fingerprint(encoder)}.sqlite"
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._transaction() as database:
+            database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value)")
+
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
+        """The flat arrays of those keys that it has."""
+        query = "SELECT value FROM features WHERE key = ?"
+        with self._transaction() as database:
+            found = ((key, database.execute(query, [_hashed(key)]).fetchone()) for key in keys)
+            return {key: np.frombuffer(row[0], "<f4") for key, row in found if row}
+
+    def put(self, features: dict[bytes, np.ndarray]) -> None:
+        rows = [(_hashed(key), x.astype("<f4").tobytes()) for key, x in features.items()]
+        with self._transaction() as database:
+            database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with (
+                contextlib.closing(sqlite3.connect(self._path, _WAIT_SECONDS)) as database,
+                database,
+            ):
+                yield database
+        except sqlite3.Error as error:
+            raise UserError(f"{self._path}: {error}; it is a cache, and can be deleted") from error
+
+
+def _hashed(key: bytes) -> bytes:
+    return hashlib.sha256(key).digest()
 
 
 @dataclasses.dataclass(frozen=True)

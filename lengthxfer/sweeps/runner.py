@@ -18,7 +18,7 @@ from lengthxfer import console
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.storage import fingerprint, is_remote
 from lengthxfer.sweeps.cells import Cell
-from lengthxfer.sweeps.summary import differing_values
+from lengthxfer.sweeps.tables import differing_values
 from lengthxfer.tasks import TASKS
 
 

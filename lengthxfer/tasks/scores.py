@@ -9,7 +9,7 @@ import numpy as np
 
 from lengthxfer.data.splits import TaskData
 from lengthxfer.evaluation import metrics
-from lengthxfer.evaluation.significance import encode_errors
+from lengthxfer.evaluation.metrics import encode_errors
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import fingerprint
 from lengthxfer.text.segments import Text

@@ -1,4 +1,4 @@
-"""Version 1 of the sentence splitter. Saved models rely on its answers: never change them."""
+"""Version 1 of the sentence splitter. Saved models rely on its cuts: never change them."""
 
 import itertools
 from collections.abc import Iterable, Iterator

@@ -1,14 +1,25 @@
-"""Using any subword tokeniser: its file, the ids of texts, and its special tokens."""
+"""Subword tokenisers: reading one, training one, the ids of texts, and the special tokens."""
 
 import array
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import filelock
 import numpy as np
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import (
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from lengthxfer.errors import UserError
+from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 BERT_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
@@ -117,3 +128,29 @@ def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
         stops=np.array(find(".", "!", "?", "\N{IDEOGRAPHIC FULL STOP}"), int),
         ordinary=np.setdiff1d(np.arange(tokenizer.get_vocab_size()), special),
     )
+
+
+def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
+    """Not deterministic: store the result, and never train it again for the same run."""
+    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    # Stripping accents would take Hangul apart.
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=size, special_tokens=BERT_SPECIALS, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer
+
+
+def cached_wordpiece(texts: Iterable[str], size: int, key: object) -> Tokenizer:
+    """Trains once for each `key`, so that runs on the same texts repeat and compare."""
+    path = cache_folder() / "vocabularies" / f"{fingerprint([key, size])}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with atomic_file(path) as file:
+                file.write(train_wordpiece(texts, size).to_str().encode())
+    return parse_tokenizer(path.read_bytes(), path)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
-from lengthxfer.models.outputs import Outputs
+from lengthxfer.models.layers import Outputs
 from lengthxfer.training.stages import PREDICTION, Mean, Term
 
 Level = Literal["document", "segment"]

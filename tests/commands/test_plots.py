@@ -3,8 +3,7 @@ import io
 import numpy as np
 from matplotlib.figure import Figure
 
-from lengthxfer.commands.plots import plot_accuracy_by_length
-from lengthxfer.commands.scorecard import Scorecard
+from lengthxfer.commands.scorecard import Scorecard, plot_accuracy_by_length
 
 
 def test_each_band_of_lengths_gets_wilsons_interval(monkeypatch):

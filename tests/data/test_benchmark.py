@@ -12,9 +12,9 @@ from lengthxfer.data.builder import CrossLengthReviews
 from lengthxfer.data.transfer_splits import stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
+from tests import toys
 
 CLEAN = "좋다 .\t\t5\t\t1\nbad\u2028one\t\t2\t\t0\n"
-from tests import toys
 
 
 def read(tmp_path, content):

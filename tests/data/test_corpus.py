@@ -8,8 +8,13 @@ from lengthxfer.data import books
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.errors import UserError
-from lengthxfer.text.subwords import SpecialTokens, special_tokens, token_ids
-from lengthxfer.text.wordpiece import cached_wordpiece, train_wordpiece
+from lengthxfer.text.subwords import (
+    SpecialTokens,
+    cached_wordpiece,
+    special_tokens,
+    token_ids,
+    train_wordpiece,
+)
 
 BOOK = """The Project Gutenberg EBook of A
 {start} PROJECT GUTENBERG EBOOK A ***

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from lengthxfer.fitting.calibration import fit_calibration, lie_on_a_scale, shortage
-from lengthxfer.fitting.pseudo_texts import pseudo_texts
+from lengthxfer.fitting.calibration import fit_calibration, lie_on_a_scale, pseudo_texts, shortage
 
 
 def scores(counts, seed, gap=3.0, scale=1.0, drift=0.0):

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 
-from lengthxfer.batching import parts
 from lengthxfer.batching.document_batcher import DocumentBatcher
-from lengthxfer.batching.documents import batch_documents
+from lengthxfer.batching.documents import batch_documents, into_parts
 from lengthxfer.errors import UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
@@ -66,7 +65,7 @@ def test_answers_and_weights_are_the_modules_own():
 
 def test_a_text_of_many_parts_is_read_whole():
     text = long_text(2000)
-    assert len(parts.into_parts(MODELS["short"].network.tokens.encode([text]))[0]) == 5
+    assert len(into_parts(MODELS["short"].network.tokens.encode([text]))[0]) == 5
     expected = definition(MODELS["short"], text).probabilities
     np.testing.assert_allclose(MODELS["short"].probabilities([text]), expected, atol=1e-5)
     sentences = next(MODELS["long"].explain([text]))["sentences"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from lengthxfer import pretrained
 from lengthxfer.flags import load_config
-from lengthxfer.text.wordpiece import train_wordpiece
+from lengthxfer.text.subwords import train_wordpiece
 from tests import toys
 
 

@@ -11,8 +11,7 @@ from experiments.common.configs import changed
 from experiments.speed.workloads.letranets_peer import Peer
 from experiments.speed.workloads.race import Workload, check_same, check_steps
 from experiments.speed.workloads.steps import method_on_first_device, stepper
-from lengthxfer.batching.documents import token_counts
-from lengthxfer.batching.parts import into_parts
+from lengthxfer.batching.documents import into_parts, token_counts
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.data.splits import Splits
 from lengthxfer.data.transfer_splits import load_transfer_data

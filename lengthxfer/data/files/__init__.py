@@ -9,9 +9,9 @@ from typing import Any
 
 from lengthxfer.data.files import sources
 from lengthxfer.data.files.binary_formats import read_parquet, read_workbook
-from lengthxfer.data.files.decoding import detect_encoding
 from lengthxfer.data.files.folders import read_folder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
+from lengthxfer.data.files.sources import detect_encoding
 from lengthxfer.data.files.text_formats import read_text
 from lengthxfer.errors import UserError
 from lengthxfer.text.sentences import is_blank

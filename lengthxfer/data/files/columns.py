@@ -32,7 +32,7 @@ class Columns:
         """`head` has the cells of the first rows. Without a header, the names are empty."""
         self.names, self._line, self._reading = names, line, reading
         self._values, options = by_column(head, len(names)), reading.options
-        self.spare = [
+        self.overflow = [
             i for i, x in enumerate(self._values) if not names[i] and len(x) < len(head) / 2
         ]
         self.text = self._given(options.text_column, "text_column")
@@ -86,7 +86,7 @@ class Columns:
         return found
 
     def _free(self) -> list[int]:
-        taken = {*self.text, *self.label, *self.id, *self.spare}
+        taken = {*self.text, *self.label, *self.id, *self.overflow}
         return [i for i in range(len(self.names)) if i not in taken]
 
     def _named(self, role: str, among: list[int]) -> list[int]:

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from lengthxfer.data.files.columns import filled
-from lengthxfer.data.files.decoding import Line
 from lengthxfer.data.files.headers import likely_header
 from lengthxfer.data.files.reading import Reading, Row
+from lengthxfer.data.files.sources import Line
 from lengthxfer.errors import MOST_CHARACTERS, UserError
 
 NO_SEPARATOR = "\uffff"  # Not a character, so that a file of one column keeps its commas.

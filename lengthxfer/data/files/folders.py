@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lengthxfer.data.files.binary_formats import read_parquet
-from lengthxfer.data.files.decoding import detect_encoding
 from lengthxfer.data.files.reading import Reading, Record
-from lengthxfer.data.files.sources import unpacked
+from lengthxfer.data.files.sources import detect_encoding, unpacked
 from lengthxfer.errors import UserError
 
 _NOT_ONE_TEXT = re.compile(

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from lengthxfer.data.files.decoding import Line, decoded_lines
 from lengthxfer.data.files.labels import MISSING, cell_text, label_names, label_warnings
 from lengthxfer.data.files.labels import label_name as label_name
+from lengthxfer.data.files.sources import Line, decoded_lines
 from lengthxfer.errors import MOST_CHARACTERS, MOST_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
 Place = int | str  # A line or row of a file, or a file of a folder.

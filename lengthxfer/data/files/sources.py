@@ -1,9 +1,10 @@
-"""The bytes of a file or a pipe, unpacked if they are gzipped."""
+"""From a file or a pipe, gzipped or not, to lines of text in a given or a detected encoding."""
 
 import contextlib
 import gzip
 import io
 import os
+import re
 import select
 import shutil
 import tarfile
@@ -12,16 +13,56 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lengthxfer.data.files.decoding import BLOCK, Line, decoded_lines, detect_encoding
-from lengthxfer.errors import UserError
+from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
 
+Line = tuple[int, str]  # Its number, and its text without the line end.
+BLOCK = 1 << 18
+_LONGEST_LINE = 6 * MOST_CHARACTERS  # JSON may spell a character in six.
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 _PIPE_PATIENCE_SECONDS = 0.2
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, UnicodeError)
 
 
+def detect_encoding(file: io.BufferedReader) -> str | None:
+    """Returns chardet's encoding of a file, or of a pipe's start. None means not text."""
+    source = file if file.seekable() else io.BytesIO(file.peek())
+    sample = bytearray()
+    while len(sample) < BLOCK and (line := source.readline(BLOCK)):
+        if not line.isascii() or b"\0" in line:  # Megabytes of ASCII may come first.
+            sample += line
+    source.seek(0)
+    if not sample:
+        return "utf-8"
+    import chardet  # Late, as it takes 0.15 seconds to load.
+
+    return chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]
+
+
+def decoded_lines(
+    file: io.BufferedReader, encoding: str | None, name: object, advice: str = ""
+) -> Iterator[Line]:
+    """The numbered lines of a file. A lone carriage return ends a line if it ends the first."""
+    if not encoding:
+        raise UserError(f"{name} is not text; save it as CSV, xlsx or plain text")
+    newline = (
+        None if re.match("[^\r\n]*\r+[^\r\n]", file.peek().decode(encoding, "ignore")) else "\n"
+    )
+    text, number = io.TextIOWrapper(file, encoding, newline=newline), 1
+    try:
+        while line := text.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE:
+                raise UserError(f"{name}, line {number}: {TEXT_TOO_LONG}")
+            # Files that were joined together have byte order marks beyond the first line.
+            yield number, line.rstrip("\r\n").removeprefix("\ufeff")
+            number += 1
+    except UnicodeDecodeError as error:
+        number += error.object.count(b"\n", 0, error.start)
+        problem = f"not valid {encoding}; save the file as UTF-8{advice}"
+        raise UserError(f"{name}, line {number}: {problem}") from None
+
+
 class Pipe(io.RawIOBase):
-    """Calls `before_waiting` when the writer pauses, so that the answers so far can go out.
+    """Calls `before_waiting` when the writer pauses, so that the predictions so far can go out.
 
     `start` is what came before the first pause, to tell the encoding and the columns from.
     """

@@ -63,15 +63,20 @@ def read_objects(objects: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
 def _fitted(row: Row, columns: Columns, separator: str, reading: Reading) -> list[str]:
     """The cells at the table's width, making sure that no unquoted separator cuts the text."""
     (line, cells), names, after = row, columns.names, columns.text[-1] + 1
-    has_room = separator and (len(cells) > len(names) or (any(names) and not names[-1]))
-    runs_on = has_room and re.match(r" \S", "".join(cells[after : after + 1]))
+    may_overflow = separator and (len(cells) > len(names) or (any(names) and not names[-1]))
+    runs_on = may_overflow and re.match(r" \S", "".join(cells[after : after + 1]))
     shifts_columns = runs_on and any(names[after:]) and not names[after].startswith(" ")
     if shifts_columns or filled(cells[len(names) :]):
         problem = f"{len(cells)} cells in a table of {filled(names) or len(names)} columns"
         advice = "quote a text that holds the separator, or give the extra column a name"
         raise reading.error(line, f"{problem}; {advice}")
     is_last = not any(names[after:]) and max(columns.used) < after
-    if has_room and is_last and filled(cells[after:]) and (runs_on or after in columns.spare):
+    if (
+        may_overflow
+        and is_last
+        and filled(cells[after:])
+        and (runs_on or after in columns.overflow)
+    ):
         reading.note("texts that run on into unnamed columns are joined")
         cells = [*cells[: after - 1], separator.join(cells[after - 1 :]).rstrip(separator)]
     return cells + [""] * (len(names) - len(cells))

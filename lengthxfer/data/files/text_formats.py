@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from lengthxfer.data.files.columns import USUAL_NAMES
-from lengthxfer.data.files.decoding import Line
 from lengthxfer.data.files.delimited import NO_SEPARATOR, choose_separator, split_rows
 from lengthxfer.data.files.reading import Reading, Record
+from lengthxfer.data.files.sources import Line
 from lengthxfer.data.files.tables import read_objects, read_rows
 from lengthxfer.errors import UserError
 

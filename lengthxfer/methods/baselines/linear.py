@@ -1,28 +1,34 @@
-"""Logistic regression on n-grams: the paper's bag of words, and TF-IDF, the usual yardstick."""
+"""N-gram features, and logistic regression on them: the paper's bag of words, and TF-IDF."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
+from scipy import sparse
 from sklearn.base import clone
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 
 from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.inference.predict import Predictions
-from lengthxfer.methods.baselines import ngrams
 from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import ACCURACY, History
 from lengthxfer.training.stages import PREDICTION
 
+WORD = r"\w+"
+
 
 def bag_of_words(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
-    ngrams.check_has_words(config.model.name, splits.labelled.texts)
-    classifier = make_pipeline(ngrams.presence(), LogisticRegression(max_iter=1000))
+    check_has_words(config.model.name, splits.labelled.texts)
+    classifier = make_pipeline(presence(), LogisticRegression(max_iter=1000))
     return Linear(splits, classifier, splits.joined)
 
 
@@ -61,3 +67,32 @@ class Linear:
 
     def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
         return Predictions({PREDICTION: self.classifier.predict_proba(self.inputs(texts))})
+
+
+def presence(longest: int = 2) -> CountVectorizer:
+    """Returns a vectoriser that marks which lower-cased n-grams a text has."""
+    return CountVectorizer(
+        token_pattern=WORD, ngram_range=(1, longest), binary=True, dtype=np.float64
+    )
+
+
+def check_has_words(method: str, texts: Sequence[str]) -> None:
+    """Refuses texts that are mostly without words. A single one with words might be held out."""
+    if 2 * sum(bool(re.search(WORD, text)) for text in texts) < len(texts):
+        raise UserError(f"{method} reads words, but most training texts have no letter or digit")
+
+
+def texts_with(features_NxV: sparse.csr_matrix) -> np.ndarray:
+    """Counts the texts that have each feature."""
+    return np.bincount(features_NxV.indices, minlength=features_NxV.shape[1])
+
+
+def by_information(
+    features_NxV: sparse.csr_matrix, labels_N: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """Sorts `columns` by their mutual information with the labels, highest first."""
+    if not len(columns):
+        return columns
+    chosen_NxK = features_NxV[:, columns].astype(int)
+    information_K = mutual_info_classif(chosen_NxK, labels_N, discrete_features=True)
+    return np.asarray(columns[np.argsort(-information_K, kind="stable")])

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import gammaln
 from sklearn.metrics import adjusted_rand_score
 
-from lengthxfer.methods.baselines import masm_sampler as masm
+from lengthxfer.methods.baselines import masm
 
 
 def test_pairs_are_near_different_in_one_review_and_of_one_sentiment():
