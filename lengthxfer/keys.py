@@ -97,7 +97,7 @@ _EVERY_TASK = (
     Key(
         "train.learning_rate",
         {"transfer": 1.0, "classify": 1e-3, "pretrain": 1e-3},
-        "Of Adadelta (transfer), Adam (the word models) or AdamW (BERT).",
+        "The peak of the schedule. Adadelta wants about 1, and the others about 0.001.",
         POSITIVE,
     ),
     Key(
@@ -112,7 +112,21 @@ _EVERY_TASK = (
         "Each device works through its share of a batch in this many parts, to save memory.",
         POSITIVE,
     ),
+    Key(
+        "train.sharding",
+        "replicated",
+        "fsdp divides the weights and the optimiser's state among the devices.",
+        one_of(("replicated", "fsdp")),
+    ),
     Key("train.checkpoint_seconds", 30.0, "Time between checkpoints.", at_least(0)),
+    Key("train.keep_checkpoints", 2, "How many of the newest checkpoints to keep.", POSITIVE),
+    Key(
+        "train.log_every",
+        10,
+        "Steps between fetches of the metrics, which are still logged for every step. Hosts "
+        "agree as often on saving and stopping.",
+        POSITIVE,
+    ),
 )
 
 _LABELLED_DATA = (
@@ -133,6 +147,80 @@ _LABELLED_DATA = (
         POSITIVE,
     ),
 )
+
+TRAINING = (
+    Key(
+        "train.optimizer",
+        str,
+        "Unset is the paper's: adadelta (transfer), adam (word models) or adamw (BERT). Muon takes "
+        "the hidden layers' matrices, at Adam's scale, and leaves the rest to AdamW.",
+        one_of(("adadelta", "adam", "adamw", "muon")),
+    ),
+    Key(
+        "train.schedule",
+        str,
+        "Of the learning rate in each stage. Unset is the paper's: constant (transfer), "
+        "inverse_time (word models) or linear (BERT). linear and cosine warm up, then fall to zero.",
+        one_of(("constant", "linear", "cosine", "inverse_time")),
+    ),
+    Key(
+        "train.warmup_share",
+        0.1,
+        "The share of the steps in which a linear or cosine schedule rises.",
+        FRACTION,
+        used_if=lambda config: _uses(config, "schedule", "linear", "cosine"),
+    ),
+    Key(
+        "train.learning_rate_decay",
+        1e-3,
+        "The inverse_time schedule is learning_rate / (1 + decay * step).",
+        at_least(0),
+        used_if=lambda config: _uses(config, "schedule", "inverse_time"),
+    ),
+    Key(
+        "train.weight_decay",
+        0.01,
+        "Of AdamW and Muon, on weight matrices.",
+        at_least(0),
+        used_if=lambda config: _uses(config, "optimizer", "adamw", "muon"),
+    ),
+    Key(
+        "train.clip_norm",
+        float,
+        "The limit on the gradient's global norm; 0 is none. Unset is 1 for BERT, and else none.",
+        at_least(0),
+    ),
+    Key(
+        "train.dtype",
+        "float32",
+        "Of the computation. Weights and the optimiser stay in float32.",
+        one_of(("float32", "bfloat16")),
+    ),
+    Key("train.remat", False, "Compute layers again in the backward pass, to save memory."),
+    Key(
+        "train.init_from",
+        "",
+        "Start from the weights in this checkpoint, such as WORKDIR/checkpoints/1000, of a run "
+        "with the same model and vocabulary.",
+    ),
+)
+
+
+def training_choices(config: Any) -> dict[str, Any]:
+    """Returns the optimiser, schedule and clipping: the config's, or else its paper's."""
+    if config.task == "transfer":
+        papers = "adadelta", "constant", 0.0
+    elif config.model.name == "bert":
+        papers = "adamw", "linear", 1.0
+    else:
+        papers = "adam", "inverse_time", 0.0
+    defaults = dict(zip(("optimizer", "schedule", "clip_norm"), papers, strict=True))
+    return defaults | {key: config.train[key] for key in defaults if config.train[key] is not None}
+
+
+def _uses(config: Any, key: str, *values: str) -> bool:
+    return training_choices(config)[key] in values
+
 
 VECTORS = Key(
     "model.vectors",
@@ -184,6 +272,7 @@ CNN = (
     ),
     Key("model.filters", 100, "How many filters each width has.", POSITIVE, used_if=_has_no_bert),
     DROPOUT,
+    *TRAINING,
     Key("train.max_norm", 3.0, "The limit on the norm of each class's output weights.", POSITIVE),
     Key("train.fast_path", True, "On one CPU, take faster code that gives the same results."),
 )
@@ -224,12 +313,7 @@ WORDS = (
     Key("model.train_embeddings", True, "False freezes the word vectors."),
     Key("model.keep_stop_words", False, "True keeps them, and words under three letters."),
     Key("model.word_dropout", 0.0, "The share of words that read as zeros in training.", FRACTION),
-    Key(
-        "train.learning_rate_decay",
-        1e-3,
-        "The rate is learning_rate / (1 + decay * step).",
-        at_least(0),
-    ),
+    *TRAINING,
     Key("train.l2", 0.01, "The penalty on the squared weights of the last layer.", at_least(0)),
 )
 
@@ -271,20 +355,7 @@ BERT = (
     *BERT_ARCHITECTURE,
     *CONV_POOL,
     DROPOUT,
-    Key(
-        "train.warmup_share",
-        0.1,
-        "The rate rises linearly for this share of the steps, then falls to zero.",
-        FRACTION,
-    ),
-    Key("train.weight_decay", 0.01, "AdamW's, on weight matrices.", at_least(0)),
-    Key(
-        "train.dtype",
-        "float32",
-        "Of the computation. Weights and the optimiser stay in float32.",
-        one_of(("float32", "bfloat16")),
-    ),
-    Key("train.remat", False, "Compute each layer again in the backward pass, to save memory."),
+    *TRAINING,
 )
 
 BERT_CLASSIFIER = (
