@@ -68,6 +68,8 @@ def validate(config: ConfigDict) -> None:
     for name, key in keys_of(task).items():
         if values[name] is not None:
             key.range.check(name, values[name])
+    if config.train.parallel == "pmap" and config.train.sharding == "fsdp":
+        raise UserError("train.sharding=fsdp needs train.parallel=jit")
     if task != "transfer" and config.train.folds != 1:
         raise UserError(f"the {task} task does one run, so train.folds must be 1")
 

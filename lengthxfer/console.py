@@ -31,6 +31,8 @@ def set_up_process() -> None:
     log = logging.getLogger("lengthxfer")
     log.addHandler(logging.StreamHandler())
     log.propagate = False
+    for name in "absl", "asyncio":  # Orbax logs each failed write, and then raises it anyway.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a label's script.
         sys.stdout.reconfigure(errors="backslashreplace")
 

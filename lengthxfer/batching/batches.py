@@ -23,6 +23,10 @@ class Batch(struct.PyTreeNode):
     labels: Array  # Of documents or of segments, whichever has them.
     weights: Array = None  # Of each label in the loss; None is 1.
 
+    def tokens(self) -> Array:
+        """Counts the tokens, without padding."""
+        return self.inputs.count_tokens() if hasattr(self.inputs, "count_tokens") else 0
+
     def weighted(self, class_weights: np.ndarray | None) -> Self:
         return self if class_weights is None else self.replace(weights=class_weights[self.labels])
 

@@ -12,7 +12,7 @@ import numpy as np
 from flax import struct
 
 from lengthxfer.batching.batches import PAD, PADDING_ROW, Array
-from lengthxfer.batching.layouts import Bucketed, Layout, Texts
+from lengthxfer.batching.layouts import Bucketed, BucketedTexts, Layout, Texts
 
 Document = Sequence[Sequence[int] | np.ndarray]  # The token ids of each segment.
 # The dimensions of a batch: how many rows of each length each of its groups of texts has.
@@ -37,6 +37,11 @@ class Documents:
     segment_index: Array  # [S]
     vectors: Array = None  # [U, E]: for a model without an embedding, one for each token.
     features: Array = None  # [D, F]: fixed ones, which a CNN reads beside its own encoding.
+
+    def count_tokens(self) -> Array:
+        texts = self.segments
+        arrays = texts.buckets if isinstance(texts, BucketedTexts) else [texts.ids]
+        return sum((ids != PAD).sum() for ids in arrays)
 
 
 @dataclasses.dataclass(frozen=True)

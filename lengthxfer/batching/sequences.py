@@ -37,6 +37,9 @@ class Sequences(struct.PyTreeNode):
         """[B]: each row's index in the batch before it is shared among devices, or PADDING_ROW."""
         return self.positions
 
+    def count_tokens(self) -> Array:
+        return self.mask.sum()
+
 
 def batch_sequences(
     texts: Sequence[Sequence[int] | np.ndarray], length: int | None = None

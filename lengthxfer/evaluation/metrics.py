@@ -14,9 +14,12 @@ def accuracy(
     return float(np.average(probabilities_NxC.argmax(axis=1) == labels_N, weights=weights_N))
 
 
-def log_loss(probabilities_NxC: np.ndarray, labels_N: np.ndarray, weights_C: np.ndarray) -> float:
+def log_loss(
+    probabilities_NxC: np.ndarray, labels_N: np.ndarray, weights_C: np.ndarray | None = None
+) -> float:
+    weights_N = None if weights_C is None else weights_C[labels_N].astype(float)
     true_N = np.maximum(probabilities_NxC[np.arange(len(labels_N)), labels_N], 1e-12)
-    return float(np.average(-np.log(true_N), weights=weights_C[labels_N].astype(float)))
+    return float(np.average(-np.log(true_N), weights=weights_N))
 
 
 def score(

@@ -59,7 +59,7 @@ class DocumentNetwork:
     @functools.cached_property
     def _upper_params(self) -> Any:
         upper = {name: x for name, x in self.params.items() if name not in ("embedding", "frozen")}
-        return self.devices.replicate(upper)
+        return self.devices.place(upper)
 
     @functools.cached_property
     def _frozen_params(self) -> Params:
@@ -103,4 +103,4 @@ class SequenceNetwork:
 
     @functools.cached_property
     def _params(self) -> Any:
-        return self.devices.replicate(self.params)
+        return self.devices.place(self.params)

@@ -33,7 +33,7 @@ def predict(
     forward = _compiled(module, devices, all_heads)
     part_logits, parts, weights, segments = [], [], [], []
     for batch in texts.batches:
-        logits, attention = jax.device_get(forward(params, batch.inputs))
+        logits, attention = jax.device_get(forward(params, devices.distribute(batch.inputs)))
         is_real = batch.part_of_row != PADDING_ROW
         part_logits.append({head: each[is_real] for head, each in logits.items()})
         parts.append(batch.part_of_row[is_real])
@@ -67,7 +67,8 @@ def _compiled(module: nn.Module, devices: Devices, all_heads: bool) -> Callable[
 
         return jax.lax.all_gather(jax.lax.map(one_shard, shards), AXIS, tiled=True)
 
-    return devices.compile(forward, donate=False)
+    compiled: Callable[..., Any] = devices.compile(devices.on_each(forward), donate=False)
+    return compiled
 
 
 def _in_order(values: list[np.ndarray], indices: list[np.ndarray]) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import optax
 from etils import epath
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
@@ -20,14 +19,16 @@ from lengthxfer.methods.method import Method
 from lengthxfer.methods.sequences import sequence_method
 from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
 from lengthxfer.models.conv_pool import passing_through
-from lengthxfer.pretrained import Pretrained
+from lengthxfer.pretrained import Pretrained, stored
 from lengthxfer.pretrained.hub import model_file
 from lengthxfer.pretrained.stored import TOKENIZER
 from lengthxfer.storage import fingerprint
 from lengthxfer.text.subwords import cached_wordpiece, parse_tokenizer, special_tokens
 from lengthxfer.text.tokens import SequenceTokens
-from lengthxfer.training import hosts, optimizers
+from lengthxfer.training import hosts
+from lengthxfer.training.checkpoints import Checkpoint
 from lengthxfer.training.losses import cross_entropy
+from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.stages import Params, Stage
 
 _log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
             *(length, source.trained_length),
         )
     texts = splits.training().texts
-    tokenizer, stored = vocabulary(config, source, folder, texts, fingerprint(texts))
+    tokenizer, tokenizer_file = vocabulary(config, source, folder, texts, fingerprint(texts))
     if not source:
         shape = dataclasses.replace(shape, vocabulary_size=tokenizer.get_vocab_size())
     model = BertClassifier(shape, len(splits.classes), chunk_length, config.model.mean_pooling)
@@ -66,9 +67,9 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
         tokens,
         functools.partial(initial_params, model, source),
         Stage("all", {"lone": cross_entropy()}),
-        functools.partial(optimizer, config),
+        lambda steps: make_optimizer(config, steps, heads=["lone_head"]),
         checksums=source.checksums if source else {},
-        files={TOKENIZER: stored},
+        files={TOKENIZER: tokenizer_file},
     )
 
 
@@ -79,7 +80,12 @@ def check(config: ConfigDict) -> None:
 
 
 def load_source(config: ConfigDict) -> Pretrained | None:
-    return pretrained.load(config.model.pretrained) if config.model.pretrained else None
+    """Loads what `model.pretrained` names, which may also be a pretraining's checkpoint."""
+    name = config.model.pretrained
+    if name and Checkpoint.is_one(name):
+        checkpoint = Checkpoint(name)
+        return stored.with_weights(checkpoint.folder.parent.parent, checkpoint.weights())
+    return pretrained.load(name) if name else None
 
 
 def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:
@@ -122,6 +128,10 @@ def vocabulary(
     def choose() -> str:
         if folder and (folder / TOKENIZER).exists():
             return str((folder / TOKENIZER).read_bytes().decode(errors="replace"))
+        if config.train.init_from:
+            workdir = Checkpoint(config.train.init_from).folder.parent.parent
+            if (workdir / TOKENIZER).exists():
+                return str((workdir / TOKENIZER).read_bytes().decode(errors="replace"))
         if source:
             return str(source.tokenizer.to_str())
         if config.model.tokenizer:
@@ -144,11 +154,6 @@ def initial_params(
     if "conv_pool" in fresh["bert"] and "conv_pool" not in params["bert"]:
         params["bert"] = params["bert"] | {"conv_pool": passing_through(fresh["bert"]["conv_pool"])}
     return params
-
-
-def optimizer(config: ConfigDict, steps: int) -> optax.GradientTransformation:
-    train = config.train
-    return optimizers.adamw(train.learning_rate, steps, train.warmup_share, train.weight_decay)
 
 
 def _chunk_length(config: ConfigDict) -> int | None:

@@ -21,8 +21,8 @@ from lengthxfer.methods.backbones import Backbone, BertBackbone
 from lengthxfer.methods.method import Method
 from lengthxfer.methods.table import has_short_source
 from lengthxfer.models import TextBert
-from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.stages import Params, Stage
 
 _BATCHES_TO_MEASURE = 200
@@ -40,7 +40,7 @@ def document_method(
     features: np.ndarray | None = None,
     keep_whole: bool = False,
 ) -> Method:
-    """Completes a document model and its stages to a method, with Kim's optimiser.
+    """Completes a document model and its stages to a method.
 
     Args:
         heads: The names of the model's output layers, whose norm the optimiser limits.
@@ -51,11 +51,6 @@ def document_method(
     devices = Devices.all(config)
     layout = document_layout(model, backbone.frozen, devices)
     bert_encoders = [name for name, field in vars(model).items() if isinstance(field, TextBert)]
-    optimizer = optimizers.adadelta(config.train.learning_rate, config.train.max_norm, heads)
-    if bert_encoders:
-        optimizer = optimizers.with_tuned_encoders(
-            optimizer, config.train.tuning_rate, bert_encoders
-        )
     initialise = jax.jit(model.init)
 
     @functools.cache  # On first use: a BERT may take minutes, and a finished run needs none.
@@ -88,7 +83,9 @@ def document_method(
         initial_params=initial_params,
         batches=lambda fold: encoded().batches(fold, len(stages)),
         stages=stages,
-        optimizer=optimizer,
+        optimizer=lambda steps: make_optimizer(
+            config, steps, heads, max_norm=config.train.max_norm, tuned=bert_encoders
+        ),
         network=lambda params: backbone.network(model, params, devices),
         checksums=backbone.checksums,
         fast_path=isinstance(layout, Packed),

@@ -15,8 +15,9 @@ import numpy as np
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.models.bert_heads import PretrainingOutputs
-from lengthxfer.training.devices import Devices, sum_over_shards
+from lengthxfer.training.devices import Devices, sum_over_devices, sum_over_shards
 from lengthxfer.training.losses import masked_mean, mean_cross_entropy
+from lengthxfer.training.progress import LOSS
 from lengthxfer.training.stages import Mean, Params, Stage
 
 
@@ -67,13 +68,14 @@ def held_out_scorer(
             outputs: Any = model.apply({"params": params}, shard.inputs)
             return held_out_means(outputs, shard, jnp.asarray(log_frequencies_V), mask_id)
 
-        return sum_over_shards(means, shards)
+        return sum_over_devices(sum_over_shards(means, shards))
 
-    compiled = devices.compile(add_up, donate=False)
+    compiled = devices.compile(devices.on_each(add_up), donate=False)
 
     def score(params: Params, head: str) -> dict[str, float]:
-        parts = [jax.device_get(compiled(params, batch)) for batch in batches]
+        parts = [jax.device_get(compiled(params, devices.distribute(x))) for x in batches]
         sums = jax.tree.map(lambda *values: float(np.sum(values, dtype=float)), *parts)
-        return {name: mean.total / max(mean.rows, 1) for name, mean in sums.items()}
+        scores = {name: mean.total / max(mean.rows, 1) for name, mean in sums.items()}
+        return scores | {LOSS: scores["mlm_loss"]}
 
     return score

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 import flax.linen as nn
 import jax
-import optax
 from etils import epath
 from ml_collections import ConfigDict
 
@@ -17,6 +16,7 @@ from lengthxfer.evaluation import metrics
 from lengthxfer.inference.predict import predict
 from lengthxfer.training import loop
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.optimizers import Optimizer
 from lengthxfer.training.progress import ACCURACY, LOSS, History
 from lengthxfer.training.stages import Params, Stage
 from lengthxfer.training.step import Trainer
@@ -29,10 +29,11 @@ class Method:
     Attributes:
         initial_params: Of a fold, from a random key.
         batches: Of a fold: its texts as ids, and those as arrays.
+        optimizer: Of a stage of at most so many steps.
         network: Joins trained parameters to the tokeniser, so that they can read any text.
         checksums: Of the outside files that it reads, such as pretrained weights.
         files: Those that it has made, and that a resumed training must find again.
-        fast_path: Whether its batches and optimiser allow for `row_updates.py`.
+        fast_path: Whether its batches allow for `row_updates.py`.
     """
 
     config: ConfigDict
@@ -41,7 +42,7 @@ class Method:
     initial_params: Callable[[int, jax.Array], Params]
     batches: Callable[[int], FoldBatches]
     stages: Sequence[Stage]
-    optimizer: optax.GradientTransformation
+    optimizer: Callable[[int], Optimizer]
     network: Callable[[Params], Any]
     checksums: Mapping[str, str]
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -50,7 +51,7 @@ class Method:
     def train(self, fold: int, folder: epath.Path, steps_spent: int = 0) -> tuple[Any, History]:
         """Trains a fold, or continues from the checkpoint in `folder`, and returns its network."""
         params, history = loop.train(self.trainer, self.plan(fold, folder, steps_spent))
-        return self.network(jax.device_get(params)), history
+        return self.network(params), history
 
     def plan(self, fold: int, folder: epath.Path, steps_spent: int = 0) -> loop.Run:
         """Returns what the training loop needs for a fold."""
@@ -59,13 +60,10 @@ class Method:
 
         def validate(params: Params, head: str) -> dict[str, float]:
             found = predict(self.model, params, batches.validation, devices, all_heads=True)
-            scores = {ACCURACY: metrics.accuracy(found.heads[head], labels, weights)}
-            # The papers stop on accuracy alone. Users' texts come with class weights, and may be
-            # so few, easy or lopsided that accuracy stands still while the model still learns.
-            if weights is not None:
-                scores[ACCURACY] = round(scores[ACCURACY], 9)
-                scores[LOSS] = metrics.log_loss(found.heads[head], labels, weights)
-            return scores
+            return {
+                ACCURACY: round(metrics.accuracy(found.heads[head], labels, weights), 9),
+                LOSS: metrics.log_loss(found.heads[head], labels, weights),
+            }
 
         key = jax.random.key(config.seed)
         key = jax.random.fold_in(key, fold) if config.task == "transfer" else key
@@ -74,6 +72,7 @@ class Method:
         return loop.Run(
             title=f"Fold {fold + 1}/{folds}" if folds > 1 else "Training",
             folder=folder,
+            settings=config.train,
             params=self.initial_params(fold, init_key),
             key=training_key,
             batch=lambda stage, step: batches.training(stage, step).weighted(weights),
@@ -83,14 +82,18 @@ class Method:
                 config, fold, batches.steps_per_epoch, len(self.stages), steps_spent
             ),
             patience=config.train.patience,
-            checkpoint_seconds=config.train.checkpoint_seconds,
+            # The papers stop on accuracy alone. Users' texts come with class weights, and may be
+            # so few, easy or lopsided that accuracy stands still while the model still learns.
+            loss_breaks_ties=weights is not None,
             files=self.files,
         )
 
     @functools.cached_property
     def trainer(self) -> Trainer:
-        devices = Devices.all(self.config)
-        return Trainer(self.model, self.stages, self.optimizer, devices, fast_path=self.fast_path)
+        config, last = self.config, self.config.train.folds - 1  # It has the most steps.
+        limits = most_steps(config, last, self.batches(last).steps_per_epoch, len(self.stages))
+        optimizers, devices = list(map(self.optimizer, limits)), Devices.all(config)
+        return Trainer(self.model, self.stages, optimizers, devices, fast_path=self.fast_path)
 
 
 class Baseline(Protocol):

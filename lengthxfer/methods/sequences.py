@@ -1,20 +1,21 @@
 """What the methods that read a text as one row of tokens share: truncation and batches."""
 
+import functools
 from collections.abc import Callable, Mapping
 
 import flax.linen as nn
 import jax
 import numpy as np
-import optax
 from ml_collections import ConfigDict
 
 from lengthxfer.batching.batches import FoldBatches
 from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.inference.networks import SequenceNetwork
-from lengthxfer.methods.method import Method, most_steps
+from lengthxfer.methods.method import Method
 from lengthxfer.text.tokens import SequenceTokens
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.optimizers import Optimizer
 from lengthxfer.training.stages import Params, Stage
 
 
@@ -25,19 +26,19 @@ def sequence_method(
     tokens: SequenceTokens,
     initial_params: Callable[[jax.Array], Params],
     stage: Stage,
-    optimizer: Callable[[int], optax.GradientTransformation],
+    optimizer: Callable[[int], Optimizer],
     checksums: Mapping[str, str],
     files: Mapping[str, str] | None = None,
 ) -> Method:
-    """Completes a sequence model to a method. `optimizer` takes the most steps of the run."""
+    """Completes a sequence model to a method."""
     devices, batch_size = Devices.all(config), config.train.batch_size
     batcher = SequenceBatcher(tokens.max_length, devices.shards)
     steps_per_epoch = -(-len(splits.training().texts) // batch_size)
-    (steps,) = most_steps(config, 0, steps_per_epoch)
 
     def rows(split: LabelledTexts) -> list[np.ndarray]:
         return [tokens.truncated(x, config.model.long_texts) for x in tokens.encode(split.texts)]
 
+    @functools.cache
     def batches(fold: int) -> FoldBatches:
         training = splits.training(fold)
         batch = batcher.for_training(rows(training), training.labels, batch_size, config.seed)
@@ -53,7 +54,7 @@ def sequence_method(
         initial_params=lambda fold, key: initial_params(key),
         batches=batches,
         stages=[stage],
-        optimizer=optimizer(steps),
+        optimizer=optimizer,
         network=lambda params: SequenceNetwork(model, params, tokens, devices),
         checksums=checksums,
         files=files or {},

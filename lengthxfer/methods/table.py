@@ -97,6 +97,8 @@ def check_method(config: ConfigDict) -> None:
     for name in "pretrained", "conv_pool_layers":
         if model.get(name) and f"model.{name}" not in names:
             raise UserError(f"model.{name} does not apply to model.name={model.name}")
+    if entry.is_baseline and config.train.init_from:
+        raise UserError(f"train.init_from does not apply to model.name={model.name}")
     if model.get("long_texts") == "chunks" and "model.chunk_length" not in names:
         raise UserError("model.long_texts=chunks needs model.name=bert")
     if entry.source and not config.data.direction.startswith(entry.source):

@@ -1,4 +1,4 @@
-"""The small models of Marzban and Crick (section 3.3), on cleaned words and with Keras' Adam."""
+"""The small models of Marzban and Crick (section 3.3), on cleaned words."""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -14,8 +14,8 @@ from lengthxfer.models import ConvPool, ConvPoolCNN, Embedding, LSTMClassifier, 
 from lengthxfer.pretrained.vectors import open_vectors, word_table
 from lengthxfer.text.cleaning import frequent_words
 from lengthxfer.text.tokens import SequenceTokens
-from lengthxfer.training import optimizers
 from lengthxfer.training.losses import cross_entropy
+from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.stages import Params, Stage, Term
 
 _PAPERS_CONV_POOL_LAYERS = 2
@@ -51,7 +51,6 @@ def word_method(
     heads: Collection[str],
 ) -> Method:
     """Builds a method on the training texts' frequent words. `heads` get the L2 penalty."""
-    train = config.train
     vectors = open_vectors(config.model.vectors, config.model.embedding_size)
     words = frequent_words(splits.training().texts, keep_stop_words=config.model.keep_stop_words)
     table = word_table(words, vectors.lookup(words), config.seed)
@@ -64,7 +63,6 @@ def word_method(
     if not config.model.train_embeddings:
         names = jax.eval_shape(model.init, jax.random.key(0), example)["params"]
         trains = tuple(name for name in names if name != "embedding")
-    optimizer = optimizers.adam(train.learning_rate, train.learning_rate_decay, train.l2, heads)
     return sequence_method(
         config,
         splits,
@@ -72,7 +70,7 @@ def word_method(
         SequenceTokens(words, config.data.max_length, splitter=splits.segmenter.version),
         initial_params,
         Stage("all", terms, trains),
-        lambda steps: optimizer,
+        lambda steps: make_optimizer(config, steps, heads, l2=config.train.l2),
         vectors.checksums(),
     )
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from lengthxfer.text.subwords import parse_tokenizer
 
 FORMAT_VERSION = 1
 TOKENIZER, _WEIGHTS, _RECORD = "tokenizer.json", "pretrained.safetensors", "pretrained.json"
+_ARCHITECTURE = "architecture.json"
 _NOT_ARCHITECTURE = ("dropout", "dtype", "remat")
 
 
@@ -43,12 +45,35 @@ def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any], len
     weights = pack_weights(params)
     with atomic_file(folder / _WEIGHTS) as file:
         file.write(weights)
-    architecture = {
-        k: v for k, v in dataclasses.asdict(config).items() if k not in _NOT_ARCHITECTURE
-    }
     checksums = _checksums({_WEIGHTS: weights, TOKENIZER: (folder / TOKENIZER).read_bytes()})
-    record = {"architecture": architecture, "trained_length": length, "checksums": checksums}
+    record = {
+        "architecture": _architecture(config),
+        "trained_length": length,
+        "checksums": checksums,
+    }
     write_record(folder / _RECORD, FORMAT_VERSION, record)
+
+
+def architecture_file(config: BertConfig) -> dict[str, str]:
+    """Returns the name and content of the file that makes a pretraining's checkpoints loadable."""
+    return {_ARCHITECTURE: json.dumps(_architecture(config))}
+
+
+def with_weights(folder: epath.Path, params: dict[str, Any]) -> Pretrained:
+    """Joins a checkpoint's weights to the architecture and tokeniser in its workdir."""
+    if not (folder / _ARCHITECTURE).exists():
+        raise UserError(
+            f"{folder} has no {_ARCHITECTURE}; model.pretrained takes checkpoints of a pretraining "
+            "(repeat its command to write that file), and train.init_from those of other runs"
+        )
+    config = BertConfig(**json.loads((folder / _ARCHITECTURE).read_bytes()))
+    files = {_WEIGHTS: pack_weights(params), TOKENIZER: (folder / TOKENIZER).read_bytes()}
+    tokenizer = parse_tokenizer(files[TOKENIZER], folder / TOKENIZER)
+    return Pretrained(config, params, tokenizer, _checksums(files))
+
+
+def _architecture(config: BertConfig) -> dict[str, Any]:
+    return {k: v for k, v in dataclasses.asdict(config).items() if k not in _NOT_ARCHITECTURE}
 
 
 def read(name: str) -> Pretrained:

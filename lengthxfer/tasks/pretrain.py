@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,8 @@ from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.logs import read_metrics
 from lengthxfer.training.loop import Run, train
+from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.step import Trainer
 
 _log = logging.getLogger(__name__)
@@ -93,11 +92,13 @@ def _pretrain(
     model = BertForPretraining(architecture)
     log_frequencies = training.log_frequencies(architecture.vocabulary_size)
     init_key, key = jax.random.split(jax.random.key(config.seed))
+    optimizer = make_optimizer(config, plan.steps, heads=["next_sentence_head"])
     params, history = train(
-        Trainer(model, [PRETRAINING], bert.optimizer(config, plan.steps), devices),
+        Trainer(model, [PRETRAINING], [optimizer], devices),
         Run(
             title="BERT",
             folder=workdir.path,
+            settings=config.train,
             # Starting as the unigram model saves the steps that it would take to learn it.
             params=bert.initial_params(model, source, init_key, token_bias=log_frequencies),
             key=key,
@@ -108,9 +109,7 @@ def _pretrain(
             validate_every=config.train.validate_every,
             most_steps=[plan.steps],
             patience=None,
-            checkpoint_seconds=config.train.checkpoint_seconds,
-            files={stored.TOKENIZER: tokenizer_file},
-            count_tokens=plan.tokens,
+            files={stored.TOKENIZER: tokenizer_file} | stored.architecture_file(architecture),
         ),
     )
     hosts.on_leader(lambda: stored.write(workdir.path, architecture, params, plan.longest))
@@ -118,15 +117,9 @@ def _pretrain(
     scores = {name: value for name, value in stage.items() if name not in ("name", "best_step")}
     summary = {
         "tokens": sum(map(plan.tokens, range(plan.steps))),
-        "tokens_per_second": hosts.on_leader(lambda: _median_rate(workdir)),
         "corpus_tokens": training.length,
         "max_length": plan.longest,
         "parameters": sum(array.size for array in jax.tree.leaves(params)),
         "architecture": dataclasses.asdict(architecture),
     }
     return workdir.finish(scores | summary, history)
-
-
-def _median_rate(workdir: Workdir) -> float:
-    rates = [line["tokens_per_second"] for line in read_metrics(workdir.path)]
-    return float(statistics.median(rates or [0]))

@@ -1,16 +1,26 @@
 """Naming a run after its config, and telling whether today's code would give a stored result."""
 
-from collections.abc import Mapping
+import math
+import shutil
+import subprocess
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
+import lengthxfer
 from lengthxfer.config import changed_values, flat_defaults, flatten
 from lengthxfer.data.benchmark import REVIEW_SETS
 from lengthxfer.methods.table import METHODS
 from lengthxfer.storage import fingerprint
 from lengthxfer.text.sentences import SPLITTER_VERSION
+
+# Beyond rounding, these only say how the work is done. A resumed run may change them.
+_CHANGE_NO_RESULT = (
+    *("train.parallel", "train.sharding", "train.accumulation", "train.remat", "train.fast_path"),
+    *("train.checkpoint_seconds", "train.keep_checkpoints", "train.log_every"),
+)
 
 
 def run_name(config: ConfigDict) -> str:
@@ -29,8 +39,10 @@ def code_versions(config: ConfigDict) -> dict[str, int]:
     return versions
 
 
-def config_differences(record: Mapping[str, Any], config: ConfigDict) -> list[str]:
-    """Lists the keys on which a stored record's config differs from this one."""
+def config_differences(
+    record: Mapping[str, Any], config: ConfigDict, allowed: Collection[str] = ()
+) -> list[str]:
+    """Lists the keys on which a stored record's config would train otherwise than this one."""
     stored, wanted = record["config"], flatten(config.to_dict())
     if stored["task"] != config.task:
         return [f"it is of the {stored['task']} task"]
@@ -38,8 +50,29 @@ def config_differences(record: Mapping[str, Any], config: ConfigDict) -> list[st
     return [
         f"{key} is {value!r} there and {wanted.get(key)!r} here"
         for key, value in (flat_defaults(config.task) | flatten(stored)).items()
-        if value != wanted.get(key)
+        if value != wanted.get(key) and key not in (*_CHANGE_NO_RESULT, *allowed)
     ]
+
+
+def raised_limits(record: Mapping[str, Any], config: ConfigDict) -> list[str]:
+    """Lists the limits on training that this config sets higher than a stored record's."""
+    entry, stored = METHODS.get(config.model.name), record["config"]["train"]
+    if entry and entry.is_baseline:  # A later part may rest on the one that would go on.
+        return []
+    return [
+        f"train.{key}"
+        for key in ("steps", "epochs")
+        if (config.train[key] or math.inf) > (stored[key] or math.inf)
+    ]
+
+
+def git_commit() -> str | None:
+    """Returns the commit of the checkout that the package runs from, marked if it was edited."""
+    root = Path(lengthxfer.__file__).parents[1]
+    if not (root / ".git").exists() or not shutil.which("git"):
+        return None
+    command = ["git", "describe", "--always", "--abbrev=40", "--exclude=*", "--dirty"]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
 
 
 def code_differences(record: Mapping[str, Any], config: ConfigDict) -> list[str]:

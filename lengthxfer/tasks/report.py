@@ -11,7 +11,16 @@ Results = Mapping[str, Any]
 
 def summarise(results: Results) -> str:
     lines = {"transfer": _transfer, "classify": _classify, "pretrain": _pretrain}
-    return "\n".join(lines[results["config"]["task"]](results))
+    return "\n".join([*lines[results["config"]["task"]](results), *_speed(results)])
+
+
+def _speed(results: Results) -> list[str]:
+    if not results.get("mfu"):  # A linear model takes no steps.
+        return []
+    return [
+        f"Speed: {results['tokens_per_second']:,.0f} tokens/s, {results['mfu']:.1%} of the "
+        f"devices' peak operations, {results['input_wait_share']:.1%} of the time waiting for input"
+    ]
 
 
 def _transfer(results: Results) -> list[str]:
@@ -53,7 +62,7 @@ def _pretrain(results: Results) -> list[str]:
     return [
         f"BERT with {layers} conv-pool {'layer' if layers == 1 else 'layers'} and "
         f"{results['parameters']:,} parameters: {results['steps']} steps, {results['tokens']:,} "
-        f"tokens, {results['tokens_per_second']:.0f} tokens/s",
+        "tokens",
         "",
         _line("Held-out loss", ["predicted tokens", "[MASK] alone"]),
         *(

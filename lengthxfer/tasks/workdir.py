@@ -1,4 +1,4 @@
-"""A run's folder. It belongs to one config and one set of input files, for good."""
+"""A run's folder. It belongs to one config and one set of input files, but may be extended."""
 
 import contextlib
 import importlib.metadata
@@ -6,7 +6,7 @@ import logging
 import os
 import platform
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
@@ -18,7 +18,13 @@ from lengthxfer.errors import UserError
 from lengthxfer.inference import folder as model_folder
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import folder_path, is_remote, read_record, write_record
-from lengthxfer.tasks.provenance import code_differences, code_versions, config_differences
+from lengthxfer.tasks.provenance import (
+    code_differences,
+    code_versions,
+    config_differences,
+    git_commit,
+    raised_limits,
+)
 from lengthxfer.text.sentences import SPLITTER_VERSION
 from lengthxfer.training import hosts
 from lengthxfer.training.progress import History
@@ -69,7 +75,11 @@ class Workdir:
         provenance = {
             "steps": history.steps,
             "resumed_from_step": history.resumed_from_step,
-            "initialised_from": self._config.model.pretrained or None,
+            "initialised_from": self._config.train.init_from
+            or self._config.model.pretrained
+            or None,
+            **history.work.rates(),
+            "git_commit": hosts.on_leader(git_commit),
             "code_versions": self._versions,
             "config": self._config.to_dict(),
             "checksums": hosts.on_leader(lambda: self._read(CONFIG)["checksums"]),
@@ -100,6 +110,20 @@ class Workdir:
         stored = self._read(CONFIG)["checksums"]
         if changed := [name for name in stored if stored[name] != checksums.get(name)]:
             raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
+        record = self._read(CONFIG)
+        if raised := raised_limits(record, self._config):
+            self._extend(record, raised)
+
+    def _extend(self, record: dict[str, Any], raised: Sequence[str]) -> None:
+        """Reopens the run under higher limits. Its results so far stay, under another name."""
+        _log.info("Extending the run in %s to a higher %s", self.path, " and ".join(raised))
+        if (self.path / RESULTS).exists():
+            (self.path / RESULTS).replace(
+                self.path / f"results-{self._read(RESULTS)['steps']}.json"
+            )
+        write_record(
+            self.path / CONFIG, FORMAT_VERSION, record | {"config": self._config.to_dict()}
+        )
 
     def _check_folder(self) -> dict[str, int]:
         """Refuses a folder that is not this run's. Returns the code versions that it began with."""
@@ -113,7 +137,9 @@ class Workdir:
                 raise self._taken(f"{min(found)} but no {CONFIG}")
             return today
         record = self._read(CONFIG)
-        if differences := config_differences(record, self._config):
+        if differences := config_differences(
+            record, self._config, raised_limits(record, self._config)
+        ):
             raise self._taken(f"a run with a different config ({'; '.join(differences)})")
         return dict.fromkeys(today, 1) | dict(record.get("code_versions", {}))
 

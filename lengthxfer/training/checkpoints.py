@@ -1,58 +1,111 @@
-"""Orbax checkpoints of a training run: its place in the plan, and its arrays."""
+"""Orbax checkpoints of a training: its progress, and its arrays with their checksums.
+
+The arrays are `best`, the weights that validated best, and `state`. Version 1 of the format has
+no checksums, and its final checkpoint has no `state`.
+"""
 
 import contextlib
 import dataclasses
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
 from lengthxfer.errors import UserError
-from lengthxfer.storage import check_version, is_remote
+from lengthxfer.storage import check_version, fingerprint, folder_path, is_remote
 from lengthxfer.training.progress import Progress
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What TensorStore and Orbax say of files that are not as they were written.
+_DAMAGE = re.compile("DATA_LOSS|NOT_FOUND|OUT_OF_RANGE|not found|No such file|does not exist")
 
 
 class Checkpoints:
-    """Keeps the newest checkpoint. An older one goes only once the new one is whole."""
+    """Keeps the newest checkpoints. An old one goes only once a new one is whole."""
 
-    def __init__(self, folder: epath.Path) -> None:
+    def __init__(self, folder: epath.Path, keep: int) -> None:
         self._folder = folder if is_remote(folder) else folder.resolve()
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
+        options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
         self._manager = ocp.CheckpointManager(self._folder, options=options)
 
-    def save(self, progress: Progress, arrays: Any) -> None:
-        record = {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
+    def latest(self) -> "Checkpoint | None":
+        step = self._manager.latest_step()
+        return None if step is None else Checkpoint(self._folder / str(step))
+
+    def save(self, progress: Progress, arrays: dict[str, Any]) -> None:
+        """Copies the arrays to the host, and writes them while training goes on."""
+        record = dataclasses.asdict(progress) | {"array_checksums": _checksums(arrays)}
+        record |= {"checksum": fingerprint(record), "format_version": FORMAT_VERSION}
         items = ocp.args.Composite(
             progress=ocp.args.JsonSave(record), arrays=ocp.args.StandardSave(arrays)
         )
-        self._manager.save(progress.step, args=items, force=True)
-
-    def latest_progress(self) -> Progress | None:
-        if self._manager.latest_step() is None:
-            return None
-        with self._reading():
-            record = self._restore(progress=ocp.args.JsonRestore())["progress"]
-            check_version(record.pop("format_version"), FORMAT_VERSION, self._folder)
-            return Progress(**record)
-
-    def latest_arrays(self, like: Any) -> Any:
-        """Restores the arrays as NumPy ones, whatever devices and processes saved them."""
-        template = jax.tree.map(lambda array: np.empty(array.shape, array.dtype), like)
-        with self._reading():
-            return self._restore(arrays=ocp.args.StandardRestore(template))["arrays"]
+        with self._writing():
+            self._manager.save(progress.step, args=items, force=True)
 
     def close(self) -> None:
-        self._manager.close()
+        """Returns once the last checkpoint is whole."""
+        with self._writing():
+            self._manager.close()
 
-    def _restore(self, **items: Any) -> Any:
-        return self._manager.restore(self._manager.latest_step(), args=ocp.args.Composite(**items))
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Orbax and TensorStore raise bare Exceptions too.
+            problem = f"could not write a checkpoint in {self._folder} ({_cause(error)})"
+            raise UserError(f"{problem}; earlier ones are kept") from error
+
+
+class Checkpoint:
+    """The folder of one step. Whatever is read from it is verified."""
+
+    def __init__(self, name: str | epath.Path) -> None:
+        folder = folder_path(name)
+        self.folder = folder if is_remote(folder) else folder.resolve()
+        with self._reading():
+            record = json.loads((self.folder / "progress" / "metadata").read_bytes())
+            self.version = record.pop("format_version")
+            check_version(self.version, FORMAT_VERSION, self.folder)
+            if record.pop("checksum", None) != (fingerprint(record) if self.version > 1 else None):
+                raise self._damaged("its record does not match its checksum")
+            self._checksums = record.pop("array_checksums", {})
+            self.progress = Progress(**record)
+
+    @staticmethod
+    def is_one(name: str) -> bool:
+        return bool((folder_path(name) / "progress" / "metadata").exists())
+
+    def arrays(self, like: Any) -> Any:
+        """Restores arrays with the shapes and layout of `like`, whatever devices saved them."""
+        template = jax.tree.map(ocp.utils.to_shape_dtype_struct, like)
+        return self._restore(template)
+
+    def weights(self) -> dict[str, Any]:
+        """Restores to the host the weights of its step or, if its stage is over, the best."""
+        with self._reading():
+            stored = ocp.StandardCheckpointHandler().metadata(self.folder / "arrays").tree
+        arrays = self._restore(jax.tree.map(lambda x: np.empty(x.shape, x.dtype), stored), False)
+        part = "params" if self.progress.stage_step else "best"
+        weights = arrays["state"]["params"] if part == "params" else arrays["best"]
+        self._verify({part: _checksum(weights)})
+        return dict(weights)
+
+    def _restore(self, template: Any, verify: bool = True) -> Any:
+        with self._reading(), ocp.Checkpointer(ocp.StandardCheckpointHandler()) as reader:
+            arrays = reader.restore(self.folder / "arrays", args=ocp.args.StandardRestore(template))
+        if verify:
+            self._verify(_checksums(arrays))
+        return arrays
+
+    def _verify(self, found: dict[str, Any]) -> None:
+        if self._checksums and any(self._checksums[name] != int(found[name]) for name in found):
+            raise self._damaged("its arrays do not match their checksums")
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -60,8 +113,51 @@ class Checkpoints:
             yield
         except UserError:
             raise
-        except Exception as error:  # Orbax and TensorStore raise bare Exceptions too.
+        except Exception as error:
+            cause = _cause(error)
+            if isinstance(error, json.JSONDecodeError | UnicodeError) or _DAMAGE.search(cause):
+                raise self._damaged(cause) from error
             raise UserError(
-                f"the checkpoint in {self._folder} is damaged ({str(error)[:200]}); "
-                "delete that folder to train this part again"
+                f"could not read the checkpoint {self.folder} ({cause}); it may well be whole, so "
+                "remove the cause and repeat the command"
             ) from error
+
+    def _damaged(self, cause: str) -> UserError:
+        names = (path.name for path in self.folder.parent.iterdir())
+        earlier = [int(x) for x in names if x.isdecimal() and x != self.folder.name]
+        outcome = f"continue from step {max(earlier)}" if earlier else "train this part again"
+        return UserError(
+            f"the checkpoint {self.folder} is damaged ({cause}); move it out of its folder and "
+            f"repeat the command to {outcome}"
+        )
+
+
+def _checksums(arrays: dict[str, Any]) -> dict[str, int]:
+    parts = {"best": arrays["best"], **arrays.get("state", {})}
+    return {name: int(value) for name, value in jax.device_get(_checksum_each(parts)).items()}
+
+
+@jax.jit
+def _checksum_each(parts: dict[str, Any]) -> dict[str, jax.Array]:
+    return {name: _checksum(part) for name, part in parts.items()}
+
+
+@jax.jit
+def _checksum(tree: Any) -> jax.Array:
+    """Sums the bits of 32-bit arrays under odd weights, so that any changed value shows.
+
+    The sum is of integers, modulo 2^32, and so the same under every layout.
+    """
+    total = jnp.uint32(0)
+    for array in jax.tree.leaves(tree):
+        weights = 2 * jnp.arange(array.size, dtype=jnp.uint32).reshape(array.shape) + 1
+        total = 31 * total + (jax.lax.bitcast_convert_type(array, jnp.uint32) * weights).sum()
+    return total
+
+
+def _cause(error: BaseException) -> str:
+    """Returns the first line of the error at the root of a chain."""
+    while error.__cause__:
+        error = error.__cause__
+    message = re.sub(r" \[(source locations|tensorstore_spec).*", "", str(error).partition("\n")[0])
+    return f"{type(error).__name__}: {message if len(message) < 300 else '...' + message[-300:]}"

@@ -1,6 +1,7 @@
-"""Running one function on every device's share of a batch, through `jit` or `pmap`."""
+"""Where arrays lie, and running a function on every device's share of a batch."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from lengthxfer.errors import UserError
 
 AXIS = "data"
+_WHOLE = PartitionSpec()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,13 +24,14 @@ class Devices:
     parallel: str = "jit"
     accumulation: int = 1
     allow_fast_path: bool = True
+    sharding: str = "replicated"
 
     @classmethod
     def all(cls, config: Any) -> Self:
         """Returns every device of every process, to be used as the config's `train` keys say."""
         members = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
-        train = config.train
-        return cls(tuple(members), train.parallel, train.accumulation, train.get("fast_path", True))
+        train, fast_path = config.train, config.train.get("fast_path", True)
+        return cls(tuple(members), train.parallel, train.accumulation, fast_path, train.sharding)
 
     @classmethod
     def first(cls) -> Self:
@@ -56,70 +59,126 @@ class Devices:
         each = self.shards // jax.process_count()
         return range(each * jax.process_index(), each * (jax.process_index() + 1))
 
-    def replicate(self, tree: Any) -> Any:
-        """Puts a fresh copy on every device, which is safe to donate."""
+    def spec(self, array: Any) -> PartitionSpec:
+        """Returns how an array of the state is laid out. FSDP cuts a matrix's longest axis."""
+        count = len(self.members)
+        axes = [axis for axis, size in enumerate(array.shape) if size % count == 0]
+        if self.sharding != "fsdp" or count == 1 or array.ndim < 2 or not axes:
+            return _WHOLE
+        return PartitionSpec(*[None] * max(axes, key=lambda axis: array.shape[axis]), AXIS)
 
-        def copy(array: Any) -> jax.Array:
-            if isinstance(array, jax.Array) and array.sharding == self._sharding():
-                return array.copy()
+    def shardings(self, tree: Any) -> Any:
+        return jax.tree.map(lambda array: self._named(self.spec(array)), tree)
+
+    def place(self, tree: Any) -> Any:
+        """Puts a fresh copy of a state's arrays on the devices, which is safe to donate."""
+
+        def copy(array: Any, sharding: NamedSharding) -> jax.Array:
+            if isinstance(array, jax.Array) and array.sharding.is_equivalent_to(
+                sharding, array.ndim
+            ):
+                return jax.device_put(array, sharding, may_alias=False)
             own = np.array(array)  # A CPU device may use this very memory.
-            return jax.make_array_from_callback(own.shape, self._sharding(), lambda _: own)
+            return jax.make_array_from_callback(own.shape, sharding, own.__getitem__)
 
-        return jax.tree.map(copy, tree)
+        return jax.tree.map(copy, tree, self.shardings(tree))
 
-    def compile(self, function: Callable[[Any, Any], Any], *, donate: bool) -> Callable[..., Any]:
-        """Compiles `function(shared, shards)`, where a device's shards lie on a leading axis.
+    def to_host(self, tree: Any) -> Any:
+        """Fetches arrays whole. All processes must call this together."""
+        if jax.process_count() > 1:
+            tree = jax.jit(lambda arrays: arrays, out_shardings=self._named(_WHOLE))(tree)
+        return jax.device_get(tree)
 
-        The result takes all shards, or just this process's own. The function sums or
-        gathers over `AXIS` itself, so that all devices return the same.
+    def distribute(self, batch: Any) -> Any:
+        """Sends a batch's shards to their devices. It takes all, or just this process's own."""
+
+        def send(shards: np.ndarray) -> Any:
+            if self.parallel == "pmap":
+                return shards.reshape(len(self.members), self.accumulation, *shards.shape[1:])
+            sharding = self._named(PartitionSpec(AXIS))
+            if jax.process_count() == 1:  # A CPU reads the host's memory as it is.
+                is_host = self.members[0].platform == "cpu"
+                return shards if is_host else jax.device_put(shards, sharding)
+            own = shards[self.own_shards] if len(shards) == self.shards else shards
+            return jax.make_array_from_process_local_data(sharding, own)
+
+        return jax.tree.map(send, batch)
+
+    def on_each(
+        self, function: Callable[[Any, Any], Any], takes: Any = _WHOLE, gives: Any = _WHOLE
+    ) -> Callable[[Any, Any], Any]:
+        """Maps `function(shared, shards)` over the devices, within a function to `compile`.
+
+        A device's shards lie on a leading axis. `takes` and `gives` are the specs of `shared` and
+        of the result. The function sums or gathers over `AXIS` itself.
         """
+        if self.parallel == "pmap":  # It has mapped the whole compiled function.
+            return function
+        return jax.shard_map(
+            function,
+            mesh=self._named(_WHOLE).mesh,
+            in_specs=(takes, PartitionSpec(AXIS)),
+            out_specs=gives,
+            check_vma=False,  # As under pmap, where no gradient is summed implicitly.
+        )
+
+    def constrain(self, tree: Any) -> Any:
+        """Keeps a new state in its layout, within a compiled function."""
+        if self.sharding != "fsdp":
+            return tree
+        return jax.lax.with_sharding_constraint(tree, self.shardings(tree))
+
+    def compile(self, function: Callable[[Any, Any], Any], *, donate: bool) -> Any:
+        """Compiles `function(shared, batch)`, for a batch from `distribute`."""
+
+        @functools.wraps(function)
+        def in_full_precision(shared: Any, batch: Any) -> Any:
+            # By default a TPU rounds float32 operands to bfloat16, and a GPU to TF32.
+            chosen = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+            with jax.default_matmul_precision(chosen or "highest"):
+                return function(shared, batch)
+
         donated = (0,) if donate else ()
-        if self.parallel == "pmap":
-            mapped = jax.pmap(
-                function,
-                AXIS,
-                in_axes=(None, 0),
-                out_axes=None,
-                devices=self.members,
-                donate_argnums=donated,
-            )
-        else:
-            on_mesh = jax.shard_map(
-                function,
-                mesh=self._sharding().mesh,
-                in_specs=(PartitionSpec(), PartitionSpec(AXIS)),
-                out_specs=PartitionSpec(),
-                check_vma=False,  # As under pmap, where no gradient is summed implicitly.
-            )
-            mapped = jax.jit(on_mesh, donate_argnums=donated)
-        return lambda shared, shards: mapped(shared, jax.tree.map(self._distribute, shards))
+        if self.parallel == "jit":
+            return jax.jit(in_full_precision, donate_argnums=donated)
+        return jax.pmap(
+            in_full_precision,
+            AXIS,
+            in_axes=(None, 0),
+            out_axes=None,
+            devices=self.members,
+            donate_argnums=donated,
+        )
 
-    def _distribute(self, shards: np.ndarray) -> Any:
-        if self.parallel == "pmap":
-            return shards.reshape(len(self.members), self.accumulation, *shards.shape[1:])
-        if jax.process_count() == 1:
-            return shards
-        own = shards[self.own_shards] if len(shards) == self.shards else shards
-        return jax.make_array_from_process_local_data(self._sharding(AXIS), own)
+    def _named(self, spec: PartitionSpec) -> NamedSharding:
+        return NamedSharding(Mesh(self.members, (AXIS,)), spec)
 
-    def _sharding(self, *axes: str) -> NamedSharding:
-        return NamedSharding(Mesh(self.members, (AXIS,)), PartitionSpec(*axes))
+
+def gathered(tree: Any, specs: Any) -> Any:
+    """Makes arrays whole on each device. In the backward pass, that sums and cuts the gradient."""
+
+    def gather(array: jax.Array, spec: PartitionSpec) -> jax.Array:
+        return jax.lax.all_gather(array, AXIS, axis=len(spec) - 1, tiled=True) if spec else array
+
+    return jax.tree.map(gather, tree, specs)
 
 
 def sum_over_shards(function: Callable[[Any], Any], shards: Any) -> Any:
-    """Adds up `function(shard)` over this device's shards, one at a time, then over devices."""
+    """Adds up `function(shard)` over this device's shards, one at a time."""
     first = jax.tree.map(lambda array: array[0], shards)
+    if count_shards(shards) == 1:
+        return function(first)
 
     def add(total: Any, shard: Any) -> tuple[Any, None]:
         return jax.tree.map(jnp.add, total, function(shard)), None
 
-    if count_shards(shards) == 1:
-        total = function(first)
-    else:
-        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
-        total, _ = jax.lax.scan(add, zeros, shards)
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, first))
+    return jax.lax.scan(add, zeros, shards)[0]
+
+
+def sum_over_devices(tree: Any) -> Any:
     # On one device, XLA would still copy every array.
-    return jax.lax.psum(total, AXIS) if jax.lax.axis_size(AXIS) > 1 else total
+    return jax.lax.psum(tree, AXIS) if jax.lax.axis_size(AXIS) > 1 else tree
 
 
 def count_shards(shards: Any) -> int:

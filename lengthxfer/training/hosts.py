@@ -1,12 +1,13 @@
 """Several processes that train one model. With a single process, all of this is a no-op."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lengthxfer.errors import UserError
 
@@ -21,6 +22,9 @@ def join(
         raise UserError(
             "give --coordinator=HOST:PORT, --processes=N and a --process-id from 0 to N - 1"
         )
+    # With JAX 0.12, processes hang in the first collective that they load from a cache of
+    # compiled programs, which would be after every restart.
+    jax.config.update("jax_enable_compilation_cache", False)
     # JAX's own service would swallow SIGTERM, which the training loop handles.
     jax.config.update("jax_enable_preemption_service", False)
     try:
@@ -31,7 +35,8 @@ def join(
                 coordinator,
                 processes,
                 process_id,
-                coordinator_bind_address=coordinator,
+                # JAX's default is every interface, which a cluster needs and a test does not.
+                coordinator_bind_address=coordinator if _is_loopback(coordinator) else None,
                 cluster_detection_method="deactivate",
             )
     except (ValueError, RuntimeError) as error:
@@ -39,20 +44,51 @@ def join(
     anywhere(False)  # Opens the connections now, while no process is far ahead.
 
 
+def _is_loopback(address: str | None) -> bool:
+    return (address or "").startswith(("127.", "localhost:", "[::1]:"))
+
+
 def is_leader() -> bool:
-    """The one process that logs, prints and writes everything but checkpoints."""
+    """Tells whether this is the one process that logs, prints and writes everything but checkpoints."""
     return jax.process_index() == 0
 
 
 def anywhere(*flags: bool) -> list[bool]:
-    """For each flag, whether any process has it set. All processes must call this together."""
+    """Tells for each flag whether any process has it set. All must call this together."""
     if jax.process_count() == 1:
         return list(flags)
     return [bool(flag) for flag in multihost_utils.process_allgather(np.array(flags)).any(axis=0)]
 
 
+class Poll:
+    """Asks whether any process has some flags set, and reads the answer at the next turn.
+
+    No process therefore waits for another, or for its own devices.
+    """
+
+    def __init__(self) -> None:
+        self._answer: jax.Array | None = None
+
+    def start(self, flags: Callable[[], Sequence[bool]]) -> None:
+        if jax.process_count() > 1:
+            sharding = NamedSharding(Mesh(jax.devices(), "all"), PartitionSpec("all"))
+            own = np.tile(flags(), (jax.local_device_count(), 1))
+            self._answer = _any_row(jax.make_array_from_process_local_data(sharding, own))
+
+    def result(self, flags: Callable[[], Sequence[bool]]) -> Sequence[bool]:
+        """Returns the answer to the last `start`. A single process reads its flags at once."""
+        if jax.process_count() == 1:
+            return flags()
+        return [False] * len(flags()) if self._answer is None else self._answer.tolist()
+
+
+@jax.jit
+def _any_row(flags: jax.Array) -> jax.Array:
+    return flags.any(axis=0)
+
+
 def on_leader(action: Callable[[], Any]) -> Any:
-    """The leader acts, and all get its JSON-like result. If it fails, the others stop too.
+    """Calls `action` on the leader, and gives all its JSON-like result, or stops all if it fails.
 
     The others never read what it has just written: a shared file system may lag.
     """

@@ -3,20 +3,29 @@
 import contextlib
 import json
 import logging
+import math
 import sys
 import tempfile
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 from etils import epath
 
 from lengthxfer.progress_bar import ProgressBar
 from lengthxfer.storage import atomic_file, is_remote
-from lengthxfer.training import hosts
+from lengthxfer.training import flops, hosts
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.progress import ACCURACY, Progress, Work
 
 _METRICS = "metrics.jsonl"
 _log = logging.getLogger(__name__)
+
+
+class Diverged(Exception):
+    """The loss or the weights are no longer finite."""
 
 
 def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
@@ -29,36 +38,67 @@ def read_metrics(folder: epath.Path) -> list[dict[str, Any]]:
 
 
 class TrainingLog:
-    """Logs a training. Only the leading process writes; it shows progress if logging is at INFO."""
+    """Collects the steps' metrics on the devices, and fetches and writes them in bulk.
 
-    def __init__(self, folder: epath.Path, title: str, step: int, most_steps: int) -> None:
-        self._title = title
-        self._is_shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO)
+    The steps of one fetch share their rates. Only the leading process writes, and it shows
+    progress if logging is at INFO.
+    """
+
+    def __init__(
+        self, folder: epath.Path, title: str, progress: Progress, most_steps: int, devices: Devices
+    ) -> None:
+        self._title, self._progress, step = title, progress, progress.step
         self._files = _LogFiles(folder, step) if hosts.is_leader() else None
-        if self._is_shown and 0 < step < most_steps:
+        # A finished run is only restored.
+        shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO) and step < most_steps
+        if shown and step:
             _log.info("%s: continuing after step %d", title, step)
-        is_finished = step == most_steps  # Such a run is only restored.
-        self._bar = ProgressBar(
-            title, most_steps, "steps", done=step, shown=self._is_shown and not is_finished
-        )
+        self._bar = ProgressBar(title, most_steps, "steps", done=step, shown=shown)
+        own = devices.members[len(devices.members) * jax.process_index() // jax.process_count()]
+        count = jax.process_count() if own.platform == "cpu" else len(devices.members)
+        self._peak = count * flops.peak(own) if step < most_steps else 0
+        self._unwritten: list[tuple[int, Mapping[str, jax.Array]]] = []
+
+    def start_stage(self, name: str) -> None:
+        self._stage, self._is_warm = name, False
+        self._since, self._waited = time.monotonic(), 0.0
+
+    @contextlib.contextmanager
+    def waiting_for_input(self) -> Iterator[None]:
+        """Counts the block's time as waiting, unless the devices were still busy at its end."""
+        started = time.monotonic()
+        yield
+        if not self._unwritten or self._unwritten[-1][1]["loss"].is_ready():
+            self._waited += time.monotonic() - started
+
+    def add(self, step: int, metrics: Mapping[str, jax.Array]) -> None:
+        """Takes a step's metrics, without waiting for them."""
+        self._unwritten.append((step, metrics))
+        if not self._is_warm:  # The first step of a stage compiles, and stays out of the rates.
+            self._since, self._waited, self._is_warm = time.monotonic(), 0.0, True
+
+    def write_all_but_the_last(self) -> None:
+        """Leaves the newest step to run while the host writes."""
+        self._fetch(len(self._unwritten) - 1, dict)
+
+    def write_all(self, more: Callable[[], dict[str, float]] = dict) -> None:
+        """Waits for every step. `more` gives further metrics of the last, and is not timed."""
+        self._fetch(len(self._unwritten), more)
 
     def write(self, step: int, stage: str, metrics: Mapping[str, float]) -> None:
-        if not self._files:
-            return
-        self._files.write(step, stage, metrics)
-        rate = metrics.get("tokens_per_second")
-        status = f"loss {metrics['loss']:.3f}" + (f", {rate:.0f} tokens/s" if rate else "")
-        self._bar.advance(step - self._bar.done, f"{self._title}, {stage}", status)
+        if self._files:
+            self._files.write(step, stage, metrics)
+            status = f"loss {metrics['loss']:.3f}, {metrics['tokens_per_second']:,.0f} tokens/s"
+            self._bar.advance(step - self._bar.done, f"{self._title}, {stage}", status)
 
-    def end_stage(
-        self, stage: Mapping[str, Any], metrics: Mapping[str, float], most_steps: int
-    ) -> None:
-        if self._is_shown and metrics:
-            self._bar.total -= most_steps - stage["steps"]
-            name, value = next(iter(metrics.items()))
+    def end_stage(self, most_steps: int) -> None:
+        progress, metrics = self._progress, self._progress.best_metrics
+        self._bar.total -= most_steps - progress.stage_step
+        if metrics:
+            name = ACCURACY if ACCURACY in metrics else next(iter(metrics))
             self._bar.write(
-                f"{self._title}, {stage['name']}: {name.replace('_', ' ')} {value:.3f} "
-                f"at step {stage['best_step']} of {stage['steps']}"
+                f"{self._title}, {self._stage}: {name.replace('_', ' ')} {metrics[name]:.3f} "
+                f"at step {progress.best_step} of {progress.stage_step}"
             )
 
     def flush(self) -> None:
@@ -69,6 +109,26 @@ class TrainingLog:
         self._bar.close()
         if self._files:
             self._files.close()
+
+    def _fetch(self, count: int, more: Callable[[], dict[str, float]]) -> None:
+        if count < 1:
+            return
+        fetched, self._unwritten = jax.device_get(self._unwritten[:count]), self._unwritten[count:]
+        now = time.monotonic()
+        lines = {step: {name: float(x) for name, x in each.items()} for step, each in fetched}
+        for step, line in lines.items():
+            if not math.isfinite(line["loss"]):
+                raise Diverged(f"the loss is {line['loss']} at step {step}")
+        tokens, operations = (
+            sum(x.pop(key) for x in lines.values()) for key in ("tokens", "flops")
+        )
+        work = Work(tokens, operations / self._peak, now - self._since, self._waited)
+        self._progress.work += work
+        lines[max(lines)] |= more()
+        # Validation is not timed. Writing is, as part of the steps that it overlaps with.
+        self._since, self._waited = now if more is dict else time.monotonic(), 0.0
+        for step, line in lines.items():
+            self.write(step, self._stage, line | work.rates())
 
 
 class _LogFiles:

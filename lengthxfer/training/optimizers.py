@@ -1,84 +1,127 @@
-"""The optimisers of Kim's CNN, of Marzban and Crick's small models, and of BERT.
-
-`heads` and `encoders` are top-level names in the parameters.
-"""
+"""From a config's `train` keys to an optimiser and its schedule."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from ml_collections import ConfigDict
+from optax.contrib import MuonDimensionNumbers
+
+from lengthxfer.keys import training_choices
 
 ADADELTA_RHO = 0.95
+_TABLES = ("embedding", "table")  # The parameters of `nn.Embed`, and of our `Embedding`.
 
 
-def adadelta(
-    learning_rate: float, max_norm: float, heads: Collection[str]
+class Optimizer(NamedTuple):
+    transform: optax.GradientTransformation
+    learning_rate: optax.Schedule
+    is_adadelta: bool = False
+
+
+def make_optimizer(
+    config: ConfigDict,
+    steps: int,
+    heads: Collection[str] = (),
+    *,
+    l2: float | None = None,
+    max_norm: float | None = None,
+    tuned: Collection[str] = (),
+) -> Optimizer:
+    """Returns the optimiser of a stage of `steps` steps.
+
+    Args:
+        heads: Top-level names of the output layers, which `l2` and `max_norm` apply to.
+        l2: Their weights w cost l2 * |w|^2.
+        max_norm: After each step, each class's weights w are w * min(1, max_norm / |w|).
+        tuned: Top-level names of pretrained encoders, which take Adam at `train.tuning_rate`.
+    """
+    train, choices = config.train, training_choices(config)
+    rate = _schedule(choices["schedule"], train, steps)
+    transform = _update_rule(choices["optimizer"], rate, train.weight_decay, heads)
+    if l2 is not None:
+        penalty = optax.add_decayed_weights(2 * l2, lambda params: _matrices_of(heads, params))
+        transform = optax.chain(penalty, transform)
+    if max_norm is not None:
+        transform = optax.chain(transform, _limit_norms(max_norm, heads))
+    if tuned:
+        transform = optax.partition(
+            {"encoder": optax.adam(train.tuning_rate), "other": transform},
+            lambda params: {name: "encoder" if name in tuned else "other" for name in params},
+        )
+    if choices["clip_norm"]:
+        transform = optax.chain(optax.clip_by_global_norm(choices["clip_norm"]), transform)
+    schedule = rate if callable(rate) else optax.constant_schedule(rate)
+    return Optimizer(transform, schedule, choices["optimizer"] == "adadelta")
+
+
+def _update_rule(
+    name: str, rate: optax.ScalarOrSchedule, weight_decay: float, heads: Collection[str]
 ) -> optax.GradientTransformation:
-    """Adadelta, after which each class's weights w in a head are w * min(1, max_norm / |w|)."""
+    """Adadelta has Kim's settings, Adam those of Keras, and AdamW those of RoBERTa."""
+    if name == "adadelta":
+        return optax.adadelta(rate, rho=ADADELTA_RHO, eps=1e-6)
+    if name == "adam":
+        return optax.adam(rate, eps=1e-7)
+    adamw = optax.adamw(
+        rate,
+        b2=0.98,
+        eps=1e-6,
+        weight_decay=weight_decay,
+        mask=lambda params: _matrices_of(params.keys(), params),
+    )
+    if name == "adamw":
+        return adamw
 
+    def rule_of(path: Any, array: jax.Array) -> str:
+        is_hidden = path[0].key not in heads and path[-1].key not in _TABLES
+        return "muon" if is_hidden and array.ndim > 1 else "adamw"
+
+    def axes(
+        params: Any,
+    ) -> Any:  # A convolution's kernel is a matrix of [width * inputs, outputs].
+        return jax.tree.map(lambda x: MuonDimensionNumbers(tuple(range(x.ndim - 1)), -1), params)
+
+    # At an RMS of 0.2, its updates have Adam's size, so the two can share a rate (Liu et al., 2025).
+    muon = optax.contrib.muon(
+        rate, weight_decay=weight_decay, muon_weight_dimension_numbers=axes, consistent_rms=0.2
+    )
+    return optax.partition(
+        {"muon": muon, "adamw": adamw}, lambda params: jax.tree.map_with_path(rule_of, params)
+    )
+
+
+def _schedule(name: str, train: ConfigDict, steps: int) -> optax.ScalarOrSchedule:
+    """Linear and cosine would be zero one step before the first and one after the last."""
+    peak, decay = train.learning_rate, train.learning_rate_decay
+    if name == "constant":
+        return float(peak)
+    if name == "inverse_time":
+        return lambda step: peak / (1 + decay * step)
+    warmup = max(1, round(train.warmup_share * steps))
+    rise, remaining = optax.linear_schedule(peak / warmup, peak, warmup - 1), steps - warmup + 1
+    if name == "cosine":
+        fall = optax.cosine_decay_schedule(peak, max(remaining, 1))
+    else:
+        fall = optax.linear_schedule(peak, 0.0, remaining)
+    return optax.join_schedules([rise, fall], [warmup - 1])
+
+
+def _limit_norms(max_norm: float, heads: Collection[str]) -> optax.GradientTransformation:
     def limit(is_limited: bool, update: jax.Array, weights: jax.Array) -> jax.Array:
         if not is_limited:
             return update
         norms = jnp.linalg.norm(weights + update, axis=0)
         return jnp.where(norms > max_norm, (weights + update) * max_norm / norms - weights, update)
 
-    def limit_norms(updates: Any, params: Any) -> Any:
+    def limit_all(updates: Any, params: Any) -> Any:
         return jax.tree.map(limit, _matrices_of(heads, params), updates, params)
 
-    return optax.chain(
-        optax.adadelta(learning_rate, rho=ADADELTA_RHO, eps=1e-6), optax.stateless(limit_norms)
-    )
-
-
-def with_tuned_encoders(
-    others: optax.GradientTransformation, learning_rate: float, encoders: Collection[str]
-) -> optax.GradientTransformation:
-    """Adam for pretrained encoders, which need far smaller steps than the `others` take."""
-    return optax.partition(
-        {"encoder": optax.adam(learning_rate), "other": others},
-        lambda params: {name: "encoder" if name in encoders else "other" for name in params},
-    )
-
-
-def adam(
-    learning_rate: float, decay: float, l2: float, heads: Collection[str]
-) -> optax.GradientTransformation:
-    """Adam as in Keras, at learning_rate / (1 + decay * step). Heads cost l2 * |w|^2."""
-    return optax.chain(
-        optax.add_decayed_weights(2 * l2, mask=lambda params: _matrices_of(heads, params)),
-        optax.adam(lambda step: learning_rate / (1 + decay * step), eps=1e-7),
-    )
-
-
-def adamw(
-    learning_rate: float, steps: int, warmup_share: float, weight_decay: float
-) -> optax.GradientTransformation:
-    """AdamW with warm-up, gradients clipped to norm 1, and no decay of biases or layer norms."""
-    return optax.chain(
-        optax.clip_by_global_norm(1.0),
-        optax.adamw(
-            warmup_and_decay(learning_rate, steps, warmup_share),
-            b2=0.98,
-            eps=1e-6,
-            weight_decay=weight_decay,
-            mask=lambda params: _matrices_of(params.keys(), params),
-        ),
-    )
-
-
-def warmup_and_decay(peak: float, steps: int, warmup_share: float) -> optax.Schedule:
-    """Rises linearly, then falls. It would be zero one step before the first and after the last."""
-    warmup = max(1, round(warmup_share * steps))
-    rise = optax.linear_schedule(peak / warmup, peak, warmup - 1)
-    fall = optax.linear_schedule(peak, 0.0, steps - warmup + 1)
-    return optax.join_schedules([rise, fall], [warmup - 1])
+    return optax.stateless(limit_all)
 
 
 def _matrices_of(names: Collection[str], params: Any) -> Any:
     """Returns a mask like `params` that is true on the weight matrices under these names."""
-    return {
-        name: jax.tree.map(lambda array, name=name: name in names and array.ndim > 1, part)
-        for name, part in params.items()
-    }
+    return jax.tree.map_with_path(lambda path, x: path[0].key in names and x.ndim > 1, params)

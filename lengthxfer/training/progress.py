@@ -4,7 +4,32 @@ import dataclasses
 from typing import Any
 
 ACCURACY = "validation_accuracy"  # Early stopping maximises it.
-LOSS = "validation_loss"  # Where it is reported, it breaks ties. Without an accuracy, it decides.
+LOSS = "validation_loss"
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """What some steps did, and how long they took without validation.
+
+    Attributes:
+        seconds_at_peak: What their operations would take at the devices' peak rate.
+        waiting_seconds: Of `seconds`, those in which the devices lacked a batch.
+    """
+
+    tokens: float = 0.0
+    seconds_at_peak: float = 0.0
+    seconds: float = 0.0
+    waiting_seconds: float = 0.0
+
+    def __add__(self, other: "Work") -> "Work":
+        pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
+        return Work(*(a + b for a, b in pairs))
+
+    def rates(self) -> dict[str, float]:
+        """Returns the speed, the model FLOP utilisation, and the share spent waiting for input."""
+        totals = self.tokens, self.seconds_at_peak, self.waiting_seconds
+        rates = (total / self.seconds if self.seconds else 0.0 for total in totals)
+        return dict(zip(("tokens_per_second", "mfu", "input_wait_share"), rates, strict=True))
 
 
 @dataclasses.dataclass
@@ -18,10 +43,27 @@ class Progress:
     seconds: float = 0.0
     finished_stages: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)
+    work: Work = Work()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.work, dict):  # As JSON gives it back.
+            self.work = Work(**self.work)
 
     @property
     def stage(self) -> int:
         return len(self.finished_stages)
+
+    def end_stage(self, name: str) -> None:
+        record = {"name": name, "steps": self.stage_step, "best_step": self.best_step}
+        self.finished_stages.append(record | self.best_metrics)
+        self.stage_step, self.best_step, self.best_metrics = 0, 0, {}
+
+    def reopen_stage(self) -> None:
+        """Undoes `end_stage`."""
+        record = self.finished_stages.pop()
+        del record["name"]
+        self.stage_step, self.best_step = record.pop("steps"), record.pop("best_step")
+        self.best_metrics = record
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +79,7 @@ class History:
     resumed_from_step: int = 0
     earlier_seconds: float = 0.0
     fast_path: bool = False
+    work: Work = Work()
 
     @property
     def steps(self) -> int:
@@ -48,4 +91,5 @@ class History:
         if later.resumed_from_step:
             resumed_from_step = self.steps + later.resumed_from_step
         seconds = self.earlier_seconds + later.earlier_seconds
-        return History(self.stages + later.stages, resumed_from_step, seconds, later.fast_path)
+        stages, work = self.stages + later.stages, self.work + later.work
+        return History(stages, resumed_from_step, seconds, later.fast_path, work)

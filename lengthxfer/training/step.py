@@ -1,5 +1,6 @@
 """The one training step, and its compiled form for each stage of a method."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,13 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
+from jax.sharding import PartitionSpec
 
 from lengthxfer.batching.batches import Batch
-from lengthxfer.training.devices import AXIS, Devices, count_shards, sum_over_shards
+from lengthxfer.training import flops
+from lengthxfer.training.devices import (
+    Devices,
+    gathered,
+    sum_over_devices,
+    sum_over_shards,
+)
+from lengthxfer.training.optimizers import Optimizer
 from lengthxfer.training.row_updates import EMBEDDING, DeferredDecay, on_batch_rows
 from lengthxfer.training.stages import Mean, Params, Stage
 
-Losses = dict[str, jax.Array]
+Metrics = dict[str, jax.Array]
 
 
 class TrainState(struct.PyTreeNode):
@@ -25,44 +34,73 @@ class TrainState(struct.PyTreeNode):
     step: jax.Array  # Within the stage.
 
 
-Step = Callable[[TrainState, Batch], tuple[TrainState, Losses]]
+Step = Callable[[TrainState, Batch], tuple[TrainState, Metrics]]
 
 
-def make_step(model: nn.Module, stage: Stage, optimizer: optax.GradientTransformation) -> Step:
-    """Returns one update on the sum of a stage's loss terms, as each device runs it."""
+def make_step(model: nn.Module, stage: Stage, optimizer: Optimizer, devices: Devices) -> Step:
+    """Returns one update on the sum of a stage's loss terms."""
 
-    def step(state: TrainState, shards: Batch) -> tuple[TrainState, Losses]:
-        rngs = {"dropout": jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)}
-
-        def terms(trained: Params, shard: Batch) -> dict[str, Mean]:
-            variables = {"params": state.params | trained}
-            outputs = model.apply(variables, shard.inputs, train=True, rngs=rngs)
-            return {name: term(outputs, shard) for name, term in stage.terms.items()}
-
-        def count_rows(shard: Batch) -> dict[str, jax.Array]:
-            # Counts depend on the batch alone, so XLA drops the model from this pass.
-            return {name: mean.rows for name, mean in terms({}, shard).items()}
-
-        # A device with several shards must know the batch's counts before its first gradient.
-        counted = sum_over_shards(count_rows, shards) if count_shards(shards) > 1 else None
-
-        def shards_loss(trained: Params, shard: Batch) -> tuple[jax.Array, Losses]:
-            """Returns what a shard adds to the loss of the whole batch."""
-            losses = {}
-            for name, mean in terms(trained, shard).items():
-                rows = counted[name] if counted else jax.lax.psum(mean.rows, AXIS)
-                losses[f"{name}_loss"] = mean.total / jnp.maximum(rows, 1)
-            loss = jnp.stack(list(losses.values())).sum()
-            return loss, {"loss": loss} | losses
+    def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        specs = jax.tree.map(devices.spec, state.params)
+        key = jax.random.key_data(
+            jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
+        )
+        gradients, metrics = devices.on_each(
+            functools.partial(_gradients, model, stage, specs),
+            takes=(specs, PartitionSpec()),
+            gives=(stage.trained(specs), PartitionSpec()),
+        )((state.params, key), batch)
 
         trained = stage.trained(state.params)
-        differentiate = jax.grad(shards_loss, has_aux=True)
-        gradients, losses = sum_over_shards(lambda shard: differentiate(trained, shard), shards)
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, trained)
+        updates, optimizer_state = optimizer.transform.update(gradients, state.optimizer, trained)
         params = state.params | optax.apply_updates(trained, updates)
-        return state.replace(params=params, optimizer=optimizer_state, step=state.step + 1), losses
+        metrics["gradient_norm"] = optax.tree.norm(gradients)
+        metrics["learning_rate"] = jnp.asarray(optimizer.learning_rate(state.step), jnp.float32)
+        new_state = TrainState(params, optimizer_state, state.key, state.step + 1)
+        return devices.constrain(new_state), metrics
 
     return step
+
+
+def _gradients(
+    model: nn.Module, stage: Stage, specs: Any, shared: tuple[Params, jax.Array], shards: Batch
+) -> tuple[Params, Metrics]:
+    """Returns the gradient of the whole batch's loss, as each device computes it."""
+    params, key = shared
+
+    @jax.jit  # So that the passes below share one trace.
+    def terms(trained: Params, shard: Batch) -> dict[str, Mean]:
+        variables = {"params": gathered(params | trained, specs)}
+        rngs = {"dropout": jax.random.wrap_key_data(key)}
+        outputs = model.apply(variables, shard.inputs, train=True, rngs=rngs)
+        return {name: term(outputs, shard) for name, term in stage.terms.items()}
+
+    trained = stage.trained(params)
+
+    def count(shard: Batch) -> tuple[dict[str, jax.Array], Metrics]:
+        # These depend on the batch alone, so XLA drops the model from this pass.
+        rows = {name: mean.rows for name, mean in terms(trained, shard).items()}
+        operations = flops.of_training(terms.trace(trained, shard).jaxpr)
+        return rows, {"tokens": shard.tokens(), "flops": jnp.float32(operations)}
+
+    rows, work = sum_over_devices(sum_over_shards(count, shards))
+
+    def shard_loss(trained: Params, shard: Batch) -> tuple[jax.Array, Metrics]:
+        """Returns what a shard adds to the loss of the whole batch."""
+        losses = {
+            f"{name}_loss": mean.total / jnp.maximum(rows[name], 1)
+            for name, mean in terms(trained, shard).items()
+        }
+        loss = jnp.stack(list(losses.values())).sum()
+        return loss, {"loss": loss} | losses
+
+    differentiate = functools.partial(jax.grad(shard_loss, has_aux=True), trained)
+    gradients, losses = sum_over_shards(differentiate, shards)
+    # The gradients of gathered parameters are summed already.
+    gradients = jax.tree.map(
+        lambda x, spec: x if spec else sum_over_devices(x), gradients, stage.trained(specs)
+    )
+    return gradients, sum_over_devices(losses) | work
 
 
 class Trainer:
@@ -75,48 +113,60 @@ class Trainer:
         self,
         model: nn.Module,
         stages: Sequence[Stage],
-        optimizer: optax.GradientTransformation,
+        optimizers: Sequence[Optimizer],
         devices: Devices,
         *,
         fast_path: bool = False,
     ) -> None:
         self.stages, self.devices, self.fast_path = stages, devices, fast_path
-        self._optimizer = optimizer
+        self._optimizers = optimizers
         self.steps = []
-        for stage in stages:
-            step = make_step(model, stage, optimizer)
-            step = on_batch_rows(step) if self._updates_rows(stage) else step
+        for index, stage in enumerate(stages):
+            step = make_step(model, stage, optimizers[index], devices)
+            step = on_batch_rows(step) if self._updates_rows(index) else step
             self.steps.append(devices.compile(step, donate=True))
 
-    def start_stage(self, index: int, params: Params, key: jax.Array) -> TrainState:
+    def start_stage(self, index: int, params: Params, key: jax.Array, step: int = 0) -> TrainState:
         """Returns a stage's first state, with a fresh optimiser and its own random stream."""
-        stage = self.stages[index]
-        optimizer = self._optimizer.init(stage.trained(params))
-        if self._updates_rows(stage):
-            optimizer = DeferredDecay(optimizer, _no_idle_steps(params))
+        place, params = self.devices.place, self.devices.place(params)
+        initialise, trained = (
+            self._optimizers[index].transform.init,
+            self.stages[index].trained(params),
+        )
+        # Compiled, so that no device ever holds more than its own part.
+        shardings = self.devices.shardings(jax.eval_shape(initialise, trained))
+        optimizer = jax.jit(initialise, out_shardings=shardings)(trained)
+        if step and optax.tree.get_all_with_path(optimizer, "count"):
+            optimizer = place(optax.tree.set(optimizer, count=np.int32(step)))
+        if self._updates_rows(index):
+            optimizer = DeferredDecay(optimizer, place(_no_idle_steps(params)))
         key_data = jax.random.key_data(jax.random.fold_in(key, index))
-        state = TrainState(params, optimizer, key_data, jnp.zeros((), jnp.int32))
-        replicated: TrainState = self.devices.replicate(state)
-        return replicated
+        return TrainState(params, optimizer, *place((key_data, np.int32(step))))
 
     def to_checkpoint(self, state: TrainState) -> dict[str, Any]:
         """Returns a state's arrays in one layout, so that either path can continue the other."""
         if isinstance(state.optimizer, DeferredDecay):
             optimizer, idle_steps = state.optimizer
         else:
-            optimizer, idle_steps = state.optimizer, _no_idle_steps(state.params)
+            optimizer, idle_steps = (
+                state.optimizer,
+                self.devices.place(_no_idle_steps(state.params)),
+            )
         return vars(state) | {"optimizer": optimizer, "idle_steps": idle_steps}
 
     def from_checkpoint(self, index: int, arrays: dict[str, Any]) -> TrainState:
         optimizer = DeferredDecay(arrays["optimizer"], arrays["idle_steps"])
-        if not self._updates_rows(self.stages[index]):
-            optimizer = optimizer.inner if optimizer.idle_steps is None else optimizer.applied()
+        if not self._updates_rows(index):
+            is_lazy = optimizer.idle_steps is not None and self._optimizers[index].is_adadelta
+            optimizer = optimizer.applied() if is_lazy else optimizer.inner
         state = TrainState(arrays["params"], optimizer, arrays["key"], arrays["step"])
-        replicated: TrainState = self.devices.replicate(state)
-        return replicated
+        placed: TrainState = self.devices.place(state)
+        return placed
 
-    def _updates_rows(self, stage: Stage) -> bool:
-        return self.fast_path and (stage.trains is None or EMBEDDING in stage.trains)
+    def _updates_rows(self, index: int) -> bool:
+        trains = self.stages[index].trains
+        moves_table = trains is None or EMBEDDING in trains
+        return self.fast_path and moves_table and self._optimizers[index].is_adadelta
 
 
 def _no_idle_steps(params: Params) -> Any:

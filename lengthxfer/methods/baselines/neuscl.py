@@ -17,6 +17,7 @@ from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import Run, train
 from lengthxfer.training.losses import masked_mean
+from lengthxfer.training.optimizers import Optimizer
 from lengthxfer.training.progress import LOSS, History
 from lengthxfer.training.stages import Mean, Params, Stage
 from lengthxfer.training.step import Trainer
@@ -74,6 +75,7 @@ def projection(
     run = Run(
         title="Pivot predictor",
         folder=folder,
+        settings=config.train,
         params=dict(jax.jit(model.init)(key, others_NxX[:1].toarray())["params"]),
         key=key,
         batch=batch,
@@ -81,10 +83,11 @@ def projection(
         validate_every=steps_per_epoch,
         most_steps=[min(most_steps, config.train.epochs * steps_per_epoch)],
         patience=1,
-        checkpoint_seconds=config.train.checkpoint_seconds,
+        loss_breaks_ties=True,
     )
     stage = Stage("pivots", {"pivots": _pivot_loss})
-    params, history = train(Trainer(model, [stage], optax.adam(_LEARNING_RATE), devices), run)
+    optimizer = Optimizer(optax.adam(_LEARNING_RATE), optax.constant_schedule(_LEARNING_RATE))
+    params, history = train(Trainer(model, [stage], [optimizer], devices), run)
     return np.asarray(params["encoder"]["kernel"]), history
 
 
