@@ -1,9 +1,9 @@
-"""The scikit-learn estimator. `lengthxfer train` calls it too."""
+"""The scikit-learn estimator."""
 
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from lengthxfer.data.classes import class_finder
-from lengthxfer.data.own_splits import ClassWeights, split_own_texts
+from lengthxfer.data.own_splits import ClassWeights
 from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
@@ -73,53 +73,29 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         if blank := len(texts) - len(kept):
             warnings.warn(f"skipped {blank} blank texts", stacklevel=2)
         others = [] if unlabeled is None else [x for x in _texts(unlabeled) if not is_blank(x)]
-        found: list[str] = []
         texts, labels = [texts[i] for i in kept], [labels[i] for i in kept]
-        model = self._fit(texts, labels, others, warn=found.append)
-        for warning in [*found, *model.about["warnings"]]:
+
+        # Late: a loaded model needs nothing that trains.
+        from lengthxfer.fitting import own_texts, validation
+
+        plan = own_texts.plan(
+            texts,
+            labels,
+            others,
+            preset=self.preset,
+            direction=self.direction,
+            language=self.language,
+            class_weight=self.class_weight,
+            seed=_seed(self.random_state),
+            # NumPy's numbers, as a grid search gives them, become Python's.
+            overrides={key: np.asarray(x).tolist() for key, x in (self.config or {}).items()},
+        )
+        with own_texts.fitted(plan) as model:
+            validation.add_report(model, plan.splits)
+        self._adopt(dataclasses.replace(model, network=model.network.for_serving()))
+        for warning in [*plan.warnings, *model.about["warnings"]]:
             warnings.warn(warning, stacklevel=2)
         return self
-
-    def _fit(
-        self,
-        texts: Sequence[str],
-        labels: Sequence[Any],
-        unlabelled: Sequence[str],
-        *,
-        warn: Callable[[str], object],
-        tell: Callable[[str], object] = lambda line: None,
-        save: Callable[[TrainedModel], object] = lambda model: None,
-    ) -> TrainedModel:
-        """Trains, for `fit` and for `lengthxfer train`, which prints and saves along the way."""
-        # Late: a loaded model needs nothing that trains.
-        from lengthxfer.fitting import presets
-        from lengthxfer.fitting.fit import build_method, fit
-        from lengthxfer.fitting.scratch import scratch_folder
-        from lengthxfer.fitting.validation import validation_report
-
-        overrides = {key: np.asarray(x).tolist() for key, x in (self.config or {}).items()}
-        config = presets.preset_config(
-            self.preset, self.direction, {"seed": _seed(self.random_state)} | overrides
-        )
-        splits, doubts = split_own_texts(texts, labels, unlabelled, self.class_weight, config.seed)
-        given = [*overrides, "data.direction"] if self.direction else list(overrides)
-        choices = presets.adapt_to_texts(
-            config, splits, texts, preset=self.preset, language=self.language, given=given
-        )
-        tell("\n".join(choices))
-        for doubt in doubts:
-            warn(doubt)
-
-        method = build_method(config, splits)
-        # Checkpoints stay until the model is saved, and nothing optional runs before that.
-        with scratch_folder(config, splits, method.checksums) as checkpoints:
-            model = fit(config, splits, checkpoints, method=method)
-            model.about["estimator"] = self._arguments(config.seed, overrides)
-            save(model)
-        model.about["validation"], more_warnings = validation_report(model, splits)
-        model.about["warnings"] += more_warnings
-        self._adopt(dataclasses.replace(model, network=model.network.for_serving()))
-        return model
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
         """Returns [texts, classes]. A blank text gets the training class prior, and a warning."""
@@ -127,7 +103,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         texts = _texts(X)
         if blank := sum(map(is_blank, texts)):
             warnings.warn(f"{blank} blank texts get the commonest training class", stacklevel=2)
-        return self._model.probabilities(texts)[:, np.argsort(self._model.classes)]
+        return self._model.probabilities(texts)[:, self._columns]
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
         """Returns the likeliest label of each text."""
@@ -155,21 +131,18 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         folder.save(self._model, path, overwrite=overwrite)
 
     def _adopt(self, model: TrainedModel) -> Self:
-        self._model, self.classes_, self.about_ = model, np.sort(model.classes), model.about
+        # scikit-learn wants sorted classes. A model of the first format keeps its own order.
+        is_sorted = "estimator" in model.about
+        columns = np.argsort(model.classes) if is_sorted else np.arange(len(model.classes))
+        self._model, self._columns = model, columns
+        self.classes_, self.about_ = np.array(model.classes)[columns], model.about
         return self
 
-    def _arguments(self, seed: int, overrides: dict[str, Any]) -> dict[str, Any]:
-        """Returns the constructor's arguments as JSON, so that a loaded model can be cloned."""
-        weights: Any = self.class_weight
-        if isinstance(weights, Mapping):  # JSON's keys would all be strings.
-            weights = [[np.asarray(x).item() for x in pair] for pair in weights.items()]
-        plain = {"class_weight": weights, "random_state": seed, "config": overrides or None}
-        return dict(self.get_params(deep=False) | plain)
-
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the saved model's files, so it opens in later releases as they do."""
+        """Returns the state with the model as its saved files, which later releases can open."""
         files = folder.to_files(self._model) if hasattr(self, "_model") else None
-        return {key: x for key, x in vars(self).items() if key != "_model"} | {"_files": files}
+        public = {key: x for key, x in vars(self).items() if key not in ("_model", "_columns")}
+        return public | {"_files": files}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(vars(type(self)()) | state)  # Newer arguments keep their defaults.

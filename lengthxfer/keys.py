@@ -160,7 +160,7 @@ TRAINING = (
         "train.schedule",
         str,
         "Of the learning rate in each stage. Unset is the paper's: constant (transfer), "
-        "inverse_time (word models) or linear (BERT). linear and cosine warm up, then fall to zero.",
+        "inverse_time (word models) or linear (BERT). linear and cosine warm up, then fall to 0.",
         one_of(("constant", "linear", "cosine", "inverse_time")),
     ),
     Key(

@@ -32,6 +32,9 @@ def _parser() -> console.Parser:
     parser.add_argument("--sweep", metavar="FILE", help="a Python file with get_sweep()")
     parser.add_argument("--shard", default="0/1", metavar="I/N", help="run every Nth cell")
     parser.add_argument("--cells", metavar="DIR", help="for finished cells (default: DIR/cells)")
+    parser.add_argument(
+        "--rerun-stale", action="store_true", help="run again what today's code would not give"
+    )
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--dry-run", action="store_true", help="list the cells, and write nothing")
     instead.add_argument("--collect", action="store_true", help="only write the tables")
@@ -58,14 +61,17 @@ def _run(arguments: Sequence[str] | None) -> None:
     if options.collect and not any(cell.is_finished() for cell in cells):
         raise UserError(f"{folder} has no cell of this sweep; give --collect the sweep's own flags")
     shard = slice(0) if options.collect else own
-    failures = runner.run_cells(cells, workdir / "runs", shard, dry=options.dry_run)
+    failures = runner.run_cells(
+        cells, workdir / "runs", shard, dry=options.dry_run, rerun_stale=options.rerun_stale
+    )
     if not options.dry_run:
         table = tables.summarise(cells)
         tables.write(table, workdir)
         print(f"{tables.markdown(table)}\nTables: {workdir}/table.md, .csv and .tex")
-        for cell in cells:  # Of other shards, or only collected.
+        for cell in cells:
             if reason := cell.why_stale():
-                print(f"warning: the cell {cell.name} is stale: {reason}", file=sys.stderr)
+                advice = "--rerun-stale runs it again"
+                print(f"warning: {cell.name} is stale: {reason}; {advice}", file=sys.stderr)
         print("".join(f"failed: {each}\n" for each in failures), end="", file=sys.stderr)
     if failures:
         verb = "can't run" if options.dry_run else "failed"

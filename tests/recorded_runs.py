@@ -76,6 +76,8 @@ RUNS = {
     "estimator, lstm": ("fast", WORDS | {"model.name": "lstm"}),
 }
 
+NOT_RECORDED = ("gradient_norm", "learning_rate")
+
 
 def write_inputs():
     """Into the current folder. WordPiece training is not deterministic, so nothing uses it."""
@@ -142,7 +144,8 @@ def numbers(name):
         lines = toys.logged(path.parent, "")
         part = path.parent.relative_to(workdir)
         found[f"{part}/loss"] = [line["loss"] for line in lines]
-        found[f"{part}/last"] = [x for _, x in sorted(lines[-1].items()) if isinstance(x, float)]
+        last = {key: x for key, x in sorted(lines[-1].items()) if key not in NOT_RECORDED}
+        found[f"{part}/last"] = [x for x in last.values() if isinstance(x, float)]
     for path in sorted(workdir.rglob("predictions.json")):
         for head, rows in toys.predictions(path.parent, "").items():
             found[f"{path.parent.relative_to(workdir)}/{head}"] = rows[:8].ravel().tolist()

@@ -27,6 +27,8 @@ from lengthxfer.pretrained import stored
 from lengthxfer.tasks import TASKS
 from lengthxfer.text.subwords import train_wordpiece
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.optimizers import make_optimizer
+from lengthxfer.training.progress import Work
 
 NUM_TOKENS, SIZE, CLASSES = 40, 6, 3
 LAYOUTS = {"bucketed": Bucketed(), "packed": Packed(gap=4)}
@@ -77,6 +79,11 @@ def task_config(task, settings):
     toy = default_config(task)
     toy.update_from_flattened_dict(settings)
     return toy
+
+
+def optimizer(settings=(), steps=10, heads=(), task="transfer", **options):
+    toy = task_config(task, {f"train.{key}": value for key, value in dict(settings).items()})
+    return make_optimizer(toy, steps, heads, **options)
 
 
 def flags(overrides=(), name="demo", base=SETTINGS):
@@ -266,4 +273,5 @@ def predictions(workdir, part="fold_0"):
 def logged(workdir, part="fold_0"):
     """The metrics log, without its timings."""
     lines = (workdir / part / "metrics.jsonl").read_text().splitlines()
-    return [{k: v for k, v in json.loads(line).items() if "second" not in k} for line in lines]
+    timings = Work().rates()
+    return [{k: v for k, v in json.loads(line).items() if k not in timings} for line in lines]

@@ -81,7 +81,7 @@ def _finish(cells: Sequence[store.Result], shard: slice, *, dry: bool) -> None:
             store.set_aside_if_stale(cell.config)
             for config in cell.other_configs:
                 store.run(config)
-    if failures := runner.run_cells(cells, store.RUNS, shard, dry=dry):
+    if failures := runner.run_cells(cells, store.RUNS, shard, dry=dry, rerun_stale=True):
         sys.exit("\n".join(f"failed: {each}" for each in failures))
     if left := sum(not cell.is_current() for cell in cells):
         print(f"{left} of {len(cells)} cells are left to run", file=sys.stderr)

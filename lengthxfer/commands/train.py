@@ -2,19 +2,18 @@
 
 import argparse
 import contextlib
-import functools
 import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from lengthxfer.classifier import LengthTransferClassifier
 from lengthxfer.commands.streams import read_training_files
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.reading import ReadOptions, label_name
 from lengthxfer.data.own_splits import ClassWeights
 from lengthxfer.errors import MOST_CLASSES, UserError
+from lengthxfer.fitting import own_texts, validation
 from lengthxfer.fitting.presets import preset_config, task_of
 from lengthxfer.flags import parse_overrides, split_overrides
 from lengthxfer.inference import folder
@@ -25,30 +24,38 @@ _MOST_CLASSES_LISTED = 30
 
 def train(flags: argparse.Namespace, override_flags: Sequence[str], options: ReadOptions) -> None:
     overrides = parse_overrides(override_flags, task_of(split_overrides(override_flags)))
-    estimator = LengthTransferClassifier(
-        flags.preset,
-        direction=flags.direction,
-        language=flags.language,
-        class_weight=_parse_weights(flags.class_weight),
-        config=overrides,
-    )
+    class_weight = _parse_weights(flags.class_weight)
     # Refuse bad flags before the files are read.
     preset_config(flags.preset, flags.direction, overrides)
     folder.check_destination(flags.out, overwrite=flags.overwrite)
     texts, labels, unlabelled = read_training_files(flags.file, flags.unlabeled, options)
     _print_labels(labels)
-    model = estimator._fit(
+    plan = own_texts.plan(
         texts,
         labels,
         unlabelled,
-        tell=functools.partial(print, flush=True),
-        warn=lambda warning: print(f"warning: {warning}", file=sys.stderr),
-        save=lambda model: folder.save(model, flags.out, overwrite=flags.overwrite),
+        preset=flags.preset,
+        direction=flags.direction,
+        language=flags.language,
+        class_weight=class_weight,
+        seed=0,
+        overrides=overrides,
     )
-    folder.update_about(flags.out, model.about)
-    _print_scores(model)
-    print(f"\nSaved the model in {flags.out}", flush=True)
-    for warning in model.about["warnings"]:
+    print(*plan.choices, sep="\n", flush=True)
+    _print_warnings(plan.warnings)
+    with own_texts.fitted(plan) as model:
+        folder.save(model, flags.out, overwrite=flags.overwrite)
+    try:  # The baselines come after the saving, so that no failure of theirs costs the model.
+        validation.add_report(model, plan.splits)
+        folder.update_about(flags.out, model.about)
+        _print_scores(model)
+    finally:
+        print(f"\nSaved the model in {flags.out}", flush=True)
+    _print_warnings(model.about["warnings"])
+
+
+def _print_warnings(warnings: Sequence[str]) -> None:
+    for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
 
 

@@ -20,8 +20,8 @@ _MOST_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
 _MOST_SVM_WEIGHTS = 20_000_000
 
 
-def validation_report(model: TrainedModel, splits: Splits) -> tuple[dict[str, Any], list[str]]:
-    """Returns the scores, and any warnings."""
+def add_report(model: TrainedModel, splits: Splits) -> None:
+    """Adds the scores to `model.about`, with any warnings on them."""
     training, validation = splits.training(), splits.validation()
     labels = validation.labels
     predictions = {
@@ -35,7 +35,8 @@ def validation_report(model: TrainedModel, splits: Splits) -> tuple[dict[str, An
         recall = recall_score(labels, predicted, labels=np.unique(labels), average="macro")
         accuracy = np.mean(predicted == labels)
         scores[name] = {"accuracy": float(accuracy), "balanced_accuracy": float(recall)}
-    return scores, [*_truncation_warnings(model, splits), *_score_warnings(scores)]
+    model.about["validation"] = scores
+    model.about["warnings"] += [*_truncation_warnings(model, splits), *_score_warnings(scores)]
 
 
 def _tfidf_predictions(splits: Splits) -> np.ndarray:

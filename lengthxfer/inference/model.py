@@ -71,7 +71,10 @@ class TrainedModel:
         prior = np.tile(self.class_prior, (len(texts), 1))
         heads = {PREDICTION: prior.copy()}
         attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
-        for chunk in _chunks_without_blanks(texts):
+        for indices in _chunks(texts):
+            chunk = [index for index in indices if not sentences.is_blank(_whole(texts[index]))]
+            if not chunk:
+                continue
             found = self.network.predict([_normalised(texts[i]) for i in chunk], **options)
             if self.calibration:
                 found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
@@ -85,6 +88,10 @@ class TrainedModel:
 
     def explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Yields each text's prediction, with that for each of its sentences alone."""
+        for chunk in _chunks(texts):
+            yield from self._explain([texts[index] for index in chunk])
+
+    def _explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
         heads, attention = self.predict(texts)
         spans = [self._spans(text) for text in texts]
         pieces = [text[a:b] for text, each in zip(texts, spans, strict=True) for a, b in each]
@@ -125,14 +132,16 @@ def _normalised(text: Text) -> Text:
     return sentences.normalise(text) if isinstance(text, str) else text
 
 
-def _chunks_without_blanks(texts: Sequence[Text]) -> Iterator[list[int]]:
+def _whole(text: Text) -> str:
+    return text if isinstance(text, str) else "".join(text)
+
+
+def _chunks(texts: Sequence[Text]) -> Iterator[list[int]]:
     """Yields the indices of as many texts as may be in memory as tokens."""
     chunk, characters = [], 0
     for index, text in enumerate(texts):
-        whole = text if isinstance(text, str) else "".join(text)
-        if not sentences.is_blank(whole):
-            chunk.append(index)
-            characters += len(whole)
+        chunk.append(index)
+        characters += len(_whole(text))
         if len(chunk) == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
             yield chunk
             chunk, characters = [], 0

@@ -6,6 +6,7 @@ weights, and joins the trained weights to what a saved model needs besides.
 
 import dataclasses
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,13 +15,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer import pretrained
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import Document
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.inference.networks import DocumentNetwork
+from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import Embedding, TextBert, TextCNN
 from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert, on_device
 from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, open_vectors, word_table
@@ -106,7 +107,7 @@ class BertBackbone:
 
     def __init__(self, config: ConfigDict, segmenter: Segmenter) -> None:
         model = config.model
-        source = pretrained.load(model.pretrained)
+        source = load_pretrained(model.pretrained)
         used, tuned = model.pretrained_layers or source.config.layers, model.tuned_layers
         if not tuned <= used <= source.config.layers:
             raise UserError(
@@ -141,7 +142,7 @@ class BertBackbone:
         """Returns an encoder's first weights, which standardise its outputs on these documents."""
         size = self.frozen.config.hidden_size
         params = self._tuned_params | {"centre": np.zeros(size), "scale": np.ones(size)}
-        sample = documents[:: -(-len(documents) // _TEXTS_TO_STANDARDISE_BY)]
+        sample = documents[:: math.ceil(len(documents) / _TEXTS_TO_STANDARDISE_BY)]
         batcher, encodings = DocumentBatcher(self.frozen.layout, shards=1, vectors=vectors), []
         for batch in batcher.for_prediction(sample).batches:
             inputs = jax.tree.map(lambda shards: shards[0], batch.inputs)

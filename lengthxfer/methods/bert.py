@@ -80,12 +80,15 @@ def check(config: ConfigDict) -> None:
 
 
 def load_source(config: ConfigDict) -> Pretrained | None:
-    """Loads what `model.pretrained` names, which may also be a pretraining's checkpoint."""
-    name = config.model.pretrained
-    if name and Checkpoint.is_one(name):
-        checkpoint = Checkpoint(name)
-        return stored.with_weights(checkpoint.folder.parent.parent, checkpoint.weights())
-    return pretrained.load(name) if name else None
+    return load_pretrained(config.model.pretrained) if config.model.pretrained else None
+
+
+def load_pretrained(name: str) -> Pretrained:
+    """Loads what `pretrained.load` does, or a checkpoint of a pretraining."""
+    if not Checkpoint.is_one(name):
+        return pretrained.load(name)
+    checkpoint = Checkpoint(name)
+    return stored.with_weights(checkpoint.folder.parent.parent, checkpoint.weights())
 
 
 def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:

@@ -49,6 +49,8 @@ def document_method(
         keep_whole: Train even on very long texts in one piece.
     """
     devices = Devices.all(config)
+    # A run begun by the first release, which cut no texts, must keep its batches.
+    keep_whole = keep_whole or splits.segmenter.version == 1
     layout = document_layout(model, backbone.frozen, devices)
     bert_encoders = [name for name, field in vars(model).items() if isinstance(field, TextBert)]
     initialise = jax.jit(model.init)

@@ -23,7 +23,12 @@ from lengthxfer.tasks import TASKS
 
 
 def run_cells(
-    cells: Sequence[Cell], runs: epath.Path, shard: slice, *, dry: bool = False
+    cells: Sequence[Cell],
+    runs: epath.Path,
+    shard: slice,
+    *,
+    dry: bool = False,
+    rerun_stale: bool = False,
 ) -> list[str]:
     """Finishes some of the cells, with workdirs in `runs`, and returns why any failed."""
     titles = [
@@ -33,24 +38,28 @@ def run_cells(
     return [
         f"{title}: {reason}"
         for title, cell in zip(titles[shard], cells[shard], strict=True)
-        if (reason := _attempt(title, cell, runs, dry=dry))
+        if (reason := _attempt(title, cell, runs, dry=dry, rerun_stale=rerun_stale))
     ]
 
 
-def _attempt(title: str, cell: Cell, runs: epath.Path, *, dry: bool) -> str | None:
+def _attempt(
+    title: str, cell: Cell, runs: epath.Path, *, dry: bool, rerun_stale: bool
+) -> str | None:
     """Returns the reason, if the cell fails."""
     stream = sys.stdout if dry else sys.stderr
     try:
         if why_stale := cell.why_stale():
             print(f"{title}: stale, since {why_stale}", file=stream)
-            if not dry:
-                _set_aside(cell, runs)
+            if not rerun_stale:
+                return None
         elif cell.is_finished():
             print(f"{title}: finished", file=stream)
             return None
         TASKS[cell.config.task].check(cell.config)
         print(f"{title}: {'to run' if dry else 'running'} in {runs / cell.name}", file=stream)
         if not dry:
+            if why_stale:
+                _set_aside(cell, runs)
             cell.write(train(cell.config, runs / cell.name))
     except UserError as error:
         reason = " ".join(str(error).split())

@@ -17,7 +17,7 @@ from lengthxfer.storage import fingerprint
 from lengthxfer.text.sentences import SPLITTER_VERSION
 
 # Beyond rounding, these only say how the work is done. A resumed run may change them.
-_CHANGE_NO_RESULT = (
+CHANGE_NO_RESULT = (
     *("train.parallel", "train.sharding", "train.accumulation", "train.remat", "train.fast_path"),
     *("train.checkpoint_seconds", "train.keep_checkpoints", "train.log_every"),
 )
@@ -50,7 +50,7 @@ def config_differences(
     return [
         f"{key} is {value!r} there and {wanted.get(key)!r} here"
         for key, value in (flat_defaults(config.task) | flatten(stored)).items()
-        if value != wanted.get(key) and key not in (*_CHANGE_NO_RESULT, *allowed)
+        if value != wanted.get(key) and key not in (*CHANGE_NO_RESULT, *allowed)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Runs that differ only in what they score can train once between them."""
+"""Reuses trained folds from sibling workdirs, whose runs differ only in what they score."""
 
 import logging
 import shutil
@@ -11,6 +11,7 @@ from lengthxfer.config import flatten
 from lengthxfer.data.splits import Splits
 from lengthxfer.methods.table import METHODS, has_short_source
 from lengthxfer.storage import atomic_folder, fingerprint
+from lengthxfer.tasks.provenance import CHANGE_NO_RESULT
 
 _MARK = ".training"
 _FOR_SCORING = {
@@ -25,7 +26,8 @@ def training_key(config: ConfigDict, splits: Splits, checksums: Mapping[str, str
 
     The texts count, since a run drops those that it will score.
     """
-    ignored = _FOR_SCORING | ({"train.folds"} if config.train.steps is None else set())
+    ignored = {*_FOR_SCORING, *CHANGE_NO_RESULT}
+    ignored |= {"train.folds"} if config.train.steps is None else set()
     values = {key: x for key, x in flatten(config.to_dict()).items() if key not in ignored}
     texts = splits.labelled.texts, splits.labelled.labels.tolist()
     versions = METHODS[config.model.name].version, splits.segmenter.version

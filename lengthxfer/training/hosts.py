@@ -49,7 +49,7 @@ def _is_loopback(address: str | None) -> bool:
 
 
 def is_leader() -> bool:
-    """Tells whether this is the one process that logs, prints and writes everything but checkpoints."""
+    """Tells whether this is the one process that logs, prints and writes results."""
     return jax.process_index() == 0
 
 

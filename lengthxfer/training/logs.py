@@ -57,7 +57,7 @@ class TrainingLog:
         own = devices.members[len(devices.members) * jax.process_index() // jax.process_count()]
         count = jax.process_count() if own.platform == "cpu" else len(devices.members)
         self._peak = count * flops.peak(own) if step < most_steps else 0
-        self._unwritten: list[tuple[int, Mapping[str, jax.Array]]] = []
+        self._unwritten: list[tuple[int, Mapping[str, Any]]] = []
 
     def start_stage(self, name: str) -> None:
         self._stage, self._is_warm = name, False

@@ -10,7 +10,7 @@ import hashlib
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
 import grain
@@ -132,7 +132,7 @@ class _Loop:
                 progress.step += 1
                 progress.stage_step += 1
                 self.log.add(progress.step, metrics)
-                at_limit = progress.stage_step == run.most_steps[index]
+                at_limit = progress.stage_step >= run.most_steps[index]
                 if progress.stage_step % run.validate_every == 0 or at_limit:
                     self.log.write_all(lambda: self._validate(stage.validated_head))
                 elif progress.stage_step % run.settings.log_every == 0:
@@ -144,7 +144,7 @@ class _Loop:
         else:
             self._save()
 
-    def _prefetched(self, stage: int) -> Iterator[Batch]:
+    def _prefetched(self, stage: int) -> Generator[Batch, None, None]:
         """Yields a stage's remaining batches, which a thread builds and sends to the devices."""
         steps = grain.MapDataset.range(self.progress.stage_step, self.run.most_steps[stage])
         batches = steps.map(lambda x: self.trainer.devices.distribute(self.run.batch(stage, x)))

@@ -79,12 +79,11 @@ def _update_rule(
         is_hidden = path[0].key not in heads and path[-1].key not in _TABLES
         return "muon" if is_hidden and array.ndim > 1 else "adamw"
 
-    def axes(
-        params: Any,
-    ) -> Any:  # A convolution's kernel is a matrix of [width * inputs, outputs].
+    def axes(params: Any) -> Any:
+        # A convolution's kernel counts as a matrix [width * inputs, outputs].
         return jax.tree.map(lambda x: MuonDimensionNumbers(tuple(range(x.ndim - 1)), -1), params)
 
-    # At an RMS of 0.2, its updates have Adam's size, so the two can share a rate (Liu et al., 2025).
+    # At an RMS of 0.2 its updates have Adam's size, so both share a rate (Liu et al., 2025).
     muon = optax.contrib.muon(
         rate, weight_decay=weight_decay, muon_weight_dimension_numbers=axes, consistent_rms=0.2
     )

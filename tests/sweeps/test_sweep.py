@@ -137,7 +137,9 @@ def test_shards_share_the_work_and_seeds_share_a_row(trained):
         ("code", "version 1 of the method, not 2"),
     ],
 )
-def test_a_stale_cell_is_named_kept_and_run_again(trained, monkeypatch, capsys, change, reason):
+def test_a_stale_cell_is_named_and_on_request_run_again(
+    trained, monkeypatch, capsys, change, reason
+):
     assert sweep("--over model.name=cnn") == 0
     (cell,) = Path("out/cells").iterdir()
     before = cell.read_bytes()
@@ -152,7 +154,9 @@ def test_a_stale_cell_is_named_kept_and_run_again(trained, monkeypatch, capsys, 
     for more in "--collect", "":
         assert sweep(f"--over model.name=cnn {more}") == 0
         assert reason in capsys.readouterr().err
-    assert sweep("--over model.name=cnn") == 0
+        assert cell.read_bytes() == before
+    for _ in range(2):
+        assert sweep("--over model.name=cnn --rerun-stale") == 0
     assert trained == [("cnn", 0)] * 2
     assert [path.read_bytes() for path in Path("out/cells/stale").iterdir()] == [before]
 

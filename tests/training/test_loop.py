@@ -1,17 +1,22 @@
 import dataclasses
 import functools
 import logging
+import shutil
 import signal
+import subprocess
+import sys
+import threading
+import time
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 
 from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.errors import Terminated, UserError
-from lengthxfer.training import optimizers
-from lengthxfer.training.checkpoints import Checkpoints
+from lengthxfer.training.checkpoints import Checkpoint, Checkpoints
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import Run, train
 from lengthxfer.training.progress import ACCURACY
@@ -25,8 +30,16 @@ SAMPLER = Sampler(toys.random_documents(RANDOM, 6), RANDOM.integers(3, size=6), 
 
 @functools.cache
 def trainer(fast_path=True, learning_rate=1.0):
-    optimizer, devices = optimizers.adadelta(learning_rate, 3.0, ["lone_head"]), Devices.first()
-    return Trainer(METHOD.model, METHOD.stages, optimizer, devices, fast_path=fast_path)
+    optimizer = toys.optimizer({"learning_rate": learning_rate}, heads=["lone_head"], max_norm=3.0)
+    optimizers, devices = [optimizer] * len(METHOD.stages), Devices.first()
+    return Trainer(METHOD.model, METHOD.stages, optimizers, devices, fast_path=fast_path)
+
+
+def settings(**values):
+    return toys.config({f"train.{key}": value for key, value in values.items()}).train
+
+
+EVERY_STEP = settings(checkpoint_seconds=0.0)
 
 
 def make_run(folder, fast_path=True, **changes):
@@ -44,7 +57,7 @@ def make_run(folder, fast_path=True, **changes):
         validate_every=3,
         most_steps=[4, 6, 9],
         patience=1,
-        checkpoint_seconds=1000,
+        settings=settings(checkpoint_seconds=1000.0),
     )
     return dataclasses.replace(run, **changes)
 
@@ -56,7 +69,7 @@ def interrupt(run, stage, step):
         return run.batch(*place)
 
     with pytest.raises(KeyboardInterrupt):
-        train(trainer(), dataclasses.replace(run, batch=batch, checkpoint_seconds=0))
+        train(trainer(), dataclasses.replace(run, batch=batch, settings=EVERY_STEP))
 
 
 def test_stages_stop_on_patience_and_hand_on_their_best(tmp_path):
@@ -90,13 +103,44 @@ def test_resuming_is_exact(tmp_path, caplog, stage, step):
     assert toys.logged(tmp_path) == toys.logged(tmp_path / "whole")
 
 
-def test_the_next_step_starts_before_the_host_waits_for_the_last(tmp_path, monkeypatch):
-    events, step, fetch = [], trainer().steps[0], jax.device_get
-    monkeypatch.setattr(trainer(), "steps", [lambda *x: events.append("step") or step(*x)] * 3)
-    monkeypatch.setattr(jax, "device_get", lambda x: events.append("wait") or fetch(x))
-    train(trainer(), make_run(tmp_path, most_steps=[3, 0, 0]))
-    assert events[:6] == ["step", "step", "wait", "step", "wait", "wait"]
-    assert [line["step"] for line in toys.logged(tmp_path)] == [1, 2, 3]
+def before_each_step(monkeypatch, action):
+    def wrapped(step):
+        return lambda state, batch: action() or step(state, batch)
+
+    monkeypatch.setattr(trainer(), "steps", list(map(wrapped, trainer().steps)))
+
+
+def test_metrics_are_fetched_in_bulk_while_a_later_step_runs(tmp_path, monkeypatch):
+    events, fetch = [], jax.device_get
+    before_each_step(monkeypatch, lambda: events.append("step"))
+    monkeypatch.setattr(jax, "device_get", lambda x: events.append(len(x)) or fetch(x))
+    steps = {"most_steps": [7, 0, 0], "validate_every": 7}
+    train(trainer(), make_run(tmp_path, settings=settings(log_every=3), **steps))
+    assert events[:10] == [*["step"] * 3, 2, *["step"] * 3, 3, "step", 2]
+    assert [line["step"] for line in toys.logged(tmp_path)] == list(range(1, 8))
+
+
+def test_batches_are_built_ahead_on_another_thread(tmp_path, monkeypatch):
+    run, third_is_built = make_run(tmp_path), threading.Event()
+
+    def batch(stage, step):
+        assert threading.current_thread() is not threading.main_thread()
+        if step == 2:
+            third_is_built.set()
+        return run.batch(stage, step)
+
+    waited = []
+    before_each_step(monkeypatch, lambda: waited.append(third_is_built.wait(60)))
+    train(trainer(), dataclasses.replace(run, batch=batch))
+    assert waited[0]
+
+
+def test_slow_input_shows_in_the_waiting_share(tmp_path):
+    run = make_run(tmp_path, most_steps=[8, 0, 0], validate_every=8)
+    slow = dataclasses.replace(run, batch=lambda *place: time.sleep(0.1) or run.batch(*place))
+    work = train(trainer(), slow)[1].work
+    assert 0 < work.waiting_seconds <= work.seconds
+    assert work.tokens == sum(run.batch(0, step).tokens() for step in range(8))
 
 
 def test_a_checkpoint_of_the_fast_path_continues_on_the_plain_one(tmp_path):
@@ -111,33 +155,106 @@ def test_a_checkpoint_of_the_fast_path_continues_on_the_plain_one(tmp_path):
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, learning_rate):
     interrupt(make_run(tmp_path), 0, 3)
     with pytest.raises(UserError, match=r"at step \d.*checkpoint of step \d is kept"):
-        train(trainer(learning_rate=learning_rate), make_run(tmp_path, checkpoint_seconds=0))
-    checkpoints = Checkpoints(tmp_path / "fold_0/checkpoints")
-    params = toys.random_params(METHOD.model)
-    state = trainer().start_stage(0, params, jax.random.key(0))
-    like = {"best": params, "state": trainer().to_checkpoint(state)}
-    assert checkpoints.latest_progress().step >= 2
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(checkpoints.latest_arrays(like)))
+        train(trainer(learning_rate=learning_rate), make_run(tmp_path, settings=EVERY_STEP))
+    latest = Checkpoints(tmp_path / "fold_0/checkpoints", keep=2).latest()
+    assert latest.progress.step >= 2
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(latest.weights()))
 
 
-def test_a_damaged_checkpoint_is_reported(tmp_path):
-    interrupt(make_run(tmp_path), 0, 2)
-    for path in (tmp_path / "fold_0/checkpoints/1/arrays").rglob("*"):
+def kept_steps(folder):
+    return sorted(int(path.name) for path in (folder / "fold_0/checkpoints").iterdir())
+
+
+@pytest.mark.parametrize("keep", [2, 3])
+def test_the_newest_checkpoints_are_kept(tmp_path, keep):
+    every_step = settings(checkpoint_seconds=0.0, keep_checkpoints=keep)
+    train(trainer(), make_run(tmp_path, settings=every_step, most_steps=[3, 1, 1]))
+    assert kept_steps(tmp_path) == [3, 4, 5][-keep:]
+
+
+def flip_a_bit(folder):
+    path = max((x for x in folder.rglob("*") if x.is_file()), key=lambda x: x.stat().st_size)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 0x40
+    path.write_bytes(content)
+
+
+def empty_the_arrays(folder):
+    for path in (folder / "arrays").rglob("*"):
         if path.is_file():
             path.write_bytes(b"")
-    with pytest.raises(UserError, match="is damaged"):
+
+
+def edit_the_record(folder):
+    path = folder / "progress/metadata"
+    path.write_text(path.read_text().replace('"step": 5', '"step": 6'))
+
+
+@pytest.mark.parametrize("damage", [flip_a_bit, empty_the_arrays, edit_the_record])
+def test_a_damaged_checkpoint_is_refused_and_the_earlier_one_offered(tmp_path, damage):
+    run = make_run(tmp_path, settings=EVERY_STEP, most_steps=[3, 1, 1])
+    whole, _ = train(trainer(), run)
+    damage(tmp_path / "fold_0/checkpoints/5")
+    with pytest.raises(UserError, match=r"is damaged.*continue from step 4"):
+        train(trainer(), run)
+    shutil.move(tmp_path / "fold_0/checkpoints/5", tmp_path)
+    toys.assert_trees_close(train(trainer(), run)[0], whole, tolerance=0)
+
+
+@pytest.mark.parametrize("error", [OSError("HTTP 503"), PermissionError("denied"), MemoryError()])
+def test_a_failed_restore_is_not_called_damage(tmp_path, monkeypatch, error):
+    interrupt(make_run(tmp_path), 0, 2)
+
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(ocp.Checkpointer, "restore", fail)
+    with pytest.raises(UserError, match=f"could not read.*{type(error).__name__}.*be whole"):
         train(trainer(), make_run(tmp_path))
 
 
-def test_sigterm_saves_before_it_stops(tmp_path):
-    run = make_run(tmp_path)
+@pytest.mark.usefixtures("toy_data")
+def test_a_checkpoint_that_does_not_fit_gives_one_line(tmp_path):
+    flags = toys.flags({"model.name": "cnn", "model.embedding_size": 2000, "train.steps": 1})
+    command = [sys.executable, "-m", "lengthxfer.main", *flags, f"--workdir={tmp_path}/run"]
+    limited = ["sh", "-c", 'ulimit -f 200; exec "$@"', "sh", *command]
+    options = {"env": toys.environment(), "capture_output": True, "text": True, "timeout": 300}
+    result = subprocess.run(limited, check=False, **options)
+    assert result.returncode == 1
+    assert "could not write a checkpoint" in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
 
-    def batch(stage, step):
-        if step == 2:
-            signal.raise_signal(signal.SIGTERM)
-        return run.batch(stage, step)
 
+def test_an_extended_run_equals_a_longer_one(tmp_path):
+    longer = {"most_steps": [3, 3, 9], "patience": None}
+    whole, _ = train(trainer(), make_run(tmp_path / "whole", **longer))
+    train(trainer(), make_run(tmp_path, most_steps=[3, 3, 3], patience=None))
+    extended, history = train(trainer(), make_run(tmp_path, **longer))
+    assert (history.resumed_from_step, history.steps) == (9, 15)
+    toys.assert_trees_close(extended, whole, tolerance=0)
+    assert toys.logged(tmp_path) == toys.logged(tmp_path / "whole")
+
+
+def test_a_new_run_starts_from_any_kept_checkpoint(tmp_path):
+    train(trainer(), make_run(tmp_path, settings=EVERY_STEP, most_steps=[3, 1, 3]))
+    starts = []
+    for step in kept_steps(tmp_path):
+        name = str(tmp_path / f"fold_0/checkpoints/{step}")
+        run = make_run(tmp_path / str(step), settings=settings(init_from=name))
+        starts.append(train(trainer(learning_rate=1e-30), run)[0]["lone_head"]["bias"])
+        np.testing.assert_allclose(starts[-1], Checkpoint(name).weights()["lone_head"]["bias"])
+    assert (starts[0] != starts[1]).all()
+
+
+def test_sigterm_saves_before_it_stops(tmp_path, monkeypatch):
+    run, signals = make_run(tmp_path), iter([None, signal.SIGTERM])
+
+    def send_the_next():
+        if number := next(signals, None):
+            signal.raise_signal(number)
+
+    before_each_step(monkeypatch, send_the_next)
     with pytest.raises(Terminated, match="after step 2"):
-        train(trainer(), dataclasses.replace(run, batch=batch))
+        train(trainer(), run)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     assert train(trainer(), run)[1].resumed_from_step == 2

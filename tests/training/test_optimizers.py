@@ -3,14 +3,14 @@ import numpy as np
 import optax
 import pytest
 
-from lengthxfer.training import optimizers
+from tests import toys
 
 
 def test_follows_zeilers_rule_and_limits_only_the_heads():
     random = np.random.default_rng(0)
     start = random.normal(size=(5, 3)) * [0.1, 1, 4]
     params = {"lone_head": {"kernel": start}, "other_head": {"kernel": start}}
-    optimizer = optimizers.adadelta(1.0, max_norm=3.0, heads=["lone_head"])
+    optimizer = toys.optimizer(heads=["lone_head"], max_norm=3.0).transform
     state, update = optimizer.init(params), jax.jit(optimizer.update)
     free, limited, squared_gradient, squared_update = start, start, 0, 0
     for gradient in random.normal(size=(20, 5, 3)):
@@ -29,7 +29,8 @@ def test_follows_zeilers_rule_and_limits_only_the_heads():
 
 def test_adam_decays_its_rate_and_penalises_only_heads_as_keras_does():
     params = {"lone_head": {"kernel": np.ones((1, 1)), "bias": np.ones(1)}}
-    optimizer = optimizers.adam(0.1, decay=0.5, l2=1.0, heads=["lone_head"])
+    settings = {"learning_rate": 0.1, "learning_rate_decay": 0.5}
+    optimizer = toys.optimizer(settings, heads=["lone_head"], task="classify", l2=1.0).transform
     state = optimizer.init(params)
     for step in range(3):
         gradients = {"lone_head": {"kernel": -np.ones((1, 1)), "bias": -np.ones(1)}}
@@ -40,12 +41,54 @@ def test_adam_decays_its_rate_and_penalises_only_heads_as_keras_does():
         assert updates["lone_head"]["kernel"][0, 0] == pytest.approx(-rate, rel=1e-4)
 
 
-def test_adamw_warms_up_decays_and_shrinks_only_matrices():
-    rates = optimizers.warmup_and_decay(6.0, steps=8, warmup_share=0.375)(np.arange(8))
-    np.testing.assert_allclose(rates, [2, 4, 6, 5, 4, 3, 2, 1], rtol=1e-6)
-    params = {"kernel": np.ones((1, 1), "f4"), "bias": np.ones(1, "f4")}
-    optimizer = optimizers.adamw(1.0, steps=1, warmup_share=0, weight_decay=0.25)
-    updates, _ = optimizer.update(
-        jax.tree.map(np.zeros_like, params), optimizer.init(params), params
+def first_updates(settings, params, gradients, **options):
+    settings = {"learning_rate": 1.0, "schedule": "constant"} | settings
+    optimizer = toys.optimizer(settings, task="pretrain", **options).transform
+    return jax.jit(optimizer.update)(gradients, optimizer.init(params), params)[0]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "rates"),
+    [
+        ("constant", [6] * 8),
+        ("linear", [2, 4, 6, 5, 4, 3, 2, 1]),
+        ("cosine", [2, 4, *(3 + 3 * np.cos(np.pi * np.arange(6) / 6))]),
+        ("inverse_time", 6 / (1 + np.arange(8) / 1000)),
+    ],
+)
+def test_schedules(schedule, rates):
+    settings = {"learning_rate": 6.0, "schedule": schedule, "warmup_share": 0.375}
+    rate = toys.optimizer(settings, steps=8).learning_rate
+    np.testing.assert_allclose([rate(step) for step in range(8)], rates, rtol=1e-5)
+
+
+def test_adamw_shrinks_only_matrices():
+    params = {"layer": {"kernel": np.ones((1, 1), "f4"), "bias": np.ones(1, "f4")}}
+    updates = first_updates({"weight_decay": 0.25}, params, jax.tree.map(np.zeros_like, params))
+    assert (updates["layer"]["kernel"].item(), updates["layer"]["bias"].item()) == (-0.25, 0)
+
+
+def test_muon_orthogonalises_hidden_matrices_and_leaves_the_rest_to_adamw():
+    random = np.random.default_rng(0)
+    shapes = {"layer": ("kernel", (3, 8, 8)), "tokens": ("embedding", (9, 8))}
+    shapes |= {"head": ("kernel", (8, 2)), "norm": ("scale", (8,))}
+    gradients = {x: {y: random.normal(size=z).astype("f4")} for x, (y, z) in shapes.items()}
+    gradients["layer"]["kernel"] *= np.geomspace(1, 30, 8, dtype="f4")
+    params = jax.tree.map(np.zeros_like, gradients)
+    muon, adamw = (
+        first_updates({"optimizer": name}, params, gradients, heads=["head"])
+        for name in ("muon", "adamw")
     )
-    assert (updates["kernel"].item(), updates["bias"].item()) == (-0.25, 0)
+    update = muon.pop("layer")["kernel"]
+    singular_values = np.linalg.svdvals(update.reshape(24, 8))
+    assert singular_values.max() < 2 * singular_values.min()
+    assert np.sqrt(np.mean(update**2)) == pytest.approx(0.2, rel=0.25)
+    toys.assert_trees_close(muon, {name: adamw[name] for name in muon})
+
+
+def test_clipping_scales_the_whole_gradient():
+    params = {"layer": {"bias": np.zeros(2, "f4")}}
+    settings = {"optimizer": "adadelta", "clip_norm": 5e-4}
+    clipped = first_updates(settings, params, {"layer": {"bias": np.float32([30, 40])}})
+    small = {"layer": {"bias": np.float32([3e-4, 4e-4])}}
+    toys.assert_trees_close(clipped, first_updates(settings | {"clip_norm": 0.0}, params, small))

@@ -10,7 +10,6 @@ from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.data.transfer_splits import stratified_folds
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
-from lengthxfer.training import optimizers
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.losses import cross_entropy
 from lengthxfer.training.stages import Stage
@@ -19,7 +18,7 @@ from tests import toys
 
 
 @functools.cache
-def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit", accumulation=1):
+def take_steps(direction, *, stage=3, fast_path=False, devices=1, accumulation=1, **layout):
     """The first and last state of six steps with dropout, and their losses."""
     method = toys.method({"data.direction": direction})
     random, short = np.random.default_rng(0), direction == "short_to_long"
@@ -33,18 +32,21 @@ def take_steps(direction, *, stage=3, fast_path=False, devices=1, parallel="jit"
         toys.LAYOUTS["packed" if fast_path else "bucketed"], devices * accumulation
     )
     batcher = batcher.sized_for([examples.documents for examples in all_examples], 2)
+    optimizer = toys.optimizer(heads=["lone_head", "bag_head", "joint_head"], max_norm=1.0)
     trainer = Trainer(
         method.model,
         method.stages,
-        optimizers.adadelta(1.0, max_norm=1.0, heads=["lone_head", "bag_head", "joint_head"]),
-        Devices(tuple(jax.devices()[:devices]), parallel, accumulation),
+        [optimizer] * len(method.stages),
+        Devices(tuple(jax.devices()[:devices]), accumulation=accumulation, **layout),
         fast_path=fast_path,
     )
     params = toys.random_params(method.model)
     state, all_losses = trainer.start_stage(stage, params, jax.random.key(0)), []
     for examples in all_examples:
-        state, losses = trainer.steps[stage](state, batcher.for_training(examples))
-        all_losses.append(losses)
+        batch = trainer.devices.distribute(batcher.for_training(examples))
+        state, metrics = trainer.steps[stage](state, batch)
+        del metrics["flops"]  # Padding counts, and that depends on the layout.
+        all_losses.append(metrics)
     return params, state, all_losses
 
 
@@ -66,10 +68,16 @@ def test_the_fast_path_equals_the_definition(direction, stage):
     assert_same_training(caught_up, take_steps(direction, stage=stage))
 
 
-@pytest.mark.parametrize("parallel", ["jit", "pmap"])
-@pytest.mark.parametrize("direction", ["long_to_short", "short_to_long"])
-def test_four_devices_equal_one(direction, parallel):
-    several = take_steps(direction, devices=4, parallel=parallel)
+@pytest.mark.parametrize(
+    ("direction", "layout"),
+    [
+        ("long_to_short", {"parallel": "pmap"}),
+        ("short_to_long", {"parallel": "jit"}),
+        ("long_to_short", {"sharding": "fsdp"}),
+    ],
+)
+def test_four_devices_equal_one(direction, layout):
+    several = take_steps(direction, devices=4, **layout)
     assert len(several[1].step.sharding.device_set) == 4
     assert_same_training(several, take_steps(direction, stage=3))
 
@@ -100,7 +108,7 @@ def bert_steps():
         Stage("all", {"lone": cross_entropy("lone")}),
         Devices(tuple(jax.devices()[:2])),
     )
-    trainer = Trainer(model, [stage], optimizers.adamw(0.1, 10, 0.1, 0.01), devices)
+    trainer = Trainer(model, [stage], [toys.optimizer(task="pretrain")], devices)
     params = toys.random_params(model, batch_sequences([[1]]))
     return trainer, params, [batch(step) for step in range(4)]
 
@@ -110,6 +118,7 @@ def bert_steps():
 )
 def test_a_step_never_calls_the_host_compiles_once_and_donates_its_state(make, caplog):
     trainer, params, batches = make()
+    batches = list(map(trainer.devices.distribute, batches))
     state, step = trainer.start_stage(0, params, jax.random.key(0)), trainer.steps[0]
     assert "callback" not in str(jax.make_jaxpr(step)(state, batches[0]))
     with jax.log_compiles():
