@@ -66,7 +66,12 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
         # Standard output is for results.
         with filelock.FileLock(self._lock), contextlib.redirect_stdout(io.StringIO()):
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            self.download_and_prepare(download_config=config)
+            try:
+                self.download_and_prepare(download_config=config)
+            except RuntimeError as error:  # How ArrayRecord reports a full disk.
+                if "write() failed" not in str(error):
+                    raise
+                raise UserError(f"could not write to the cache: {error}") from error
             if not self._stored_digest.exists():
                 self._stored_digest.write_bytes(self._digest())
         if not self.info.splits:  # Another builder prepared the files after this one was made.

@@ -23,6 +23,7 @@ from lengthxfer.errors import UserError
 from lengthxfer.inference.networks import DocumentNetwork
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import Embedding, TextBert, TextCNN
+from lengthxfer.ops.products import true_float32
 from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert, on_device
 from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, open_vectors, word_table
 from lengthxfer.text.segments import Segmenter, Text
@@ -69,7 +70,8 @@ class CnnBackbone:
         return Embedding(len(self._trained_ids), self._table.shape[1])
 
     def encoder(self) -> nn.Module:
-        return TextCNN(self._config.model.filter_widths, self._config.model.filters)
+        model, train = self._config.model, self._config.train
+        return TextCNN(model.filter_widths, model.filters, train.dtype, train.remat)
 
     def encode(self, texts: Sequence[Text]) -> tuple[list[Document], None]:
         """Returns training texts as rows of the embedding."""
@@ -106,7 +108,7 @@ class BertBackbone:
     """A pretrained BERT. Its frozen layers run once; only the tuned ones are part of the model."""
 
     def __init__(self, config: ConfigDict, segmenter: Segmenter) -> None:
-        model = config.model
+        model, train = config.model, config.train
         source = load_pretrained(model.pretrained)
         used, tuned = model.pretrained_layers or source.config.layers, model.tuned_layers
         if not tuned <= used <= source.config.layers:
@@ -117,9 +119,11 @@ class BertBackbone:
         self.checksums = source.checksums
         self._tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
         lower, special = used - tuned, special_tokens(source.tokenizer)
-        architecture = dataclasses.replace(source.config, layers=lower)
+        architecture = dataclasses.replace(
+            source.config, layers=lower, dtype=train.dtype, remat=train.remat
+        )
         self.frozen = FrozenBert(architecture, special.cls, special.sep, pooled=not tuned)
-        self._cache = FeatureCache([source.checksums, lower, not tuned])
+        self._cache = FeatureCache([source.checksums, lower, not tuned, *self.frozen.arithmetic()])
 
         weights = dict(source.params["bert"])
         above = [weights.pop(f"layer_{index}") for index in range(lower, source.config.layers)]
@@ -146,8 +150,9 @@ class BertBackbone:
         batcher, encodings = DocumentBatcher(self.frozen.layout, shards=1, vectors=vectors), []
         for batch in batcher.for_prediction(sample).batches:
             inputs = jax.tree.map(lambda shards: shards[0], batch.inputs)
-            (encodings_DxH,) = self._apply_encoder({"params": params}, inputs.vectors, inputs.whole)
-            encodings.append(np.asarray(encodings_DxH)[batch.part_of_row[0] >= 0])
+            with true_float32():
+                (rows_DxH,) = self._apply_encoder({"params": params}, inputs.vectors, inputs.whole)
+            encodings.append(np.asarray(rows_DxH, np.float32)[batch.part_of_row[0] >= 0])
         encodings_NxH: Any = np.concatenate(encodings)
         deviations_H = encodings_NxH.std(axis=0)
         scale_H = np.where(deviations_H > 1e-4, deviations_H, 1)

@@ -23,7 +23,8 @@ from lengthxfer.training.stages import Mean, Params, Stage
 
 def masked_lm(outputs: PretrainingOutputs, batch: Batch) -> Mean:
     """The cross-entropy of the logits [B, M, V] against the tokens that were masked."""
-    return mean_cross_entropy(outputs.token_logits, batch.labels["tokens"])
+    tokens_BxM = batch.labels["tokens"]
+    return masked_mean(outputs.token_losses(tokens_BxM), tokens_BxM != PADDING_ROW)
 
 
 def next_sentence(outputs: PretrainingOutputs, batch: Batch) -> Mean:
@@ -44,12 +45,16 @@ def held_out_means(
     """
     tokens_BxM, is_random_B = batch.labels["tokens"], batch.labels["is_random"]
     shown_BxM = jnp.take_along_axis(batch.inputs.ids, batch.inputs.predict_at, axis=1)
-    hidden_tokens_BxM = jnp.where(shown_BxM == mask_id, tokens_BxM, PADDING_ROW)
-    means = {}
-    for suffix, labels in ("", tokens_BxM), ("_at_mask", hidden_tokens_BxM):
-        means[f"mlm_loss{suffix}"] = mean_cross_entropy(outputs.token_logits, labels)
-        unigram_losses = -log_frequencies_V[labels]
-        means[f"unigram_loss{suffix}"] = masked_mean(unigram_losses, labels != PADDING_ROW)
+    losses = {"mlm": outputs.token_losses(tokens_BxM), "unigram": -log_frequencies_V[tokens_BxM]}
+    is_real_BxM = tokens_BxM != PADDING_ROW
+    means = {
+        f"{name}_loss{suffix}": masked_mean(losses_BxM, mask_BxM)
+        for suffix, mask_BxM in [
+            ("", is_real_BxM),
+            ("_at_mask", is_real_BxM & (shown_BxM == mask_id)),
+        ]
+        for name, losses_BxM in losses.items()
+    }
     is_right_B = outputs.is_random_logits.argmax(axis=1) == is_random_B
     return means | {"next_sentence_accuracy": masked_mean(is_right_B, is_random_B != PADDING_ROW)}
 

@@ -34,7 +34,8 @@ def lstm(
 ) -> Method:
     def model(embedding: Embedding) -> nn.Module:
         size, dropout = config.model.lstm_size, config.model.word_dropout
-        return LSTMClassifier(embedding, len(splits.classes), in_front, size, dropout)
+        classes, remat = len(splits.classes), config.train.remat
+        return LSTMClassifier(embedding, classes, in_front, size, dropout, remat)
 
     return word_method(config, splits, model, {"lone": cross_entropy()}, heads=["lone_head"])
 
@@ -54,7 +55,8 @@ def word_method(
     vectors = open_vectors(config.model.vectors, config.model.embedding_size)
     words = frequent_words(splits.training().texts, keep_stop_words=config.model.keep_stop_words)
     table = word_table(words, vectors.lookup(words), config.seed)
-    model, example = make_model(Embedding(*table.shape)), batch_sequences([[1]])
+    model = make_model(Embedding(len(table), table.shape[1], train.dtype))
+    example = batch_sequences([[1]])
 
     def initial_params(key: jax.Array) -> Params:
         return dict(jax.jit(model.init)(key, example)["params"], embedding={"table": table})
@@ -76,6 +78,6 @@ def word_method(
 
 
 def _conv_pool(config: ConfigDict) -> ConvPool:
-    model = config.model
+    model, train = config.model, config.train
     layers = _PAPERS_CONV_POOL_LAYERS if model.conv_pool_layers is None else model.conv_pool_layers
-    return ConvPool(layers, model.conv_pool_width, model.conv_pool_size)
+    return ConvPool(layers, model.conv_pool_width, model.conv_pool_size, train.dtype, train.remat)

@@ -47,12 +47,16 @@ class BertConfig:
 
     def conv_pool(self, **kwargs: Any) -> ConvPool:
         sizes = self.conv_pool_layers, self.conv_pool_width, self.conv_pool_size
-        return ConvPool(*sizes, dtype=self.dtype, **kwargs)
+        return ConvPool(*sizes, dtype=self.dtype, remat=self.remat, **kwargs)
 
     @property
     def max_length(self) -> int:
         """The most tokens that fit the positions, [CLS] and [SEP] included."""
         return 1 + self.conv_pool(parent=None).longest_input(self.max_positions - 1)
+
+    def layer(self, name: str | None = None) -> "BertLayer":
+        kind = nn.remat(BertLayer, static_argnums=(4,)) if self.remat else BertLayer
+        return kind(self, name=name)
 
     def dense(self, size: int, name: str) -> nn.Dense:
         return nn.Dense(size, dtype=self.dtype, kernel_init=INITIALIZER, name=name)
@@ -74,8 +78,7 @@ class Bert(nn.Module):
         self.conv_pool = c.conv_pool()
         self.norm = c.layer_norm("norm")
         self.dropout = RowDropout(c.dropout)
-        layer = nn.remat(BertLayer, static_argnums=(4,)) if c.remat else BertLayer
-        self.layer = [layer(c) for _ in range(c.layers)]
+        self.layer = [c.layer() for _ in range(c.layers)]
 
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
         hidden_BxKxH, mask_BxK = self._inputs(texts, train)

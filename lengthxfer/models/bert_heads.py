@@ -11,12 +11,20 @@ from flax import struct
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.bert import Bert, BertConfig, gelu
 from lengthxfer.models.layers import Outputs, RowDropout
+from lengthxfer.ops.cross_entropy import linear_cross_entropy
+from lengthxfer.ops.products import matmul
 
 
 @struct.dataclass
 class PretrainingOutputs:
-    token_logits: jax.Array  # [B, M, V], at `predict_at` alone.
+    token_logits: jax.Array  # [B, M, V], at `predict_at` alone. Under `jit`, only if they are read.
     is_random_logits: jax.Array  # [B, 2]: whether the second text does not follow the first.
+    # The logits' factors: states [B, M, H], token vectors [V, H] and bias [V].
+    token_factors: tuple[jax.Array, jax.Array, jax.Array]
+
+    def token_losses(self, tokens_BxM: jax.Array) -> jax.Array:
+        """Returns -log softmax(token_logits)[token] as [B, M], in blocks if V is large."""
+        return linear_cross_entropy(*self.token_factors, tokens_BxM)
 
 
 class BertForPretraining(nn.Module):
@@ -31,9 +39,10 @@ class BertForPretraining(nn.Module):
         states_BxMxH = c.dense(c.hidden_size, "token_transform")(states_BxMxH)
         states_BxMxH = c.layer_norm("token_norm")(gelu(states_BxMxH))
         bias_V = self.param("token_bias", nn.initializers.zeros, (c.vocabulary_size,))
-        token_logits = states_BxMxH @ bert.tokens.embedding.astype(c.dtype).T + bias_V
+        token_logits = matmul(states_BxMxH, bert.tokens.embedding.T) + bias_V
         is_random_logits = c.dense(2, "next_sentence_head")(_pool(c, cls_BxH))
-        return PretrainingOutputs(token_logits, is_random_logits.astype(jnp.float32))
+        factors = states_BxMxH, bert.tokens.embedding, bias_V
+        return PretrainingOutputs(token_logits, is_random_logits.astype(jnp.float32), factors)
 
 
 class BertClassifier(nn.Module):

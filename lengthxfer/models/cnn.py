@@ -42,7 +42,7 @@ def _classify_whole(
     vectors_UxE = token_vectors(model.embedding, documents)
     encodings = [encode(vectors_UxE, documents.whole)[0] for encode in encoders]
     if documents.features is not None:  # SCL+CNN, as in Yu and Jiang (2016).
-        encodings.append(documents.features)
+        encodings.append(documents.features.astype(encodings[0].dtype))
     encodings_DxH = jnp.hstack(encodings)
     dropout = RowDropout(model.dropout)
     encodings_DxH = dropout(encodings_DxH, documents.document_index, train=train)

@@ -24,6 +24,7 @@ class ConvPool(nn.Module):
     width: int = 5
     pool: int = 2
     dtype: Any = None
+    remat: bool = False  # Convolve again in the backward pass, to save memory.
 
     @nn.compact
     def __call__(
@@ -36,6 +37,10 @@ class ConvPool(nn.Module):
         rows, length, size = inputs_BxLxE.shape
         mask = jnp.ones((rows, length), bool) if mask_BxL is None else mask_BxL.astype(bool)
         hidden = jnp.where(mask[..., None], inputs_BxLxE, 0)
+
+        def shorten(convolve: nn.Conv, hidden: jax.Array) -> jax.Array:
+            return nn.relu(convolve(hidden).reshape(rows, -1, self.pool, size).max(axis=2))
+
         for layer in range(self.layers):
             kept = max(1, (hidden.shape[1] - self.width + 1) // self.pool)
             read = kept * self.pool + self.width - 1
@@ -45,7 +50,7 @@ class ConvPool(nn.Module):
             convolve = nn.Conv(
                 size, (self.width,), padding="VALID", dtype=self.dtype, name=f"conv_{layer}"
             )
-            hidden = nn.relu(convolve(hidden).reshape(rows, kept, self.pool, size).max(axis=2))
+            hidden = (nn.remat(shorten) if self.remat else shorten)(convolve, hidden)
             lengths_B = mask.sum(axis=1)
             lengths_B = jnp.maximum((lengths_B - self.width + 1) // self.pool, lengths_B > 0)
             mask = jnp.arange(kept) < lengths_B[:, None]

@@ -1,4 +1,8 @@
-"""The parts that the classifiers are made of, and what they all return."""
+"""The parts that the classifiers are made of, and what they all return.
+
+An embedding or encoder is given a `dtype`, and the layers above it multiply in the dtype of
+their input. Weights and logits are always float32.
+"""
 
 from typing import Any, Self
 
@@ -11,6 +15,7 @@ from lengthxfer.batching.batches import PAD, PADDING_ROW
 from lengthxfer.batching.documents import Documents
 from lengthxfer.batching.layouts import PackedTexts, Texts
 from lengthxfer.ops import convolution, packed_convolution
+from lengthxfer.ops.products import matmul
 from lengthxfer.ops.random_masks import bernoulli_rows
 
 
@@ -54,6 +59,7 @@ class Embedding(nn.Module):
 
     num_tokens: int
     size: int = 300
+    dtype: Any = "float32"
 
     @nn.compact
     def __call__(self, ids: jax.Array) -> jax.Array:
@@ -62,7 +68,9 @@ class Embedding(nn.Module):
             return jax.random.uniform(self.make_rng("params"), shape, minval=-0.25, maxval=0.25)
 
         table = self.variable("params", "table", new_table).value
-        return jnp.where((ids != PAD)[..., None], jnp.take(table, ids, axis=0), 0)
+        return jnp.where((ids != PAD)[..., None], jnp.take(table, ids, axis=0), 0).astype(
+            self.dtype
+        )
 
 
 def token_vectors(embedding: nn.Module | None, documents: Documents) -> jax.Array:
@@ -71,24 +79,47 @@ def token_vectors(embedding: nn.Module | None, documents: Documents) -> jax.Arra
 
 
 class TextCNN(nn.Module):
-    """Kim's (2014) encoder: convolutions of several widths, ReLU, and the maximum over time."""
+    """Kim's (2014) encoder: convolutions of several widths, ReLU, and the maximum over time.
+
+    Attributes:
+        dtype: Of the convolutions and the encodings.
+        remat: Convolve again in the backward pass, to save memory.
+    """
 
     widths: tuple[int, ...] = (3, 4, 5)
     filters: int = 100
+    dtype: Any = "float32"
+    remat: bool = False
 
     @nn.compact
     def __call__(self, vectors_UxE: jax.Array, *groups: Texts) -> list[jax.Array]:
         """Encodes each group of N texts as [N, widths * filters]. Groups share work on a CPU."""
         ops: Any = packed_convolution if isinstance(groups[0], PackedTexts) else convolution
+        score = jax.checkpoint(ops.best_window_scores) if self.remat else ops.best_window_scores
         by_width = []
         for width in self.widths:
             shape = (width, vectors_UxE.shape[1], self.filters)
             kernel = self.param(f"kernel_{width}", nn.initializers.glorot_uniform(), shape)
             bias = self.param(f"bias_{width}", nn.initializers.zeros, (self.filters,))
             # ReLU is monotone, so it can wait until after the maximum.
-            scores = ops.best_window_scores(vectors_UxE, kernel, groups)
-            by_width.append([nn.relu(scores_NxF + bias) for scores_NxF in scores])
+            scores = score(vectors_UxE, kernel.astype(self.dtype), groups)
+            by_width.append(
+                [nn.relu(scores_NxF + bias).astype(self.dtype) for scores_NxF in scores]
+            )
         return [jnp.concatenate(parts, axis=1) for parts in zip(*by_width, strict=True)]
+
+
+class Dense(nn.Module):
+    """A linear layer that multiplies in its input's dtype, and returns float32 [..., size]."""
+
+    size: int
+    kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
+    bias_init: nn.initializers.Initializer = nn.initializers.zeros
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", self.kernel_init, (inputs.shape[-1], self.size))
+        return matmul(inputs, kernel) + self.param("bias", self.bias_init, (self.size,))
 
 
 class SegmentAttention(nn.Module):
@@ -102,9 +133,9 @@ class SegmentAttention(nn.Module):
         self, segments_SxH: jax.Array, documents: Documents
     ) -> tuple[jax.Array, jax.Array]:
         """The documents' encodings [D, H] and the segments' weights [S]."""
-        size = segments_SxH.shape[1]
+        size, dtype = segments_SxH.shape[1], segments_SxH.dtype
         query_H = self.param("query", nn.initializers.zeros, (size,))
-        scores_S = jnp.tanh(nn.Dense(size, name="keys")(segments_SxH)) @ query_H
+        scores_S = matmul(jnp.tanh(Dense(size, name="keys")(segments_SxH)).astype(dtype), query_H)
 
         document_S, count = documents.document_of_segment, len(documents.document_index)
         is_real_S = documents.segment_index != PADDING_ROW
@@ -112,7 +143,8 @@ class SegmentAttention(nn.Module):
         top_D = jax.ops.segment_max(jax.lax.stop_gradient(scores_S), document_S, count)
         weights_S = jnp.exp(scores_S - top_D[document_S])
         weights_S *= is_real_S / jax.ops.segment_sum(weights_S, document_S, count)[document_S]
-        return jax.ops.segment_sum(weights_S[:, None] * segments_SxH, document_S, count), weights_S
+        pooled_DxH = jax.ops.segment_sum(weights_S[:, None] * segments_SxH, document_S, count)
+        return pooled_DxH.astype(dtype), weights_S
 
 
 def mean_over_segments(values_SxC: jax.Array, documents: Documents) -> jax.Array:
@@ -142,6 +174,6 @@ class RowDropout(nn.Module):
         return jnp.where(is_kept, rows / (1 - self.rate), 0)
 
 
-def head(num_classes: int, name: str) -> nn.Dense:
+def head(num_classes: int, name: str) -> Dense:
     """Returns a linear classifier whose weights start at zero."""
-    return nn.Dense(num_classes, kernel_init=nn.initializers.zeros, name=name)
+    return Dense(num_classes, kernel_init=nn.initializers.zeros, name=name)

@@ -6,7 +6,15 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PADDING_ROW
 from lengthxfer.batching.documents import Documents
-from lengthxfer.models.layers import Outputs, RowDropout, SegmentAttention, head, token_vectors
+from lengthxfer.models.layers import (
+    Dense,
+    Outputs,
+    RowDropout,
+    SegmentAttention,
+    head,
+    token_vectors,
+)
+from lengthxfer.ops.products import matmul
 
 
 class MILNet(nn.Module):
@@ -57,18 +65,19 @@ class _GRU(nn.Module):
         recurrent = self.param(
             "recurrent", nn.initializers.orthogonal(), (self.size, 3 * self.size)
         )
-        gates_SxG = nn.Dense(3 * self.size, name="inputs")(inputs_SxH)
+        gates_SxG = Dense(3 * self.size, name="inputs")(inputs_SxH)
 
         def read(state: jax.Array, row: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             gates_G, same_document = row
             state = jnp.where(same_document, state, 0)
             input_reset, input_update, input_candidate = jnp.split(gates_G, 3)
-            state_reset, state_update, state_candidate = jnp.split(state @ recurrent, 3)
+            state_gates_G = matmul(state.astype(inputs_SxH.dtype), recurrent)
+            state_reset, state_update, state_candidate = jnp.split(state_gates_G, 3)
             reset = nn.sigmoid(input_reset + state_reset)
             update = nn.sigmoid(input_update + state_update)
             candidate = jnp.tanh(input_candidate + reset * state_candidate)
             state = update * state + (1 - update) * candidate
-            return state, state
+            return state, state.astype(inputs_SxH.dtype)
 
         same_document_S = document_S == jnp.roll(document_S, 1)
         return jax.lax.scan(read, jnp.zeros(self.size), (gates_SxG, same_document_S))[1]

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
-from lengthxfer.models.layers import Outputs, RowDropout
+from lengthxfer.models.layers import Dense, Outputs, RowDropout
+from lengthxfer.ops.products import matmul
 
 
 class ConvPoolCNN(nn.Module):
@@ -37,13 +38,14 @@ class LSTMClassifier(nn.Module):
     conv_pool: ConvPool | None = None
     size: int = 128
     word_dropout: float = 0.0
+    remat: bool = False  # Compute the LSTM's gates again in the backward pass, to save memory.
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
         inputs_BxLxE, mask_BxL = _word_vectors(self, texts, train), texts.mask
         if self.conv_pool:
             inputs_BxLxE, mask_BxL = self.conv_pool(inputs_BxLxE, mask_BxL)
-        state_BxH = BackwardLSTM(self.size, name="lstm")(inputs_BxLxE, mask_BxL)
+        state_BxH = BackwardLSTM(self.size, self.remat, name="lstm")(inputs_BxLxE, mask_BxL)
         return _classify(state_BxH, self.num_classes)
 
 
@@ -54,13 +56,14 @@ class BackwardLSTM(nn.Module):
     """
 
     size: int
+    remat: bool = False
 
     @nn.compact
     def __call__(self, inputs_BxLxE: jax.Array, mask_BxL: jax.Array) -> jax.Array:
-        """The last hidden state [B, size]."""
-        size = self.size
+        """The last hidden state [B, size]. Within the scan, the states are float32."""
+        size, dtype = self.size, inputs_BxLxE.dtype
         recurrent = self.param("recurrent", nn.initializers.orthogonal(), (size, 4 * size))
-        gates_LxBxG = nn.Dense(
+        gates_LxBxG = Dense(
             4 * size,
             kernel_init=nn.initializers.glorot_uniform(),
             bias_init=lambda *_: jnp.repeat(jnp.array([0.0, 1.0, 0.0, 0.0]), size),
@@ -71,7 +74,7 @@ class BackwardLSTM(nn.Module):
 
         def read(state: State, position: State) -> tuple[State, None]:
             (hidden, cell), (gates_BxG, is_token_B) = state, position
-            gates_BxG += hidden @ recurrent
+            gates_BxG += matmul(hidden.astype(dtype), recurrent)
             input_gate, forget_gate, candidate, output_gate = jnp.split(gates_BxG, 4, axis=1)
             cell = nn.sigmoid(forget_gate) * cell + nn.sigmoid(input_gate) * jnp.tanh(candidate)
             # Padding is read first, so holding the cell at zero passes over it.
@@ -79,8 +82,9 @@ class BackwardLSTM(nn.Module):
             return (nn.sigmoid(output_gate) * jnp.tanh(cell), cell), None
 
         zeros = jnp.zeros((len(mask_BxL), size), gates_LxBxG.dtype)
-        (hidden, _), _ = jax.lax.scan(read, (zeros, zeros), (gates_LxBxG, mask_BxL.T), reverse=True)
-        return hidden
+        step = jax.checkpoint(read, prevent_cse=False) if self.remat else read
+        (hidden, _), _ = jax.lax.scan(step, (zeros, zeros), (gates_LxBxG, mask_BxL.T), reverse=True)
+        return hidden.astype(dtype)
 
 
 def _word_vectors(model: ConvPoolCNN | LSTMClassifier, texts: Sequences, train: bool) -> jax.Array:
@@ -93,7 +97,7 @@ def _word_vectors(model: ConvPoolCNN | LSTMClassifier, texts: Sequences, train: 
 
 def _classify(features_BxH: jax.Array, num_classes: int) -> Outputs:
     """The output layer. As in the paper, two classes share a unit: softmax([0, z]) = sigmoid(z)."""
-    logits_BxC = nn.Dense(1 if num_classes == 2 else num_classes, name="lone_head")(features_BxH)
+    logits_BxC = Dense(1 if num_classes == 2 else num_classes, name="lone_head")(features_BxH)
     if num_classes == 2:
         logits_BxC = jnp.pad(logits_BxC, ((0, 0), (1, 0)))
     return Outputs.from_logits(logits_BxC, {"lone": logits_BxC})

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.layouts import BucketedTexts
-from lengthxfer.models.bert import BertConfig, BertLayer
+from lengthxfer.models.bert import BertConfig
 
 
 class TextBert(nn.Module):
@@ -22,7 +22,7 @@ class TextBert(nn.Module):
     def __call__(self, vectors_UxH: jax.Array, *groups: BucketedTexts) -> list[jax.Array]:
         """Encodes each group of N texts as [N, H]."""
         c = self.config
-        layers = [BertLayer(c, name=f"layer_{index}") for index in range(c.layers)]
+        layers = [c.layer(f"layer_{index}") for index in range(c.layers)]
         # Set from the training texts, and never trained.
         centre_H = self.param("centre", nn.initializers.zeros, (c.hidden_size,))
         scale_H = self.param("scale", nn.initializers.ones, (c.hidden_size,))
@@ -35,8 +35,9 @@ class TextBert(nn.Module):
                 hidden_WxKxH = layer(hidden_WxKxH, ids_WxK != PAD, None, False)
             is_real_BxLx1 = (ids_BxL != PAD)[..., None]
             hidden_BxLxH = hidden_WxKxH.reshape(*ids_BxL.shape, -1) * is_real_BxLx1
-            return hidden_BxLxH.sum(axis=1) / jnp.maximum(is_real_BxLx1.sum(axis=1), 1)
+            total_BxH = hidden_BxLxH.sum(axis=1, dtype=jnp.float32)
+            return total_BxH / jnp.maximum(is_real_BxLx1.sum(axis=1), 1)
 
         centre_H, scale_H = jax.lax.stop_gradient((centre_H, scale_H))
         means = (jnp.concatenate(list(map(mean_state, x.buckets)))[x.rows] for x in groups)
-        return [(mean_NxH - centre_H) / scale_H for mean_NxH in means]
+        return [((mean_NxH - centre_H) / scale_H).astype(c.dtype) for mean_NxH in means]

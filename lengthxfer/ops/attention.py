@@ -3,6 +3,7 @@
 Shapes: B texts, I queries, K positions, N heads of size Q. Padding follows the tokens.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal
@@ -11,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
-_CUDNN_CAPABILITY, _CUDNN_WIDEST_HEAD = 8.0, 128
+_CUDNN_CAPABILITY, _CUDNN_HEAD_MULTIPLE, _CUDNN_WIDEST_HEAD = 8.0, 8, 128
 _MOST_WEIGHTS_TO_KEEP = 256 * 256  # Of one head on a CPU. Up to here, keeping them is faster.
 _HEADS_AT_A_TIME = 2
 
@@ -23,15 +24,30 @@ def attend(
     mask_BxK: jax.Array,
     dropout: Callable[[jax.Array], jax.Array] | None = None,
 ) -> jax.Array:
-    """Returns softmax(q k^T / sqrt(Q)) v as [B, I, N, Q], in the form that suits the device.
+    """Returns softmax(q k^T / sqrt(Q)) v as [B, I, N, Q], in the form that suits the platform.
 
     `dropout` applies to the weights [B, N, I, K], which a fused kernel never forms.
     """
+    inputs = query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK
+    (texts, queries, heads, _), positions = query_BxIxNxQ.shape, mask_BxK.shape[1]
+    is_long = queries * positions > _MOST_WEIGHTS_TO_KEEP
     if dropout is None and _has_fused_kernel(query_BxIxNxQ):
-        return fused(query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK, "cudnn")
-    is_long = query_BxIxNxQ.shape[1] * mask_BxK.shape[1] > _MOST_WEIGHTS_TO_KEEP
-    form = by_heads if is_long and jax.default_backend() == "cpu" else all_at_once
-    return form(query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK, dropout)
+        cuda = functools.partial(fused, implementation="cudnn")
+        default = _attend_long if is_long else all_at_once
+        return jnp.asarray(jax.lax.platform_dependent(*inputs, cuda=cuda, default=default))
+    if not is_long:
+        return all_at_once(*inputs, dropout)
+    shape = texts, heads, queries, positions
+    # Drawn here, since a Flax module can't be called within a branch.
+    factors_BxNxIxK = dropout(jnp.ones(shape, value_BxKxNxQ.dtype)) if dropout else None
+    return jnp.asarray(_attend_long(*inputs, factors_BxNxIxK=factors_BxNxIxK))
+
+
+@jax.jit  # All layers share one trace of the two forms.
+def _attend_long(*inputs: jax.Array, factors_BxNxIxK: jax.Array | None = None) -> jax.Array:
+    dropout = None if factors_BxNxIxK is None else functools.partial(jnp.multiply, factors_BxNxIxK)
+    cpu, default = (functools.partial(form, dropout=dropout) for form in (by_heads, all_at_once))
+    return jnp.asarray(jax.lax.platform_dependent(*inputs, cpu=cpu, default=default))
 
 
 def all_at_once(
@@ -99,20 +115,27 @@ def fused(
     mask_BxK: jax.Array,
     implementation: Literal["cudnn", "xla"],
 ) -> jax.Array:
+    """Attends in one kernel. For cuDNN, heads are padded with zeros, and lengths are made even."""
+    _, queries, _, size = query_BxIxNxQ.shape
+    query, key, value = (
+        jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, 0), (0, -size % _CUDNN_HEAD_MULTIPLE)))
+        for x in (query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ)
+    )
     lengths_B = jnp.maximum(mask_BxK.sum(axis=1, dtype=jnp.int32), 1)  # A padding row has none.
     return jax.nn.dot_product_attention(
-        query_BxIxNxQ,
-        key_BxKxNxQ,
-        value_BxKxNxQ,
-        query_seq_lengths=jnp.full_like(lengths_B, query_BxIxNxQ.shape[1]),
+        query,
+        key,
+        value,
+        scale=size**-0.5,
+        query_seq_lengths=jnp.full_like(lengths_B, query.shape[1]),
         key_value_seq_lengths=lengths_B,
         implementation=implementation,
-    )
+    )[:, :queries, :, :size]
 
 
 def _has_fused_kernel(query_BxIxNxQ: jax.Array) -> bool:
-    size = query_BxIxNxQ.shape[-1]
-    if query_BxIxNxQ.dtype != jnp.bfloat16 or size % 8 or size > _CUDNN_WIDEST_HEAD:
+    """Whether this machine has a kernel for these heads. Without cuDNN, JAX can't even trace it."""
+    if query_BxIxNxQ.dtype != jnp.bfloat16 or query_BxIxNxQ.shape[-1] > _CUDNN_WIDEST_HEAD:
         return False
     device = jax.local_devices()[0]
     return "NVIDIA" in device.device_kind and float(device.compute_capability) >= _CUDNN_CAPABILITY

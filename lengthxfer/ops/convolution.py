@@ -18,14 +18,14 @@ def best_window_scores(
     """Each filter's highest score on each text, as one [N, F] array per group of texts.
 
     Every window that covers a token counts, and no other, so padding changes nothing.
-    A text without tokens scores minus infinity.
+    A text without tokens scores minus infinity. The products take the kernel's dtype.
     """
     width = len(kernel_WxExF)
 
     def score_text(ids_L: jax.Array) -> jax.Array:
         ids_L = jnp.pad(ids_L, width - 1, constant_values=PAD)
         scores_LxF = jax.lax.conv_general_dilated(
-            vectors_UxE[ids_L][None],
+            vectors_UxE[ids_L][None].astype(kernel_WxExF.dtype),
             kernel_WxExF,
             window_strides=(1,),
             padding="VALID",

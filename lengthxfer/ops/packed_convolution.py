@@ -19,6 +19,7 @@ from einops import rearrange
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.layouts import CHUNK, PackedTexts
 from lengthxfer.ops.convolution import sliding_windows
+from lengthxfer.ops.products import matmul
 
 
 def best_window_scores(
@@ -26,7 +27,8 @@ def best_window_scores(
 ) -> list[jax.Array]:
     """Each filter's highest score on each text, as one [N, F] array per group of texts."""
     width, _, filters = kernel_WxExF.shape
-    projected_UxWF = vectors_UxE @ rearrange(kernel_WxExF, "w e f -> e (w f)")
+    kernel_ExWF = rearrange(kernel_WxExF, "w e f -> e (w f)")
+    projected_UxWF = matmul(vectors_UxE.astype(kernel_ExWF.dtype), kernel_ExWF)
     projected_UWxF = projected_UxWF.reshape(-1, filters)
     return [_score_texts(projected_UWxF, width, texts) for texts in groups]
 

@@ -22,6 +22,7 @@ from lengthxfer.batching.layouts import Bucketed
 from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert, BertConfig, BertLayer
+from lengthxfer.ops.products import true_float32
 from lengthxfer.progress_bar import ProgressBar
 from lengthxfer.storage import cache_folder, fingerprint
 
@@ -87,6 +88,11 @@ class FrozenBert:
         """The layout that suits the documents that `read` returns."""
         return Bucketed(narrowest=1 if self.pooled else 16)
 
+    def arithmetic(self) -> list[str | None]:
+        """What else the outputs depend on, for a cache's key. Nothing for float32 on a CPU."""
+        found = [jax.default_backend(), self.config.dtype]
+        return [] if found == ["cpu", "float32"] else [*found, jax.default_matmul_precision.value]
+
     def read(
         self,
         params: dict[str, Any],
@@ -135,10 +141,13 @@ class FrozenBert:
         own_ids = np.arange(texts.ids.size, dtype=np.int32).reshape(texts.ids.shape)
         embed, apply_layer = _compiled(self.config)
         hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
-        for index in range(self.config.layers):
-            hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
+        with true_float32():
+            for index in range(self.config.layers):
+                hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
         hidden_BxKxH, mask_BxK = jax.device_get((hidden_BxKxH, mask_BxK))
-        states = [hidden_BxKxH[row][mask_BxK[row]] for row in range(len(members))]
+        states = [
+            hidden_BxKxH[row][mask_BxK[row]].astype(np.float32) for row in range(len(members))
+        ]
         return [each.mean(axis=0) for each in states] if self.pooled else states
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lengthxfer.errors import UserError
+from lengthxfer.ops.products import true_float32
 
 AXIS = "data"
 _WHOLE = PartitionSpec()
@@ -133,9 +134,7 @@ class Devices:
 
         @functools.wraps(function)
         def in_full_precision(shared: Any, batch: Any) -> Any:
-            # By default a TPU rounds float32 operands to bfloat16, and a GPU to TF32.
-            chosen = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
-            with jax.default_matmul_precision(chosen or "highest"):
+            with true_float32():
                 return function(shared, batch)
 
         donated = (0,) if donate else ()

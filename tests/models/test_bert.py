@@ -107,7 +107,9 @@ def test_remat_keeps_the_gradients_and_bfloat16_stays_near_them():
 
 def test_pretraining_losses_equal_plain_numpy():
     random = np.random.default_rng(0)
-    outputs = models.bert_heads.PretrainingOutputs(random.normal(size=(2, 2, 9)), np.eye(2))
+    states, table, bias = (random.normal(size=shape) for shape in [(2, 2, 3), (9, 3), 9])
+    logits = states @ table.T + bias
+    outputs = models.bert_heads.PretrainingOutputs(logits, np.eye(2), (states, table, bias))
     inputs = models.batch_sequences([[2, 4, 7], [0]]).replace(predict_at=np.array([[1, 2], [0, 0]]))
     batch = Batch(inputs, {"tokens": np.array([[8, 7], [-1, -1]]), "is_random": np.array([1, -1])})
     frequencies = reference.softmax(random.normal(size=9))
@@ -125,8 +127,26 @@ def test_pretraining_losses_equal_plain_numpy():
             "unigram_loss_at_mask": -np.log(frequencies[8]),
             "train_next_sentence": np.log(1 + np.e),
             "next_sentence_accuracy": 0,
-        }
+        },
+        rel=1e-5,
     )
+
+
+def test_pretraining_never_holds_all_logits_of_a_large_vocabulary():
+    model = models.BertForPretraining(
+        dataclasses.replace(CONFIG, vocabulary_size=119_547, layers=0)
+    )
+    texts, frequencies = row([1] * 512, range(512)), jax.numpy.zeros(119_547)
+    batch = Batch(texts, {"tokens": texts.ids, "is_random": np.array([0])})
+
+    def loss(variables):
+        outputs = model.apply(variables, texts)
+        scores = masked_lm.held_out_means(outputs, batch, frequencies, mask_id=4)
+        return masked_lm.masked_lm(outputs, batch).total, scores
+
+    variables = jax.eval_shape(model.init, jax.random.key(0), texts)
+    compiled = jax.jit(jax.grad(loss, has_aux=True)).lower(variables).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 512 * 119_547 * 4 / 2
 
 
 @pytest.mark.parametrize("layers", [0, 1])

@@ -1,4 +1,6 @@
+import functools
 import types
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +15,26 @@ QUERY, KEY, VALUE = (RANDOM.normal(size=(3, size, 2, 8)).astype(np.float32) for 
 MASK = np.arange(6) < np.array([[6], [3], [0]])
 
 
-def test_the_kernels_arguments_mean_what_the_definition_does():
+def lowered(platform, function, *arguments):
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+
+
+@pytest.mark.parametrize(("size", "padded"), [(8, 8), (20, 24)])
+def test_the_kernels_arguments_mean_what_the_definition_does(size, padded):
     """XLA's stand-in takes the same arguments as cuDNN's kernel, which needs a GPU."""
-    fused = jax.jit(attention.fused, static_argnums=4)(QUERY, KEY, VALUE, MASK, "xla")
-    assert np.isfinite(fused).all()
-    toys.assert_trees_close(fused[:2], jax.jit(attention.attend)(QUERY, KEY, VALUE, MASK)[:2])
+    inputs = [RANDOM.normal(size=(3, rows, 2, size)).astype(np.float32) for rows in (3, 5, 5)]
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def value_and_gradients(form):
+        context, backward = jax.vjp(lambda *arrays: form(*arrays, MASK[:, :5]), *inputs)
+        return context, backward(inputs[0])
+
+    with mock.patch("jax.nn.dot_product_attention", wraps=jax.nn.dot_product_attention) as kernel:
+        fused = value_and_gradients(functools.partial(attention.fused, implementation="xla"))
+    assert [x.shape for x in kernel.call_args.args] == [(3, rows, 2, padded) for rows in (4, 6, 6)]
+    assert all(np.isfinite(each).all() for each in jax.tree.leaves(fused))
+    both = fused, value_and_gradients(attention.attend)
+    toys.assert_trees_close(*jax.tree.map(lambda rows: rows[:2], both))
 
 
 @pytest.mark.parametrize("heads", [1, 2])
@@ -38,12 +55,32 @@ def test_attending_by_heads_gives_the_definitions_values_and_gradients(heads, dr
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="accelerators keep the weights")
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
 def test_long_texts_keep_no_weights_for_the_backward_pass(dtype):
-    states, mask = jax.ShapeDtypeStruct((2, 512, 4, 8), dtype), np.ones((2, 512), bool)
-    context, kept = jax.eval_shape(
-        lambda *arrays: jax.vjp(lambda *x: attention.attend(*x, mask), *arrays), *[states] * 3
-    )
-    assert context.dtype == dtype
-    assert 0 < sum(array.size for array in jax.tree.leaves(kept)) < 512 * 512
+    states, mask = jax.ShapeDtypeStruct((4, 512, 8, 8), dtype), np.ones((4, 512), bool)
+
+    def value_and_gradients(*arrays):
+        context, backward = jax.vjp(lambda *x: attention.attend(*x, mask), *arrays)
+        assert context.dtype == dtype
+        return backward(context)
+
+    compiled = jax.jit(value_and_gradients).lower(*[states] * 3).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 4 * 8 * 512 * 512 * 2
+
+
+@pytest.mark.parametrize("platform", ["cpu", "tpu", "cuda"])
+def test_the_form_follows_the_platform_that_is_lowered_for(platform):
+    states, mask = np.ones((1, 512, 4, 8), np.float32), np.ones((1, 512), bool)
+    program = lowered(platform, attention.attend, states, states, states, mask)
+    assert ("stablehlo.while" in program) == (platform == "cpu")
+
+
+def test_long_texts_get_their_dropout():
+    states, mask = RANDOM.normal(size=(1, 260, 2, 4)).astype(np.float32), np.ones((1, 260), bool)
+    is_kept = RANDOM.random((1, 2, 260, 260)) < 0.7
+
+    def run(form):
+        return jax.jit(lambda x: form(x, x, x, mask, lambda weights: weights * is_kept))(states)
+
+    toys.assert_trees_close(run(attention.attend), run(attention.all_at_once))
 
 
 @pytest.mark.parametrize(
@@ -59,9 +96,10 @@ def test_long_texts_keep_no_weights_for_the_backward_pass(dtype):
 def test_the_kernel_is_used_only_where_it_applies(
     monkeypatch, kind, capability, dtype, dropout, is_fused
 ):
-    device, calls = types.SimpleNamespace(device_kind=kind, compute_capability=capability), []
+    device = types.SimpleNamespace(device_kind=kind, compute_capability=capability)
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
-    monkeypatch.setattr(attention, "fused", lambda *arguments: calls.append(arguments[-1]))
-    inputs = (each.astype(dtype) for each in (QUERY, KEY, VALUE))
-    jax.eval_shape(lambda *arrays: attention.attend(*arrays, MASK, dropout), *inputs)
-    assert calls == ["cudnn"] * is_fused
+    monkeypatch.setattr(attention, "fused", lambda query, *_, implementation: jnp.cos(query))
+    inputs = [each[..., :5].astype(dtype) for each in (QUERY, KEY, VALUE)]
+    for platform in "cuda", "cpu":
+        program = lowered(platform, lambda *x: attention.attend(*x, MASK, dropout), *inputs)
+        assert ("cosine" in program) == (is_fused and platform == "cuda")

@@ -1,0 +1,34 @@
+"""Matrix products: bfloat16 ones with float32 results, and float32 ones that are not rounded."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+def matmul(inputs: jax.Array, weights: jax.Array) -> jax.Array:
+    """Returns `inputs @ weights` in float32. With bfloat16 inputs, the weights are rounded too."""
+    if inputs.dtype != jnp.bfloat16:
+        return inputs @ weights
+    return _widening_matmul(inputs, weights.astype(inputs.dtype))
+
+
+@jax.custom_jvp
+def _widening_matmul(left: jax.Array, right: jax.Array) -> jax.Array:
+    return jnp.matmul(left, right, preferred_element_type=jnp.float32)
+
+
+@_widening_matmul.defjvp
+def _with_rounded_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    # By JAX's own rule, the backward pass would multiply by a float32 gradient.
+    _, tangent = jax.jvp(jnp.matmul, primals, tangents)
+    return _widening_matmul(*primals), tangent.astype(jnp.float32)
+
+
+def true_float32() -> AbstractContextManager[Any]:
+    """Keeps accelerators from rounding float32 operands, unless the user has set a precision.
+
+    By default, a TPU rounds them to bfloat16, and an NVIDIA GPU to TF32.
+    """
+    return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
