@@ -14,10 +14,9 @@ from lengthxfer.training.compilation_cache import keep_compiled_programs
 from tests import toys
 
 jax.config.update("jax_platforms", "cpu")
-jax.config.update("jax_num_cpu_devices", 4)
-jax.config.update(
-    "jax_disable_most_optimizations", True
-)  # The toys take longer to compile than to run.
+jax.config.update("jax_num_cpu_devices", 8)
+# The toys take longer to compile than to run.
+jax.config.update("jax_disable_most_optimizations", True)
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None)
 hypothesis.settings.load_profile("quick")
 
@@ -65,7 +64,7 @@ def toy_data(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session", autouse=True)
 def _one_device():
-    """Runs take all devices, and four on two cores are slow. `toys.on_devices` asks for more."""
+    """Runs take all devices, and eight on two cores are slow. `toys.on_devices` asks for more."""
     with toys.on_devices(1):
         yield
 

@@ -13,9 +13,11 @@ import jax
 import numpy as np
 from hypothesis import strategies
 
+from lengthxfer.batching.batches import Batch
 from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import batch_documents
 from lengthxfer.batching.layouts import Bucketed, Packed
+from lengthxfer.batching.sequences import into_shards
 from lengthxfer.config import default_config
 from lengthxfer.data.own_splits import split_own_texts
 from lengthxfer.data.splits import LabelledTexts, Splits
@@ -101,7 +103,7 @@ _ALL_DEVICES = Devices.all
 
 
 def on_devices(count):
-    """Makes runs within the block take only the first of the four CPU devices."""
+    """Makes runs within the block take only the first of the eight CPU devices."""
 
     def first(config):
         every = _ALL_DEVICES(config)
@@ -166,6 +168,15 @@ def large_batcher(layout):
     """One shape that holds anything from `document_lists`."""
     largest = [[np.arange(1, 11) + 10 * i for i in range(3)], *[[np.arange(30, 40)] * 3] * 3]
     return DocumentBatcher(LAYOUTS[layout], shards=1).sized_for([largest], 1)
+
+
+def masked_batch(rows, length, shards):
+    """A pretraining batch of one token, of which 15% of the places are to be predicted."""
+    inputs = batch_sequences([[1] * length] * rows)
+    places = np.tile(np.arange(round(0.15 * length), dtype=np.int32), (rows, 1))
+    inputs = inputs.replace(predict_at=places, type_ids=0 * inputs.ids)
+    labels = {"tokens": places, "is_random": places[:, 0]}
+    return into_shards(Batch(inputs, labels), rows, shards)
 
 
 def first_shard(stacked):

@@ -55,7 +55,7 @@ def word_method(
     vectors = open_vectors(config.model.vectors, config.model.embedding_size)
     words = frequent_words(splits.training().texts, keep_stop_words=config.model.keep_stop_words)
     table = word_table(words, vectors.lookup(words), config.seed)
-    model = make_model(Embedding(len(table), table.shape[1], train.dtype))
+    model = make_model(Embedding(len(table), table.shape[1], config.train.dtype))
     example = batch_sequences([[1]])
 
     def initial_params(key: jax.Array) -> Params:

@@ -127,31 +127,35 @@ class Trainer:
             self.steps.append(devices.compile(step, donate=True))
 
     def start_stage(self, index: int, params: Params, key: jax.Array, step: int = 0) -> TrainState:
-        """Returns a stage's first state, with a fresh optimiser and its own random stream."""
-        place, params = self.devices.place, self.devices.place(params)
-        initialise, trained = (
-            self._optimizers[index].transform.init,
-            self.stages[index].trained(params),
-        )
-        # Compiled, so that no device ever holds more than its own part.
-        shardings = self.devices.shardings(jax.eval_shape(initialise, trained))
-        optimizer = jax.jit(initialise, out_shardings=shardings)(trained)
-        if step and optax.tree.get_all_with_path(optimizer, "count"):
-            optimizer = place(optax.tree.set(optimizer, count=np.int32(step)))
+        """Returns `first_state` on the devices. None ever holds more than its own part of it."""
+        arguments = self.devices.place(params), np.asarray(jax.random.key_data(key)), np.int32(step)
+
+        def first_state(params: Params, key: jax.Array, step: jax.Array) -> TrainState:
+            return self.first_state(index, params, jax.random.wrap_key_data(key), step)
+
+        shardings = self.devices.shardings(jax.eval_shape(first_state, *arguments))
+        compiled = jax.jit(first_state, out_shardings=shardings, donate_argnums=0)
+        state: TrainState = compiled(*arguments)
+        return state
+
+    def first_state(self, index: int, params: Params, key: jax.Array, step: Any = 0) -> TrainState:
+        """Returns a stage's state at `step`, with a fresh optimiser and its own random stream."""
+        step = jnp.asarray(step, jnp.int32)
+        optimizer = self._optimizers[index].transform.init(self.stages[index].trained(params))
+        if optax.tree.get_all_with_path(optimizer, "count"):
+            optimizer = optax.tree.set(optimizer, count=step)
         if self._updates_rows(index):
-            optimizer = DeferredDecay(optimizer, place(_no_idle_steps(params)))
+            optimizer = DeferredDecay(optimizer, _no_idle_steps(params))
         key_data = jax.random.key_data(jax.random.fold_in(key, index))
-        return TrainState(params, optimizer, *place((key_data, np.int32(step))))
+        return TrainState(params, optimizer, key_data, step)
 
     def to_checkpoint(self, state: TrainState) -> dict[str, Any]:
         """Returns a state's arrays in one layout, so that either path can continue the other."""
         if isinstance(state.optimizer, DeferredDecay):
             optimizer, idle_steps = state.optimizer
         else:
-            optimizer, idle_steps = (
-                state.optimizer,
-                self.devices.place(_no_idle_steps(state.params)),
-            )
+            optimizer = state.optimizer
+            idle_steps = self.devices.place(_no_idle_steps(state.params))
         return vars(state) | {"optimizer": optimizer, "idle_steps": idle_steps}
 
     def from_checkpoint(self, index: int, arrays: dict[str, Any]) -> TrainState:

@@ -137,9 +137,7 @@ def test_shards_share_the_work_and_seeds_share_a_row(trained):
         ("code", "version 1 of the method, not 2"),
     ],
 )
-def test_a_stale_cell_is_named_and_rerun_on_request(
-    trained, monkeypatch, capsys, change, reason
-):
+def test_a_stale_cell_is_named_and_rerun_on_request(trained, monkeypatch, capsys, change, reason):
     assert sweep("--over model.name=cnn") == 0
     (cell,) = Path("out/cells").iterdir()
     before = cell.read_bytes()
