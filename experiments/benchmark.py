@@ -12,6 +12,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # It is run by its path.
 
@@ -23,7 +24,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The two share
 import jax  # noqa: E402
 import torch  # noqa: E402
 
-from experiments.common.configs import make_config  # noqa: E402
+from experiments.common.configs import Row, make_config  # noqa: E402
 from experiments.common.tables import print_table  # noqa: E402
 from experiments.speed.workloads import bert, letranets, lstm  # noqa: E402
 from experiments.speed.workloads.configs import WORKLOADS, benchmark_result  # noqa: E402
@@ -54,22 +55,31 @@ def main() -> None:
         parser.error("--store needs all the workloads, at their usual scale")
     if unknown := set(options.workloads).difference(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)}")
-    jax.config.update("jax_default_matmul_precision", "highest")
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-
-    figures = {}
-    for name in options.workloads or WORKLOADS:
-        print(f"Timing {name}", file=sys.stderr)
-        row, target = WORKLOADS[name]
-        figures[name] = race(BUILDERS[name](make_config(row), scale)) | {"target": target}
-    machine = {"cores": os.cpu_count(), "device": jax.devices()[0].device_kind}
-    machine |= {"peer_device": str(PEER_DEVICE), "jax": jax.__version__, "torch": torch.__version__}
-    report = machine | {"workloads": figures}
+    report = measure({name: WORKLOADS[name][0] for name in options.workloads or WORKLOADS}, scale)
     if options.store:
         benchmark_result(options.store).write({"values": report})
     if options.json:
         print(json.dumps(report, indent=1))
-        return
+    else:
+        print_report(report)
+
+
+def measure(rows: dict[str, Row], scale: float) -> dict[str, Any]:
+    """Times the named workloads under these configs, and describes the machine."""
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    figures = {}
+    for name, row in rows.items():
+        print(f"Timing {name}", file=sys.stderr)
+        workload = BUILDERS[name](make_config(row), scale)
+        figures[name] = race(workload) | {"target": WORKLOADS[name][1]}
+    machine = {"cores": os.cpu_count(), "device": jax.devices()[0].device_kind}
+    machine |= {"peer_device": str(PEER_DEVICE), "jax": jax.__version__, "torch": torch.__version__}
+    return machine | {"workloads": figures}
+
+
+def print_report(report: dict[str, Any]) -> None:
+    machine = dict(report)
+    figures = machine.pop("workloads")
     print(", ".join(f"{key} {value}" for key, value in machine.items()), end="\n\n")
     header = ["Workload", "Times as fast", "Range", "Target", "Tokens a second", "Warm-up, s"]
     print_table(header, [[name, *_row(**each)] for name, each in figures.items()])

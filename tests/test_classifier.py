@@ -4,10 +4,14 @@ import numpy as np
 import pandas
 import pytest
 from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import estimator_checks
 
 import lengthxfer
 from lengthxfer import LengthTransferClassifier
@@ -60,6 +64,45 @@ def test_it_clones_and_cross_validates_in_a_pipeline(fitted):
     assert (
         cross_val_score(pipeline, np.array(TEXTS), RATINGS, cv=2, error_score="raise").min() > 0.9
     )
+
+
+def test_classes_are_in_scikit_learns_order_and_its_conventions_hold(tmp_path):
+    texts, labels = toys.raw_reviews(90, labels=("2", "10"))
+    config = CNN | {"train.epochs": np.int64(12)}
+    model = LengthTransferClassifier(config=config, random_state=np.random.RandomState(0))
+    model.fit(texts, labels).save(tmp_path / "model")
+    loaded = lengthxfer.load(tmp_path / "model")
+    for each in model, loaded:
+        assert each.classes_.tolist() == ["10", "2"]
+        assert get_scorer("roc_auc")(each, texts, labels) == 1
+    calibrated = CalibratedClassifierCV(FrozenEstimator(loaded)).fit(texts, labels)
+    assert calibrated.predict(texts).tolist() == labels
+    again = clone(loaded).fit(texts, labels)
+    np.testing.assert_array_equal(again.predict_proba(texts), model.predict_proba(texts))
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_estimator_cloneable,
+        estimator_checks.check_estimator_repr,
+        estimator_checks.check_no_attributes_set_in_init,
+        estimator_checks.check_do_not_raise_errors_in_init_or_set_params,
+        estimator_checks.check_parameters_default_constructible,
+        estimator_checks.check_get_params_invariance,
+        estimator_checks.check_set_params,
+        estimator_checks.check_mixin_order,
+        estimator_checks.check_valid_tag_types,
+    ],
+)
+def test_scikit_learns_own_checks_that_need_no_numeric_features(check):
+    check("LengthTransferClassifier", LengthTransferClassifier())
+
+
+def test_score_matches_labels_in_another_case():
+    texts, labels = toys.raw_reviews(90, labels=("bad", "good"))
+    model = LengthTransferClassifier(config=CNN).fit(texts, labels)
+    assert model.score(texts, [label.upper() for label in labels]) == 1
 
 
 def test_noise_gets_a_warning_and_class_weights_shift_the_answers():

@@ -21,6 +21,7 @@ from sklearn import metrics
 
 import lengthxfer
 from lengthxfer.cli import main
+from lengthxfer.fitting import validation
 from lengthxfer.training.logs import TrainingLog
 from tests import toys
 
@@ -262,15 +263,15 @@ def test_divergence_keeps_the_old_model_and_an_interrupted_run_continues(run, mo
     assert "try a lower train.learning_rate" in run.errors
     assert Path("model/weights.safetensors").read_bytes() == before
 
-    steps, write = [], TrainingLog.write
+    steps, add = [], TrainingLog.add
 
     def stop_once(log, step, *rest):
-        write(log, step, *rest)
+        add(log, step, *rest)
         steps.append(step)
         if steps == [1, 2, 3]:
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(TrainingLog, "write", stop_once)
+    monkeypatch.setattr(TrainingLog, "add", stop_once)
 
     def disk_is_full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -283,3 +284,12 @@ def test_divergence_keeps_the_old_model_and_an_interrupted_run_continues(run, mo
     assert steps == list(range(1, len(steps) + 1))  # None was trained twice.
     assert Path("model/weights.safetensors").read_bytes() == before
     assert not list(Path().glob(".*"))
+
+
+def test_the_model_is_saved_before_any_baseline_runs(run, monkeypatch):
+    def fail(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(validation, "add_report", fail)
+    assert "Saved the model in new" in run("train short.csv --out new", *SETTINGS, status=130)
+    assert lengthxfer.load("new").predict(TEXTS).tolist() == LABELS

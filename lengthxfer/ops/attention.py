@@ -31,7 +31,7 @@ def attend(
     inputs = query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK
     (texts, queries, heads, _), positions = query_BxIxNxQ.shape, mask_BxK.shape[1]
     is_long = queries * positions > _MOST_WEIGHTS_TO_KEEP
-    if dropout is None and _has_fused_kernel(query_BxIxNxQ):
+    if dropout is None and has_fused_kernel(query_BxIxNxQ):
         cuda = functools.partial(fused, implementation="cudnn")
         default = _attend_long if is_long else all_at_once
         return jnp.asarray(jax.lax.platform_dependent(*inputs, cuda=cuda, default=default))
@@ -133,7 +133,7 @@ def fused(
     )[:, :queries, :, :size]
 
 
-def _has_fused_kernel(query_BxIxNxQ: jax.Array) -> bool:
+def has_fused_kernel(query_BxIxNxQ: jax.Array) -> bool:
     """Whether this machine has a kernel for these heads. Without cuDNN, JAX can't even trace it."""
     if query_BxIxNxQ.dtype != jnp.bfloat16 or query_BxIxNxQ.shape[-1] > _CUDNN_WIDEST_HEAD:
         return False

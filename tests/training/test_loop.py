@@ -217,7 +217,7 @@ def test_a_checkpoint_that_does_not_fit_gives_one_line(tmp_path):
     texts, labels = toys.raw_reviews(60)
     file = toys.write_table(tmp_path / "texts.csv", text=texts, label=labels)
     sizes = {"model.name": "cnn", "model.embedding_size": 2000, "train.steps": 1}
-    flags = toys.flags(sizes, base=toys.OWN_SETTINGS)[1:]
+    flags = ["--language=english", *toys.flags(sizes, base=toys.OWN_SETTINGS)[1:]]
     command = [sys.executable, "-m", "lengthxfer.cli", "train", file, f"--out={tmp_path}/m", *flags]
     limited = ["sh", "-c", 'ulimit -f 200; exec "$@"', "sh", *command]
     options = {"env": toys.environment(), "capture_output": True, "text": True, "timeout": 300}

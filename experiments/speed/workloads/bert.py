@@ -23,13 +23,15 @@ _PEERS_BATCH = 32
 def pretraining(config: ConfigDict, scale: float) -> Workload:
     """Times a step from masked rows of the books to updated weights.
 
-    Ours has the config's dropout. The peer has transformers' default of 0.1, and never pools.
+    Both sides have the config's dropout, and the peer never pools. If the config has bfloat16, the
+    peer runs under autocast and `torch.compile`.
     """
     bert = SmallBert(config)
     batches, shape = bert.batches(2 + max(1, round(15 * scale))), bert.architecture
     warm_up, timed, length = batches[:2], batches[2:], config.data.length
     rows, masked = len(timed) * config.train.batch_size, batches[0].inputs.predict_at.shape[-1]
-    operations = None if shape.conv_pool_layers else rows * _operations(shape, length, masked)
+    is_counted = not shape.conv_pool_layers and shape.dtype == "float32"
+    operations = rows * _operations(shape, length, masked) if is_counted else None
     sides = bert.new_stepper(), _PretrainingPeer(shape).step
     return Workload(warm_up, timed, rows * length, *sides, operations=operations)
 
@@ -50,14 +52,20 @@ class _PretrainingPeer:
             num_hidden_layers=c.layers,
             num_attention_heads=c.heads,
             intermediate_size=c.feed_forward_size,
+            hidden_dropout_prob=c.dropout,
+            attention_probs_dropout_prob=c.dropout,
         )
         self.model = transformers.BertForPreTraining(shape).to(PEER_DEVICE).train()
         self.optimizer = torch.optim.AdamW(self.model.parameters(), 1e-4, fused=True)
+        self.forward = self.model
+        if c.dtype == "bfloat16":
+            mixed = torch.autocast(PEER_DEVICE.type, torch.bfloat16)
+            self.forward = mixed(torch.compile(self.model))
 
     def step(self, shards: Batch) -> float:
         batch = jax.tree.map(lambda array: tensor(array[0]), shards)
         texts, labels = batch.inputs, batch.labels
-        loss = self.model(
+        loss = self.forward(
             texts.ids,
             texts.mask,
             texts.type_ids,

@@ -9,11 +9,11 @@ _FROM_LONG = {"data.direction": "long_to_short"}
 WORKLOADS = {
     "long_to_short": (_LETRANETS | _FROM_LONG, 8),
     "short_to_long": (_LETRANETS | {"data.direction": "short_to_long"}, 4),
-    "prediction": (_LETRANETS | _FROM_LONG, 8),
+    "prediction": (_LETRANETS | _FROM_LONG, 10),
     "pretraining": ({"config": "pretrain_small_bert", "model.conv_pool_layers": 0}, 2.5),
     "pretraining_conv_pool": ({"config": "pretrain_small_bert", "model.conv_pool_layers": 1}, 4),
-    "encoder_lstm": ({"config": "imdb"}, 1.2),
-    "frozen_features": ({"config": "mov_en_best", "data.score_on": "dev"} | _FROM_LONG, 1.2),
+    "encoder_lstm": ({"config": "imdb"}, 1.5),
+    "frozen_features": ({"config": "mov_en_best", "data.score_on": "dev"} | _FROM_LONG, 1.5),
 }
 
 

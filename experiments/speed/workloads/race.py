@@ -1,6 +1,7 @@
 """Timing two implementations of one workload, in turns."""
 
 import dataclasses
+import functools
 import gc
 import itertools
 import time
@@ -69,7 +70,10 @@ def race(workload: Workload) -> dict[str, float]:
 def matrix_product_peak() -> float:
     """Returns the operations a second in the fastest of some large products."""
     size = 1024 if jax.default_backend() == "cpu" else 8192
-    matrix, product = jax.numpy.ones((size, size)), jax.jit(jax.numpy.matmul)
+    matrix, product = (
+        jax.numpy.ones((size, size)),
+        jax.jit(functools.partial(jax.numpy.matmul, precision="highest")),
+    )
     runs = (_seconds(lambda x: product(x, x).block_until_ready(), [matrix], 0) for _ in range(40))
     return 2 * size**3 / min(runs)
 

@@ -1,6 +1,8 @@
 """Our side of a timed training: a method on one device, and its step as a plain function."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
 from unittest import mock
 
 import jax
@@ -15,9 +17,15 @@ from lengthxfer.training.stages import Params
 from lengthxfer.training.step import Trainer
 
 
+@contextlib.contextmanager
+def only_on(device: Any) -> Iterator[None]:
+    """Makes the runs within the block use one device, where they would take them all."""
+    with mock.patch.object(Devices, "all", return_value=Devices((device,))):
+        yield
+
+
 def method_on_first_device(config: ConfigDict, splits: Splits) -> Method:
-    """Builds a method that uses one device, where a run would take them all."""
-    with mock.patch.object(Devices, "all", return_value=Devices.first()):
+    with only_on(jax.devices()[0]):
         method = build_method(config, splits)
         _ = method.trainer  # It chooses its devices on first use.
     return method
@@ -29,6 +37,7 @@ def stepper(trainer: Trainer, params: Params) -> Callable[[Batch], float]:
 
     def step(batch: Batch) -> float:
         nonlocal state
+        batch = trainer.devices.distribute(batch)
         state, losses = jax.block_until_ready(trainer.steps[0](state, batch))
         return float(losses["loss"])
 
