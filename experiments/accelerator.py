@@ -75,7 +75,7 @@ def training_checks(runs: dict[str, Row], folder: Path) -> Iterator[Check]:
 
 
 def attention_check() -> Check:
-    """Compares cuDNN's kernel with the definition, in value and gradients, on small BERT's heads."""
+    """Compares cuDNN's kernel with the definition in values and gradients, on heads of 20."""
     query, key, value = jax.random.normal(jax.random.key(0), (3, 4, 127, 10, 20), jnp.bfloat16)
     mask = jnp.arange(127) < jnp.array([[127], [90], [33], [1]])
     if not attention.has_fused_kernel(query):
