@@ -450,7 +450,14 @@ TASK_KEYS = {
     "pretrain": (
         *_EVERY_TASK,
         *BERT,
-        Key("data.name", "books", "books, or a folder of text files."),
+        Key(
+            "data.name",
+            "books",
+            "books, a folder of text files, a JSON Lines or Parquet file or a folder of them, or "
+            "tfds:NAME.",
+        ),
+        Key("data.text_column", "", "The field of a record with its text. Empty detects it."),
+        Key("data.encoding", "", "Of JSON Lines files. Empty detects it."),
         Key("data.length", 128, "Tokens in a row, for most of the run.", at_least(8)),
         Key(
             "data.max_length",
@@ -468,7 +475,7 @@ TASK_KEYS = {
         Key(
             "data.held_out_rows",
             256,
-            "Rows scored from the held-out files, rounded up to whole batches.",
+            "Rows scored from the held-out text, rounded up to whole batches.",
             POSITIVE,
         ),
         Key("train.validate_every", 250, "Steps between those scores.", POSITIVE),

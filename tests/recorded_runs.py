@@ -2,6 +2,7 @@
 
 `test_recorded_runs.py` holds the code to their recorded losses and predictions. After a change
 that is meant to move a method's numbers, raise its `version` in `lengthxfer/methods/table.py`
+(for pretraining's rows, `ROWS_VERSION` in `lengthxfer/tasks/provenance.py`)
 and record its runs again:
 
     python -m tests.recorded_runs tests/fixtures/recorded_runs.json [RUN ...]
@@ -21,6 +22,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 import lengthxfer
 from lengthxfer import main
 from lengthxfer.methods.table import METHODS
+from lengthxfer.tasks.provenance import ROWS_VERSION
 from tests import toys
 
 TRANSFER = toys.SETTINGS | {"train.steps": 8, "train.learning_rate": 10.0}
@@ -119,8 +121,10 @@ def write_inputs():
 
 
 def version(name):
-    """Of the method that a run trains."""
+    """Of the method that a run trains, or of pretraining's rows."""
     base, overrides = RUNS[name]
+    if name == "pretraining":
+        return ROWS_VERSION
     default = {
         "demo": "letranets",
         "fast": "letranets",

@@ -32,8 +32,19 @@ PAGES = [path.read_text() for path in (ROOT / "docs").glob("*.md")]
 ARGUMENTS = {"design_choices.recipe": ["best", "shares"]}  # Its other studies have no table there.
 # The docs give these scripts' figures in sentences.
 IN_PROSE = {"pretrained.parity", "speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
-# Their stored results are stale or missing. Take a script out once it has been run.
-TO_MEASURE = {"presets.titles", "speed.own_texts", "speed.scaling", "speed.hand_written"}
+# Their stored results are missing. Take a script out once it has been run.
+TO_MEASURE = {"speed.hand_written", "speed.input_rate"}
+# Theirs were measured with version 1 of this code, as the docs must say. Likewise.
+STALE = {
+    **dict.fromkeys(["presets.titles", "speed.own_texts", "speed.scaling"], "sentence splitter"),
+    **dict.fromkeys(
+        [
+            *(f"encoder_paper.{x}" for x in ("pretraining", "rates", "table3")),
+            "speed.corpus_memory",
+        ],
+        "pretraining rows",
+    ),
+}
 DEMO = {"config": "demo", "model.name": "tfidf"}
 
 
@@ -104,8 +115,10 @@ def expected_to_be_stored(name):
 
 @pytest.mark.parametrize("name", [expected_to_be_stored(x) for x in SCRIPTS if x != "benchmark"])
 def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path, capsys):
-    run(name, *ARGUMENTS.get(name, ()))
-    printed = capsys.readouterr().out
+    run(name, *ARGUMENTS.get(name, ()), *["--allow-stale"] * (name in STALE))
+    printed, warned = capsys.readouterr()
+    reasons = set(re.findall("version 1 of the ([a-z ]+), not", warned))
+    assert reasons == ({STALE[name]} if name in STALE else set())
     tables = [block + "\n" for block in printed.split("\n\n") if block.startswith("|")]
     plots = [f"(figures/{path.name})" for path in tmp_path.glob("*.png")]
     assert printed if name in IN_PROSE else tables or plots
@@ -114,6 +127,14 @@ def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path,
     shown = plain("\n".join([README, *pages]))
     for each in [*tables, *plots]:
         assert plain(each) in shown
+    assert all(f"version 1 of the {reason}" in shown for reason in reasons)
+
+
+@pytest.mark.parametrize("name", STALE)
+def test_stale_results_are_not_used_unasked(name, run):
+    # A stale fine-tuning begins by training its pretraining.
+    with pytest.raises(NotInTheStoreError, match=f"^books-bert-pre|version 1 of the {STALE[name]}"):
+        run(name)
 
 
 def test_the_recipes_other_studies_are_stored(run, capsys):
@@ -122,9 +143,9 @@ def test_the_recipes_other_studies_are_stored(run, capsys):
 
 
 @pytest.mark.parametrize("machine", ["avx512", "avx2"])
-def test_the_stored_benchmark_is_current(machine):
-    result = benchmark_result(machine)
-    assert result.is_current(), result.why_stale()
+def test_the_stored_benchmark_is_current_but_for_the_pretraining_rows(machine):
+    reasons = set(benchmark_result(machine).why_stale().split("; "))
+    assert reasons == {"it had version 1 of the pretraining rows, not 2"}
 
 
 def test_no_file_imports_a_script():
@@ -194,6 +215,17 @@ def test_a_stale_cell_is_reported_and_trained_again(change, trainings, monkeypat
     assert reason in capsys.readouterr().err
     Sweep([DEMO])
     assert len(trainings) == 2
+
+
+def test_allowing_stale_cells_keeps_them_and_trains_the_missing_ones(
+    trainings, monkeypatch, capsys
+):
+    first, other = Sweep([DEMO])[DEMO], DEMO | {"model.name": "bow"}
+    reason = raise_a_version(monkeypatch)
+    monkeypatch.setattr(sys, "argv", ["script", "--allow-stale"])
+    assert Sweep([DEMO, other])[DEMO] == first
+    assert trainings == ["tfidf", "bow"]
+    assert reason in capsys.readouterr().err
 
 
 @pytest.mark.usefixtures("_few_texts_calibrate")

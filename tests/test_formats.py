@@ -43,14 +43,18 @@ def run(task, state):
 
 @pytest.mark.usefixtures("_stored")
 @pytest.mark.parametrize("task", TASKS)
-def test_stored_results_open_and_stored_checkpoints_continue(task):
+def test_stored_results_open_and_stored_checkpoints_continue(task, caplog):
     stored = json.loads(Path(f"{task}_finished/results.json").read_text())
     del stored["format_version"]
     assert stored.items() <= run(task, "finished").items()
     assert run(task, "interrupted")["resumed_from_step"] == 2
     part = "fold_0" if task == "transfer" else ""
     now, then = (toys.logged(Path(f"{task}_{x}"), part) for x in ("interrupted", "finished"))
-    assert [line["loss"] for line in now] == pytest.approx([line["loss"] for line in then], 1e-4)
+    now, then = ([line["loss"] for line in lines] for lines in (now, then))
+    has_other_rows = task == "pretrain"
+    assert now[:2] == pytest.approx(then[:2], 1e-4)
+    assert now[2:] == pytest.approx(then[2:], 0.2 if has_other_rows else 1e-4)
+    assert caplog.text.count("differ from those of an unbroken run") == has_other_rows
 
 
 @pytest.mark.usefixtures("_stored")

@@ -15,11 +15,19 @@ def start(main: Callable[[], None]) -> None:
 
 def parser() -> argparse.ArgumentParser:
     """Returns a parser whose help is the script's docstring."""
-    return argparse.ArgumentParser(
+    arguments = argparse.ArgumentParser(
         description=sys.modules["__main__"].__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    arguments.add_argument(
+        "--allow-stale", action="store_true", help="use stale results, with a warning"
+    )
+    return arguments
+
+
+def allows_stale() -> bool:
+    return "--allow-stale" in sys.argv
 
 
 def chosen(choices: Collection[str]) -> Collection[str]:

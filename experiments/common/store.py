@@ -13,6 +13,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from experiments.common import script
 from experiments.common.configs import Row, make_config
 from lengthxfer.storage import atomic_file
 from lengthxfer.sweeps import runner
@@ -54,6 +55,14 @@ class Result(Cell):
     def is_current(self) -> bool:
         return self.is_finished() and not self.why_stale()
 
+    def is_usable(self) -> bool:
+        """Tells whether it is current, or else stale under `--allow-stale`, and then warns."""
+        if script.allows_stale() and (reason := self.why_stale()):
+            name = f"{self.folder.name}/{self.name}"
+            print(f"warning: using {name}, which is stale, since {reason}", file=sys.stderr)
+            return True
+        return self.is_current()
+
     def write(self, results: Mapping[str, Any]) -> None:
         """Stores results on one line. A run's own state the code versions that it began with."""
         others = [_provenance(config) for config in self.other_configs]
@@ -78,7 +87,7 @@ def stored(folder: str, uses: Sequence[Row] = ()) -> Callable[[Measure], Measure
             words = [str(each) for each in arguments if not isinstance(each, ConfigDict)]
             label = "-".join([provenance.run_name(config), *words]).lstrip("-")
             result = Result(config, RESULTS / folder, [*others, *map(make_config, uses)], label)
-            if not result.is_current():
+            if not result.is_usable():
                 _measure(result, lambda: measure(*arguments))
             return result.read()["values"]
 

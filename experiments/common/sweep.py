@@ -74,8 +74,12 @@ def _key(row: Row) -> str:
 
 
 def _finish(cells: Sequence[store.Result], shard: slice, *, dry: bool) -> None:
-    if not dry and all(cell.is_current() for cell in cells):
-        return
+    if not dry:
+        usable = {cell.name for cell in cells if cell.is_usable()}
+        if len(usable) == len(cells):
+            return
+        # The runner would train the stale cells that `--allow-stale` keeps.
+        cells = [cell for cell in cells if cell.is_current() or cell.name not in usable]
     for cell in cells[shard]:
         if not (dry or cell.is_current()):
             store.set_aside_if_stale(cell.config)

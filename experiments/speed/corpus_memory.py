@@ -15,7 +15,7 @@ from experiments.common import script
 from experiments.common.configs import changed, make_config
 from experiments.common.costs import run_cost
 from experiments.common.store import stored
-from lengthxfer.data.books import Corpus
+from lengthxfer.data.corpus import Corpus
 
 BASE = "pretrain_small_bert"
 TINY = {"model.layers": 1, "model.hidden_size": 20, "train.steps": 2, "data.held_out_rows": 16}

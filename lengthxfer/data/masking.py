@@ -1,14 +1,12 @@
-"""BERT's pretraining examples, drawn through Grain: pairs of texts with masked tokens."""
+"""BERT's pretraining batches: pairs of texts with masked tokens, built a whole batch at a time."""
 
+import math
 import sys
-from collections.abc import Iterable
 
-import grain
-import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from lengthxfer.batching.batches import PADDING_ROW, Batch
+from lengthxfer.batching.batches import Batch
 from lengthxfer.batching.sequences import Sequences, into_shards
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.text.subwords import SpecialTokens
@@ -19,64 +17,121 @@ _MASKED_SHARE = 0.15
 class MaskedPairs:
     """An endless shuffled sequence of rows `[CLS] A [SEP] B [SEP]`, none of them padded.
 
-    Each pass over the stream has a new order, new cuts and new masks. A row depends on
-    its index alone, so the step is the data position, and a host makes only its own rows.
+    A pass starts one row in each window of the stream, in a new order, with new cuts and masks.
+    A row depends on the seed and its index alone, so the step is the data position, a host makes
+    only its own rows, and any thread may ask for any batch.
     """
 
     def __init__(self, stream: TokenStream, special: SpecialTokens, length: int, seed: int) -> None:
-        self._stream, self._special, self._tokens = stream, special, length - 3
+        self._stream, self._special, self._seed = stream, special, seed
+        self._tokens = length - 3  # Of text, in a row and in a window.
         self.rows_per_pass = max(1, stream.length // self._tokens)
-        windows = grain.MapDataset.range(self.rows_per_pass).seed(seed)
-        self._rows = windows.shuffle().repeat().random_map(self._row)
 
     def batch(self, step: int, size: int, shards: int, own_shards: range) -> Batch:
-        """This host's shards of a batch of `size` rows."""
+        """Returns this host's shards of a batch of `size` rows: [own shards, rows, ...]."""
         per_shard = -(-size // shards)
-        own = np.arange(own_shards.start * per_shard, min(own_shards.stop * per_shard, size))
-        # A host may have nothing but padding rows, and still needs a row's shapes.
-        rows = [self._rows[step * size + int(position)] for position in own] or [self._rows[0]]
-        batch = jax.tree.map(lambda *arrays: np.stack(arrays)[: len(own)], *rows)
-        batch = batch.replace(inputs=batch.inputs.replace(positions=own.astype(np.int32)))
-        return into_shards(batch, per_shard * len(own_shards), len(own_shards))
+        first = own_shards.start * per_shard
+        own = np.arange(first, min(own_shards.stop * per_shard, size))
+        # Every row takes equally many numbers from one generator, which jumps to this host's.
+        each = 4 + 3 * self._tokens
+        bits = np.random.PCG64(self._seed).advance((int(step) * size + first) * each)
+        draws = np.random.Generator(bits).random((len(own), each))
+        windows = shuffled(step * size + own, self.rows_per_pass, self._seed)
+        pairs, cut, is_random = self._pairs(windows, draws[:, :4])
 
-    def _row(self, window: int, random: np.random.Generator) -> Batch:
-        count, special = self._tokens, self._special
-        ids = self._stream.read(window * count + int(random.integers(count)), count)
-        first, second = np.split(ids, [random.choice(self._sentence_starts(ids, range(1, count)))])
-        is_random = random.random() < 0.5
-        if is_random:
-            other = self._stream.read(int(random.integers(self._stream.length)), 2 * count)
-            second = other[self._sentence_starts(other, range(1, count))[0] :][: len(second)]
-        pair = np.concatenate([[special.cls], first, [special.sep], second, [special.sep]])
-        places = np.delete(np.arange(len(pair)), [0, len(first) + 1, -1])
-        masked, predict_at = mask_tokens(pair, places, special, random)
+        places = np.arange(1, self._tokens + 1)
+        masked, predict_at = mask_tokens(
+            pairs, places + (places > cut), self._special, draws[:, 4:]
+        )
         inputs = Sequences(
             ids=masked,
-            mask=np.ones(len(pair), bool),
-            positions=np.int32(PADDING_ROW),  # Known only once the row is in a batch.
-            type_ids=(np.arange(len(pair)) > len(first) + 1).astype(np.int32),
+            mask=np.ones(pairs.shape, bool),
+            positions=own.astype(np.int32),
+            type_ids=(np.arange(pairs.shape[1]) > cut + 1).astype(np.int32),
             predict_at=predict_at,
         )
-        labels = {"tokens": pair[predict_at].astype(np.int32), "is_random": np.int32(is_random)}
-        return Batch(inputs, labels)
+        labels = {
+            "tokens": np.take_along_axis(pairs, predict_at, axis=1),
+            "is_random": is_random[:, 0].astype(np.int32),
+        }
+        return into_shards(Batch(inputs, labels), per_shard * len(own_shards), len(own_shards))
 
-    def _sentence_starts(self, ids: np.ndarray, within: Iterable[int]) -> np.ndarray:
-        """The places `within` that follow a stop, or all of them if none does."""
-        places = np.array(within)
-        starts: np.ndarray = places[np.isin(ids[places - 1], self._special.stops)]
-        return starts if len(starts) else places
+    def _pairs(self, windows: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Returns unmasked rows [B, L], the length of A [B, 1], and whether B is random [B, 1].
+
+        `windows` is [B], and `draws` [B, 4] is uniform in [0, 1).
+        """
+        count, special = self._tokens, self._special
+        offset, which_cut, coin, elsewhere = np.hsplit(draws, 4)
+        start = windows[:, None] * count + _below(count, offset)
+        cuts_so_far = self._sentence_ends(start).cumsum(axis=1)
+        chosen = _below(cuts_so_far[:, -1:], which_cut)
+        cut = 1 + (cuts_so_far > chosen).argmax(axis=1, keepdims=True)
+
+        other, is_random = _below(self._stream.length, elsewhere), coin < 0.5
+        other += 1 + self._sentence_ends(other).argmax(axis=1, keepdims=True)
+        second = np.where(is_random, other, start + cut)
+
+        columns = np.arange(count + 3)
+        ids = self._stream.take(columns + np.where(columns > cut, second - cut - 2, start - 1))
+        ids[:, 0], ids[:, -1] = special.cls, special.sep
+        np.put_along_axis(ids, cut + 1, special.sep, axis=1)
+        return ids, cut, is_random
+
+    def _sentence_ends(self, start: np.ndarray) -> np.ndarray:
+        """Marks the stops [B, tokens - 1] from `start` [B, 1] on, or every token if none is one."""
+        ids = self._stream.take(start + np.arange(self._tokens - 1))
+        is_stop = np.isin(ids, self._special.stops, kind="sort")
+        return np.asarray(is_stop | ~is_stop.any(axis=1, keepdims=True))
 
 
 def mask_tokens(
-    ids: np.ndarray, places: np.ndarray, special: SpecialTokens, random: np.random.Generator
+    ids: np.ndarray, places: np.ndarray, special: SpecialTokens, draws: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Picks 15% of `places` to predict: 80% become [MASK], 10% a random token, 10% stay."""
-    count = max(1, round(_MASKED_SHARE * len(places)))
-    predict_at = np.sort(random.choice(places, count, replace=False)).astype(np.int32)
-    draws, masked = random.random(count), ids.astype(np.int32)
-    choices = [np.full(count, special.mask), random.choice(special.ordinary, count)]
-    masked[predict_at] = np.select([draws < 0.8, draws < 0.9], choices, ids[predict_at])
+    """Picks 15% of `places` [B, P] to predict: 80% become [MASK], 10% a random token, 10% stay.
+
+    `draws` [B, 3P] is uniform in [0, 1). Returns the masked `ids` [B, L], and the picks [B, M].
+    """
+    count = max(1, round(_MASKED_SHARE * places.shape[1]))
+    rank, fate, replacement = np.hsplit(draws, 3)
+    rows, fate = np.arange(len(ids))[:, None], fate[:, :count]
+    predict_at = np.sort(places[rows, rank.argpartition(count - 1)[:, :count]]).astype(np.int32)
+    random = special.ordinary[_below(len(special.ordinary), replacement[:, :count])]
+    masked = ids.astype(np.int32)
+    shown = np.where(fate < 0.9, random, ids[rows, predict_at])
+    masked[rows, predict_at] = np.where(fate < 0.8, special.mask, shown)
     return masked, predict_at
+
+
+def shuffled(indices: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Returns the items at `indices` [B] of endless passes over `range(count)`, each shuffled anew.
+
+    No order is stored. A Feistel network permutes the smallest square that holds `count` items,
+    and is applied again to whatever lands beyond them.
+    """
+    passes, items = np.divmod(indices.astype(np.uint64), count)
+    rounds = np.random.SeedSequence(seed).generate_state(6, np.uint64)
+    keys, side = _hash(rounds[:, None] + passes), math.isqrt(count - 1) + 1
+    pending = np.arange(len(items))
+    while len(pending):
+        left, right = np.divmod(items[pending], side)
+        for key in keys[:, pending]:
+            left, right = right, (left + _hash(key + right) % side) % side
+        items[pending] = left * side + right
+        pending = pending[items[pending] >= count]
+    return np.asarray(items, np.int64)
+
+
+def _hash(x: np.ndarray) -> np.ndarray:
+    """Scrambles unsigned 64-bit integers, as SplitMix64 does."""
+    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
+    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
+    return np.asarray(x ^ (x >> 31))
+
+
+def _below(limit: int | np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Turns draws from [0, 1) into whole numbers from 0 to `limit` - 1."""
+    return (draws * limit).astype(np.int64)
 
 
 class Curriculum:

@@ -1,10 +1,10 @@
-"""A split of a corpus as one long row of token ids on disk, so that memory stays flat."""
+"""A split of a corpus as one long row of token ids, in a memory-mapped file."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
 import numpy as np
 from tokenizers import Tokenizer
 
@@ -12,37 +12,46 @@ from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 from lengthxfer.text.subwords import token_ids
 
 _DTYPE = np.dtype("<i4")
+_BLOCK, _MOST_BLOCKS_COUNTED = 1 << 20, 256
 
 
-@dataclasses.dataclass(frozen=True)
 class TokenStream:
-    path: Path
-    length: int
+    def __init__(self, path: Path) -> None:
+        self.path, self.length = path, path.stat().st_size // _DTYPE.itemsize
+        # An empty file can't be mapped.
+        self._ids = np.asarray(np.memmap(path, _DTYPE, "r") if self.length else [])
+
+    @staticmethod
+    def place(tokenizer: Tokenizer, key: object) -> Path:
+        """Returns the cache's file for the tokens of the passages that `key` identifies."""
+        return cache_folder() / "tokens" / f"{fingerprint([key, tokenizer.to_str()])}.int32"
 
     @classmethod
     def cached(cls, passages: Iterator[str], tokenizer: Tokenizer, key: object) -> "TokenStream":
-        """`key` identifies the passages, which are read only if the cache lacks their tokens."""
-        path = cache_folder() / "tokens" / f"{fingerprint([key, tokenizer.to_str()])}.int32"
-        if not path.exists():
-            with atomic_file(path) as file:
-                while some := list(itertools.islice(passages, 256)):
-                    file.writelines(
-                        ids.astype(_DTYPE).tobytes() for ids in token_ids(tokenizer, some)
-                    )
-        return cls(path, path.stat().st_size // _DTYPE.itemsize)
+        """Opens the passages' tokens. The passages are read only if the cache lacks them."""
+        path = cls.place(tokenizer, key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_suffix(".lock")):  # Of several jobs, one does the work.
+            if not path.exists():
+                with atomic_file(path) as file:
+                    while some := list(itertools.islice(passages, 1024)):
+                        file.writelines(
+                            ids.astype(_DTYPE).tobytes() for ids in token_ids(tokenizer, some)
+                        )
+        return cls(path)
 
-    def read(self, start: int, count: int) -> np.ndarray:
-        """Past the end, the stream begins again."""
-        start %= self.length
-        ids = np.fromfile(self.path, _DTYPE, count, offset=start * _DTYPE.itemsize)
-        return ids if len(ids) == count else np.concatenate([ids, self.read(0, count - len(ids))])
+    def take(self, places: np.ndarray) -> np.ndarray:
+        """Returns the ids at `places`, of any shape. Past the end, the stream begins again."""
+        return self._ids.take(places, mode="wrap")
 
     def log_frequencies(self, vocabulary_size: int) -> np.ndarray:
-        """The unigram model of the stream, with one added to every count."""
-        counts = np.ones(vocabulary_size)
-        for start in range(0, self.length, block := 1 << 20):
-            counts += np.bincount(
-                self.read(start, min(block, self.length - start)), None, len(counts)
-            )
+        """Returns the unigram model [V], with one added to every count.
+
+        Of a long stream it counts evenly spaced blocks, so that a run starts quickly.
+        """
+        counts, starts = np.ones(vocabulary_size), range(0, self.length, _BLOCK)
+        for start in starts[:: -(-len(starts) // _MOST_BLOCKS_COUNTED)]:
+            ids = np.fromfile(self.path, _DTYPE, _BLOCK, offset=start * _DTYPE.itemsize)
+            counts += np.bincount(ids, minlength=vocabulary_size)
         frequencies: np.ndarray = np.log(counts / counts.sum()).astype(np.float32)
         return frequencies

@@ -127,23 +127,30 @@ def vocabulary(
     WordPiece training is not deterministic, so only the leading process does it, and a resumed
     run reads the result from its folder.
     """
-
-    def choose() -> str:
-        if folder and (folder / TOKENIZER).exists():
-            return str((folder / TOKENIZER).read_bytes().decode(errors="replace"))
-        if config.train.init_from:
-            workdir = Checkpoint(config.train.init_from).folder.parent.parent
-            if (workdir / TOKENIZER).exists():
-                return str((workdir / TOKENIZER).read_bytes().decode(errors="replace"))
-        if source:
-            return str(source.tokenizer.to_str())
-        if config.model.tokenizer:
-            path = model_file(config.model.tokenizer, TOKENIZER)
-            return str(parse_tokenizer(path.read_bytes(), path).to_str())
-        return str(cached_wordpiece(texts, config.model.vocabulary_size, texts_key).to_str())
-
-    content = hosts.on_leader(choose)
+    content = hosts.on_leader(lambda: tokenizer_file(config, source, folder, texts, texts_key))
     return parse_tokenizer(content.encode(), f"{folder}/{TOKENIZER}"), content
+
+
+def tokenizer_file(
+    config: ConfigDict,
+    source: Pretrained | None,
+    folder: epath.Path | None,
+    texts: Iterable[str],
+    texts_key: object,
+) -> str:
+    """Returns the folder's `tokenizer.json`, the source's, the config's, or else a trained one."""
+    if folder and (folder / TOKENIZER).exists():
+        return str((folder / TOKENIZER).read_bytes().decode(errors="replace"))
+    if config.train.init_from:
+        workdir = Checkpoint(config.train.init_from).folder.parent.parent
+        if (workdir / TOKENIZER).exists():
+            return str((workdir / TOKENIZER).read_bytes().decode(errors="replace"))
+    if source:
+        return str(source.tokenizer.to_str())
+    if config.model.tokenizer:
+        path = model_file(config.model.tokenizer, TOKENIZER)
+        return str(parse_tokenizer(path.read_bytes(), path).to_str())
+    return str(cached_wordpiece(texts, config.model.vocabulary_size, texts_key).to_str())
 
 
 def initial_params(

@@ -1,22 +1,25 @@
 """The pretrain task: masked-LM and next-sentence training of BERT on running text."""
 
 import dataclasses
+import json
 import logging
-from pathlib import Path
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from lengthxfer.config import validate, warn_of_unused
-from lengthxfer.data.token_stream import TokenStream
+from lengthxfer.data.corpus import check_name
+from lengthxfer.data.masking import Curriculum, MaskedPairs
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import Folder
 from lengthxfer.methods import bert
 from lengthxfer.methods.masked_lm import PRETRAINING, held_out_scorer
 from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.pretrained import Pretrained, stored
-from lengthxfer.tasks.workdir import Workdir
+from lengthxfer.tasks.corpus_tokens import CorpusTokens
+from lengthxfer.tasks.provenance import ROWS_VERSION
+from lengthxfer.tasks.workdir import CONFIG, Workdir
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
@@ -29,8 +32,6 @@ _log = logging.getLogger(__name__)
 
 def run(config: ConfigDict, folder: Folder) -> dict[str, Any]:
     """Runs or resumes the task in `folder`, and returns what its results.json holds."""
-    from lengthxfer.data.books import Corpus  # TFDS is slow to import.
-
     check(config)
     warn_of_unused(config)
     workdir, source = Workdir(folder, config), bert.load_source(config)
@@ -38,8 +39,7 @@ def run(config: ConfigDict, folder: Folder) -> dict[str, Any]:
     longest = config.data.max_length or architecture.max_length
     if config.data.length > longest:
         raise UserError(f"data.length must not exceed the longest length, {longest}")
-    corpus = Corpus(config.data.name)
-    corpus.prepare()
+    corpus = CorpusTokens(config, source, workdir.path)
     with workdir.claim(corpus.checksums | (source.checksums if source else {})):
         return workdir.results() or _pretrain(config, corpus, source, architecture, workdir)
 
@@ -48,34 +48,30 @@ def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
     bert.check(config)
-    name = config.data.name
-    if name != "books" and not (name and Path(name).expanduser().is_dir()):
-        raise UserError(f"data.name must be books or a folder of text files, not {name!r}")
+    check_name(config.data.name)
+
+
+def _warn_of_other_rows(workdir: Workdir) -> None:
+    versions = json.loads((workdir.path / CONFIG).read_bytes()).get("code_versions", {})
+    if (began := versions.get("pretraining_rows", 1)) != ROWS_VERSION:
+        _log.warning(
+            "warning: this run began with version %d of the pretraining rows, so the rows and "
+            "masks from here on, held-out ones too, differ from those of an unbroken run",
+            began,
+        )
 
 
 def _pretrain(
     config: ConfigDict,
-    corpus: Any,
+    corpus: CorpusTokens,
     source: Pretrained | None,
     architecture: BertConfig,
     workdir: Workdir,
 ) -> dict[str, Any]:
-    from lengthxfer.data.masking import Curriculum, MaskedPairs  # Grain is slow to import.
-
-    tokenizer, tokenizer_file = bert.vocabulary(
-        config, source, workdir.path, corpus.passages("train"), corpus.checksums
-    )
+    hosts.on_leader(lambda: _warn_of_other_rows(workdir))
+    tokenizer, tokenizer_file, (training, held_out) = corpus.load()
     if not source:
         architecture = dataclasses.replace(architecture, vocabulary_size=tokenizer.get_vocab_size())
-    training, held_out = (
-        TokenStream.cached(corpus.passages(split), tokenizer, key=[corpus.checksums, split])
-        for split in ("train", "held_out")
-    )
-    if min(training.length, held_out.length) < config.data.length:
-        raise UserError(
-            f"the corpus has {training.length} training and {held_out.length} held-out tokens; "
-            f"each needs at least data.length={config.data.length}"
-        )
     special, devices = special_tokens(tokenizer), Devices.all(config)
     plan = Curriculum(config, config.data.max_length or architecture.max_length, training, special)
     _log.info(

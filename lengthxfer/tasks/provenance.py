@@ -21,6 +21,7 @@ CHANGE_NO_RESULT = (
     *("train.parallel", "train.sharding", "train.accumulation", "train.remat", "train.fast_path"),
     *("train.checkpoint_seconds", "train.keep_checkpoints", "train.log_every"),
 )
+ROWS_VERSION = 2  # Raise it when `data/masking.py` gives a seed other rows or masks.
 
 
 def run_name(config: ConfigDict) -> str:
@@ -36,6 +37,8 @@ def code_versions(config: ConfigDict) -> dict[str, int]:
     versions = {"method": entry.version if entry else 1}
     if config.task == "transfer" and config.data.name not in REVIEW_SETS:
         versions["sentence_splitter"] = SPLITTER_VERSION
+    if config.task == "pretrain":
+        versions["pretraining_rows"] = ROWS_VERSION
     return versions
 
 

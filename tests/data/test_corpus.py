@@ -1,15 +1,15 @@
 import gzip
+import json
 
-import jax
-import numpy as np
+import pyarrow
+import pyarrow.parquet
 import pytest
+import tensorflow_datasets as tfds
 
-from lengthxfer.data import books
-from lengthxfer.data.masking import MaskedPairs
-from lengthxfer.data.token_stream import TokenStream
+from lengthxfer.data import books, corpus
+from lengthxfer.data.corpus import Corpus
 from lengthxfer.errors import UserError
 from lengthxfer.text.subwords import (
-    SpecialTokens,
     cached_wordpiece,
     special_tokens,
     token_ids,
@@ -40,14 +40,14 @@ def test_books_are_downloaded_and_stripped(server, monkeypatch, tmp_path, start)
         (server.folder / number).mkdir()
         text = BOOK.format(start=start).replace("Ishmael", number).replace("\n", "\r\n")
         (server.folder / number / f"pg{number}.txt").write_bytes(text.encode("utf-8-sig"))
-    corpus = books.Corpus("books")
-    assert list(corpus.passages("train")) == ["Call me 1."]
-    assert list(corpus.passages("held_out")) == ["Call me 2."]
+    found = Corpus("books")
+    assert list(found.passages("train")) == ["Call me 1."]
+    assert list(found.passages("held_out")) == ["Call me 2."]
 
 
 def test_the_real_books_lose_their_boilerplate(real_data):
-    corpus = books.Corpus("books")
-    text = " ".join([*corpus.passages("train"), *corpus.passages("held_out")])
+    found = Corpus("books")
+    text = " ".join([*found.passages("train"), *found.passages("held_out")])
     assert 5_900_000 < text.count(" ") < 6_100_000  # 6.18 million with it.
     assert not any(words in text for words in ("Gutenberg-tm", "START OF TH", "Release Date"))
 
@@ -56,14 +56,14 @@ def test_a_users_folder_is_a_corpus(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "a.txt").write_text("한글 one\r\n", "utf-16")
     with pytest.raises(UserError, match="two or more"):
-        books.Corpus(str(tmp_path))
+        Corpus(str(tmp_path))
     (tmp_path / "b.md").write_text("two")
     (tmp_path / "sub/c.txt.gz").write_bytes(gzip.compress(b"three"))
     (tmp_path / ".hidden.txt").write_bytes(b"\xff")
-    assert list(books.Corpus(str(tmp_path)).passages("train")) == ["한글 one", "three"]
+    assert list(Corpus(str(tmp_path)).passages("train")) == ["한글 one", "three"]
     (tmp_path / "d.txt").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(99))
     with pytest.raises(UserError, match=r"d\.txt is not text"):
-        books.Corpus(str(tmp_path)).prepare()
+        list(Corpus(str(tmp_path)).passages("train"))
 
 
 def test_wordpiece_keeps_hangul_whole_and_special_tokens_out_of_texts():
@@ -79,46 +79,94 @@ def test_a_vocabulary_is_trained_once_for_the_same_texts():
     assert cached_wordpiece(["xyz"], 20, key="other").get_vocab() != first
 
 
-@pytest.fixture
-def pairs(tmp_path):
-    """Over a stream that counts upwards from 10, in which every tenth token is a stop."""
-    np.arange(10, 4110, dtype="<i4").tofile(tmp_path / "tokens")
-    special = SpecialTokens(2, 3, 4, stops=np.arange(19, 4110, 10), ordinary=np.arange(10, 4110))
-    return MaskedPairs(TokenStream(tmp_path / "tokens", 4100), special, length=44, seed=0)
+TEXTS = [f"This is text number {index}." for index in range(25)]
 
 
-def test_rows_are_pairs_cut_at_sentences_and_masked_as_berts_are(pairs):
-    batch = jax.tree.map(lambda array: array[0], pairs.batch(0, 400, 1, range(1)))
-    inputs, rows, targets = batch.inputs, np.arange(400)[:, None], batch.labels["tokens"]
-    shown, original = inputs.ids[rows, inputs.predict_at], inputs.ids.copy()
-    original[rows, inputs.predict_at] = targets
-    assert targets.shape == (400, 6)
-    assert targets.min() >= 10
-    assert np.mean(shown == 4) == pytest.approx(0.8, abs=0.03)
-    assert np.mean(shown == targets) == pytest.approx(0.1, abs=0.03)
-    assert batch.labels["is_random"].mean() == pytest.approx(0.5, abs=0.08)
-    follows = []
-    for ids, types in zip(original, inputs.type_ids, strict=True):
-        cut = types.argmax()
-        assert (ids[0], ids[cut - 1], ids[-1]) == (2, 3, 3)
-        assert (ids[cut - 2] % 10, ids[cut] % 10) == (9, 0)
-        follows.append((ids[cut] - ids[cut - 2]) % 4100 == 1)
-    assert np.mean(follows != batch.labels["is_random"]) > 0.99
+def write_records(path, texts, column="text"):
+    rows = [{"id": index, column: text} for index, text in enumerate(texts)]
+    if path.suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
+    else:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "wt") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+    return str(path)
 
 
-def test_each_pass_has_fresh_masks_and_a_step_always_the_same(pairs):
-    first, second, again = (pairs.batch(s, pairs.rows_per_pass, 1, range(1)) for s in (0, 1, 0))
-    masks = [set(map(tuple, batch.inputs.predict_at[0])) for batch in (first, second)]
-    assert not masks[0] & masks[1]
-    jax.tree.map(np.testing.assert_array_equal, first, again)
+def splits(*arguments):
+    found = Corpus(*arguments)
+    return [list(found.passages(split)) for split in corpus.SPLITS]
 
 
-def test_a_host_reads_only_its_share(pairs, monkeypatch):
-    whole, reads, read = pairs.batch(3, 5, 4, range(4)), [], TokenStream.read
-    monkeypatch.setattr(TokenStream, "read", lambda *args: reads.append(args) or read(*args))
-    for own in range(2), range(2, 4), range(3, 4):
-        reads.clear()
-        share = pairs.batch(3, 5, 4, own)
-        jax.tree.map(lambda a, b, own=own: np.testing.assert_array_equal(a, b[own]), share, whole)
-        rows = sum(count == 41 for _, _, count in reads)
-        assert rows == max(1, np.sum(share.inputs.positions >= 0))
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.parquet"])
+def test_one_file_holds_out_every_tenth_of_its_first_records(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus, "_HELD_OUT_AMONG", 20)
+    training, held_out = splits(write_records(tmp_path / name, TEXTS))
+    assert held_out == [TEXTS[1], TEXTS[11]]
+    assert training == [text for text in TEXTS if text not in held_out]
+
+
+def test_a_folder_is_read_as_records_unless_it_has_text_files(tmp_path):
+    write_records(tmp_path / "a.jsonl", TEXTS[:1])
+    with pytest.raises(UserError, match="no held_out text; every tenth record"):
+        splits(str(tmp_path))
+    write_records(tmp_path / "b.parquet", TEXTS[1:3])
+    for name in "README.md", "LICENSE.txt":
+        (tmp_path / name).write_text(name)
+    assert splits(str(tmp_path)) == [[TEXTS[0], TEXTS[2]], [TEXTS[1]]]
+    for name in "c.txt", "d.txt":
+        (tmp_path / name).write_text(name)
+    assert splits(str(tmp_path)) == [["LICENSE.txt", "c.txt", "d.txt"], ["README.md"]]
+
+
+def test_the_text_column_is_asked_for_and_keys_the_cache(tmp_path):
+    rows = [{"en": f"one two three {i}", "fr": f"un deux trois {i}"} for i in range(2)]
+    (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with pytest.raises(UserError, match=r"--config\.data\.text_column"):
+        splits(str(path))
+    assert splits(str(path), "fr") == [["un deux trois 0"], ["un deux trois 1"]]
+    assert Corpus(str(path), "fr").key != Corpus(str(path), "en").key
+
+
+def test_the_vocabularys_sample_is_bounded_and_spans_the_corpus(tmp_path, monkeypatch):
+    found = Corpus(write_records(tmp_path / "a.jsonl", TEXTS))
+    training = list(found.passages("train"))
+    assert list(found.sample()) == training
+    monkeypatch.setattr(corpus, "_SAMPLE_CHARACTERS", 200)
+    assert list(found.sample()) == training[::4]
+
+
+class ToyCorpus(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.2.0")
+
+    def _info(self):
+        features = tfds.features.FeaturesDict({"body": tfds.features.Text()})
+        return tfds.core.DatasetInfo(builder=self, features=features)
+
+    def _split_generators(self, dl_manager):
+        return {"train": self._generate_examples()}
+
+    def _generate_examples(self):
+        return enumerate({"body": text} for text in TEXTS)
+
+
+@pytest.mark.parametrize("file_format", ["array_record", "parquet"])
+def test_a_prepared_tfds_set_is_a_corpus(file_format, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    with pytest.raises(UserError, match="no prepared data set 'toy_corpus'"):
+        Corpus("tfds:toy_corpus")
+    ToyCorpus(data_dir=tmp_path, file_format=file_format).download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    with pytest.raises(UserError, match="text_column with one of its own: 'body'"):
+        Corpus("tfds:toy_corpus")
+    training, held_out = splits("tfds:toy_corpus", "body")
+    assert (sorted(training + held_out), len(held_out)) == (sorted(TEXTS), 3)
+
+    (shard,) = tmp_path.rglob("*-train.*")
+    shard.write_bytes(shard.read_bytes()[:99])
+    with pytest.raises(UserError, match="damaged"):
+        splits("tfds:toy_corpus:1.2.0", "body")
+    info = shard.with_name("dataset_info.json")
+    info.write_text(info.read_text().replace(f'"{file_format}"', '"tfrecord"'))
+    with pytest.raises(UserError, match="needs TensorFlow"):
+        Corpus("tfds:toy_corpus", "body")

@@ -38,7 +38,8 @@ def test_a_masked_token_cannot_leak_to_its_own_prediction(layers):
     params, apply = toys.random_params(model, row(ids, [1])), jax.jit(model.apply)
 
     def guess(ids):
-        masked, places = mask_tokens(ids, np.arange(1, 63), SPECIAL, np.random.default_rng(1))
+        draws = np.random.default_rng(1).random((1, 3 * 62))
+        (masked,), (places,) = mask_tokens(ids[None], np.arange(1, 63)[None], SPECIAL, draws)
         return apply({"params": params}, row(masked, places)).token_logits, masked, places
 
     logits, masked, places = guess(ids)

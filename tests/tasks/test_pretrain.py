@@ -99,9 +99,9 @@ def test_a_workdir_may_lie_in_a_bucket(tmp_path, monkeypatch):
 
     given = []
 
-    def local_checkpoints(folder):
+    def local_checkpoints(folder, keep):
         given.append(str(folder))
-        return checkpoints.Checkpoints(tmp_path / "checkpoints")
+        return checkpoints.Checkpoints(tmp_path / "checkpoints", keep)
 
     monkeypatch.setattr(backend._FileSystemSpecBackend, "_get_filesystem", lambda *_: Bucket())
     monkeypatch.setattr(loop, "Checkpoints", local_checkpoints)

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from experiments.speed.workloads.steps import stepper
 from lengthxfer.batching.batches import Batch
-from lengthxfer.data.books import Corpus
+from lengthxfer.data.corpus import Corpus
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.methods import bert
@@ -16,6 +16,7 @@ from lengthxfer.methods.masked_lm import PRETRAINING
 from lengthxfer.models import BertForPretraining
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training.devices import Devices
+from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.step import Trainer
 
 
@@ -24,22 +25,20 @@ class SmallBert:
 
     def __init__(self, config: ConfigDict) -> None:
         self._config, corpus = config, Corpus(config.data.name)
-        corpus.prepare()
-        checksums = corpus.checksums
-        tokenizer, _ = bert.vocabulary(config, None, None, corpus.passages("train"), checksums)
+        tokenizer, _ = bert.vocabulary(config, None, None, corpus.sample(), corpus.key)
         self.architecture = dataclasses.replace(
             bert.architecture(config, None), vocabulary_size=tokenizer.get_vocab_size()
         )
-        stream = TokenStream.cached(corpus.passages("train"), tokenizer, [checksums, "train"])
-        self._pairs = MaskedPairs(stream, special_tokens(tokenizer), config.data.length, seed=0)
+        stream = TokenStream.cached(corpus.passages("train"), tokenizer, [corpus.key, "train"])
+        self.pairs = MaskedPairs(stream, special_tokens(tokenizer), config.data.length, seed=0)
 
     def batches(self, count: int) -> list[Batch]:
         rows = self._config.train.batch_size
-        return [self._pairs.batch(step, rows, 1, range(1)) for step in range(count)]
+        return [self.pairs.batch(step, rows, 1, range(1)) for step in range(count)]
 
     def new_stepper(self) -> Callable[[Batch], float]:
         """Returns a step that is not traced yet, and starts from random weights."""
         model = BertForPretraining(self.architecture)
-        optimizer = bert.optimizer(self._config, self._config.train.steps)
-        trainer = Trainer(model, [PRETRAINING], optimizer, Devices.first())
+        optimizer = make_optimizer(self._config, self._config.train.steps, ["next_sentence_head"])
+        trainer = Trainer(model, [PRETRAINING], [optimizer], Devices.first())
         return stepper(trainer, bert.initial_params(model, None, jax.random.key(0)))

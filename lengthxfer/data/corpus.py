@@ -1,0 +1,163 @@
+"""A pretraining corpus, streamed as passages: the books, a user's files, or a TFDS data set."""
+
+import itertools
+import logging
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from lengthxfer.data import books, prepared_tfds
+from lengthxfer.data.files import RecordFile
+from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.files.sources import reporting_damage, text_lines
+from lengthxfer.errors import UserError
+from lengthxfer.storage import file_sha256, fingerprint
+from lengthxfer.text.words import normalise
+
+SPLITS = ("train", "held_out")
+_TFDS = "tfds:"
+_TEXT_SUFFIXES = (".txt", ".md", ".txt.gz")
+_RECORD_SUFFIXES = (".jsonl", ".jsonl.gz", ".json.gz", ".parquet")
+_HELD_OUT_AMONG = 10_000  # The first records of each file.
+_PASSAGE_CHARACTERS = 4000
+_SAMPLE_CHARACTERS = 50_000_000  # More than the books have.
+_log = logging.getLogger(__name__)
+
+
+def check_name(name: str) -> None:
+    """Refuses a `data.name` that is no corpus, without reading anything."""
+    path = Path(name).expanduser()
+    is_file = path.is_file() and name.lower().endswith(_RECORD_SUFFIXES)
+    if not (name == "books" or name.startswith(_TFDS) or is_file or (name and path.is_dir())):
+        raise UserError(
+            "data.name must be books, a folder of text files, a .jsonl, .jsonl.gz or .parquet "
+            f"file or a folder of them, or {_TFDS}NAME, not {name!r}"
+        )
+
+
+class Corpus:
+    """Passages of running text, in the splits `train` and `held_out`.
+
+    Every tenth text file is held out, or every tenth record near the start of each file.
+    """
+
+    def __init__(self, name: str, text_column: str = "", encoding: str = "") -> None:
+        """Finds the files, and reads them only for their checksums."""
+        self._options = ReadOptions(text_column=text_column, encoding=encoding, from_config=True)
+        self._archive = books.archive() if name == "books" else None
+        self._read_records: Callable[[Path], Iterator[str]] | None = None
+        if name == "books":
+            self._files = {self._archive.name: self._archive} if self._archive else books.files()
+        elif name.startswith(_TFDS):
+            shards = prepared_tfds.Shards(name.removeprefix(_TFDS), text_column or "text")
+            self._files, self._read_records = shards.files, shards.texts
+        else:
+            self._files = _own_files(Path(name).expanduser())
+            if min(self._files).lower().endswith(_RECORD_SUFFIXES):
+                self._read_records = self._texts
+        if (text_column or encoding) and not self._read_records:
+            _log.warning("warning: text files do not use data.text_column or data.encoding")
+        self.checksums = {key: file_sha256(path) for key, path in self._files.items()}
+        if name != "books":  # A folder may hold very many.
+            self.checksums = {"corpus": fingerprint(self.checksums)}
+        # All that decides the passages, for caches.
+        self.key = [self.checksums, text_column, encoding] if self._read_records else self.checksums
+
+    def passages(self, split: str) -> Iterator[str]:
+        """Yields a split's text in order, some 4,000 characters at most at a time."""
+        documents = self._records(split) if self._read_records else self._text_files(split)
+        passages = itertools.chain.from_iterable(map(_passages, documents))
+        if (first := next(passages, None)) is None:
+            unit = "record" if self._read_records else "file"
+            raise UserError(f"the corpus has no {split} text; every tenth {unit} is held out")
+        yield first
+        yield from passages
+
+    def sample(self) -> Iterator[str]:
+        """Yields evenly spaced training passages, few enough to train a vocabulary in memory."""
+        kept: list[str] = []
+        stride, characters = 1, 0
+        for index, passage in enumerate(self.passages("train")):
+            if index % stride == 0:
+                kept.append(passage)
+                characters += len(passage)
+            if characters > _SAMPLE_CHARACTERS:
+                kept, stride = kept[::2], 2 * stride
+                characters = sum(map(len, kept))
+        yield from kept
+
+    def _records(self, split: str) -> Iterator[list[str]]:
+        assert self._read_records
+        is_held_out = split == "held_out"
+        for number, name in enumerate(sorted(self._files)):
+            texts = self._read_records(self._files[name])
+            for i, text in enumerate(itertools.islice(texts, _HELD_OUT_AMONG)):
+                if _is_tenth(number + i) == is_held_out:
+                    yield [text]
+            if not is_held_out:
+                yield from ([text] for text in texts)
+
+    def _texts(self, path: Path) -> Iterator[str]:
+        file = RecordFile(str(path), self._options, labelled=False)
+        yield from (record.text for record in file.with_text())
+        _log.info("%s", "\n".join(file.reading.account()))
+
+    def _text_files(self, split: str) -> Iterator[Iterator[str]]:
+        def in_split(names: Iterable[str]) -> list[str]:
+            return [x for i, x in enumerate(sorted(names)) if _is_tenth(i) == (split == "held_out")]
+
+        def lines(file: Any, name: object) -> Iterator[str]:
+            return books.strip_boilerplate(f"{line}\n" for _, line in text_lines(file, name))
+
+        if not self._archive:
+            for name in in_split(self._files):
+                with self._files[name].open("rb") as file:
+                    yield lines(file, self._files[name])
+            return
+        with reporting_damage(self._archive), tarfile.open(self._archive) as archive:
+            for name in in_split(member.name for member in archive if member.isfile()):
+                yield lines(archive.extractfile(name), name)
+
+
+def _is_tenth(index: int) -> bool:
+    return index % 10 == 1  # From the second on, so that two are enough.
+
+
+def _passages(lines: Iterable[str]) -> Iterator[str]:
+    words: list[str] = []
+    characters = 0
+    for word in itertools.chain.from_iterable(map(str.split, lines)):
+        words.append(word)
+        characters += len(word)
+        if characters > _PASSAGE_CHARACTERS:
+            yield normalise(" ".join(words))
+            words, characters = [], 0
+    if words:
+        yield normalise(" ".join(words))
+
+
+def _own_files(folder: Path) -> dict[str, Path]:
+    """Returns one file, or by name a folder's text files or else its files of records."""
+    if folder.is_file():
+        return {folder.name: folder}
+    paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
+    visible = [name for name, path in paths.items() if path.is_file() and "/." not in f"/{name}"]
+    texts, records = (
+        [name for name in visible if name.lower().endswith(suffixes)]
+        for suffixes in (_TEXT_SUFFIXES, _RECORD_SUFFIXES)
+    )
+    prose = [name for name in texts if not re.match("(?i)readme|licen[cs]e", paths[name].name)]
+    if records and len(prose) < 2:
+        names, kind = records, "files of records"
+    elif len(texts) >= 2:
+        names, kind = texts, "text files"
+    else:
+        raise UserError(
+            f"a corpus needs a {', '.join(_RECORD_SUFFIXES)} file, or two or more "
+            f"{', '.join(_TEXT_SUFFIXES)} files so that one can be held out; "
+            f"{folder} has {len(texts)}"
+        )
+    _log.info("Corpus: %d %s; %d other files left out", len(names), kind, len(visible) - len(names))
+    return {name: paths[name] for name in names}

@@ -1,0 +1,143 @@
+"""A pretraining's tokens on every host. The leader makes them, and the workdir passes them on."""
+
+import concurrent.futures
+import contextlib
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+from etils import epath
+from ml_collections import ConfigDict
+from tokenizers import Tokenizer
+
+from lengthxfer.data.corpus import SPLITS, Corpus
+from lengthxfer.data.token_stream import TokenStream
+from lengthxfer.errors import UserError
+from lengthxfer.methods import bert
+from lengthxfer.pretrained import Pretrained
+from lengthxfer.pretrained.stored import TOKENIZER
+from lengthxfer.storage import atomic_file, cache_folder, is_remote
+from lengthxfer.tasks.workdir import CONFIG
+from lengthxfer.text.subwords import parse_tokenizer
+from lengthxfer.training import hosts
+
+_POLL_SECONDS, _LONGEST_LAG_SECONDS = 0.25, 120
+_COPY_BYTES = 1 << 24
+_log = logging.getLogger(__name__)
+
+
+class CorpusTokens:
+    """Only the leading process opens the corpus. All processes must make these calls together."""
+
+    def __init__(self, config: ConfigDict, source: Pretrained | None, workdir: epath.Path) -> None:
+        """Takes the corpus's checksums, and writes nothing to the workdir."""
+        self._config, self._source, self._workdir = config, source, workdir
+        self._shared = workdir / "tokens"
+        self.checksums: dict[str, str] = _on_leader(self._open)
+
+    def load(self) -> tuple[Tokenizer, str, list[TokenStream]]:
+        """Returns the tokeniser, its file's content, and the training and held-out tokens."""
+        content, names = _on_leader(self._publish)
+        paths = [cache_folder() / "tokens" / name for name in names]
+        with _without_time_limit():
+            for path in paths:
+                deadline = time.monotonic() + _LONGEST_LAG_SECONDS  # A shared folder may lag.
+                while not self._fetch(path):
+                    if time.monotonic() > deadline:
+                        raise UserError(f"this host can't see {self._shared}; all must share it")
+                    time.sleep(_POLL_SECONDS)
+        return self._parse(content), content, [TokenStream(path) for path in paths]
+
+    def _open(self) -> dict[str, str]:
+        data = self._config.data
+        self._corpus = Corpus(data.name, data.text_column, data.encoding)
+        # A workdir belongs to its files for good, so a bad corpus must show before it is claimed.
+        if not (self._workdir / CONFIG).exists():
+            self._tokenise()
+        return self._corpus.checksums
+
+    def _tokenise(self) -> tuple[str, list[TokenStream]]:
+        """Fills the leader's cache: from the workdir if that has the tokens, else from the text."""
+        corpus, length = self._corpus, self._config.data.length
+        content = bert.tokenizer_file(
+            self._config, self._source, self._workdir, corpus.sample(), corpus.key
+        )
+        tokenizer, streams = self._parse(content), []
+        for split in SPLITS:
+            key = [corpus.key, split]
+            if not self._fetch(TokenStream.place(tokenizer, key)):
+                _log.info("Tokenising the corpus's %s split", split)
+            streams.append(TokenStream.cached(corpus.passages(split), tokenizer, key))
+        if min(stream.length for stream in streams) < length:
+            raise UserError(
+                f"the corpus has {streams[0].length} training and {streams[1].length} held-out "
+                f"tokens; each needs at least data.length={length}"
+            )
+        return content, streams
+
+    def _publish(self) -> tuple[str, list[str]]:
+        """Puts the tokeniser in the workdir, and the tokens too if another machine may read it."""
+        content, streams = self._tokenise()
+        if not (self._workdir / TOKENIZER).exists():
+            with atomic_file(self._workdir / TOKENIZER) as file:
+                file.write(content.encode())
+        is_shared = jax.process_count() > 1 or is_remote(self._workdir)
+        for path in (stream.path for stream in streams if is_shared):
+            if not (self._shared / path.name).exists():
+                self._shared.mkdir(exist_ok=True)
+                partial = (
+                    self._shared / f"{path.name}.partial"
+                )  # `atomic_file` uploads from memory.
+                with path.open("rb") as source, partial.open("wb") as copy:
+                    shutil.copyfileobj(source, copy, _COPY_BYTES)
+                partial.replace(self._shared / path.name)
+        return content, [stream.path.name for stream in streams]
+
+    def _fetch(self, path: Path) -> bool:
+        """Copies a file that the cache lacks from the workdir. Tells whether the cache has it."""
+        if not path.exists() and (self._shared / path.name).exists():
+            with (self._shared / path.name).open("rb") as source, atomic_file(path) as copy:
+                shutil.copyfileobj(source, copy, _COPY_BYTES)
+        return path.exists()
+
+    def _parse(self, content: str) -> Tokenizer:
+        return parse_tokenizer(content.encode(), self._workdir / TOKENIZER)
+
+
+def _on_leader(action: Callable[[], Any]) -> Any:
+    """Does as `hosts.on_leader`, for an action that may take hours."""
+    with _without_time_limit():
+        result = action() if hosts.is_leader() else None
+    return hosts.on_leader(lambda: result)
+
+
+@contextlib.contextmanager
+def _without_time_limit() -> Iterator[None]:
+    """Waits until every process has left the block, which must hold no collective.
+
+    One long collective would time out, so a thread of each process asks in many short ones
+    whether any is still busy. If one process fails, all do.
+    """
+    done, succeeded = threading.Event(), threading.Event()
+
+    def any_failed() -> bool:
+        busy = True
+        while busy:
+            is_done = done.wait(_POLL_SECONDS)
+            busy, failed = hosts.anywhere(not is_done, is_done and not succeeded.is_set())
+        return failed
+
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        polling = thread.submit(any_failed)
+        try:
+            yield
+            succeeded.set()
+        finally:
+            done.set()
+    if polling.result():
+        raise UserError("another process failed; its output says why")
