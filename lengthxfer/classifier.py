@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.own_splits import ClassWeights
-from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
+from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG, UserError
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.text.sentences import is_blank
@@ -195,7 +195,7 @@ def _texts(values: Any) -> list[str]:
     for index, text in enumerate(texts):
         if not isinstance(text, str):
             raise UserError(f"text {index} is of type {type(text).__name__}, not str")
-        if len(text) > MOST_CHARACTERS:
+        if len(text) > MAX_CHARACTERS:
             raise UserError(f"text {index}: {TEXT_TOO_LONG}")
     return texts
 

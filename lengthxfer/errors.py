@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 # Beyond these, input is refused. They lie far above real use, and usually mean a misread file.
-MOST_CHARACTERS = 20_000_000  # In one text: over three million words.
-MOST_CLASSES = 1000
-TEXT_TOO_LONG = f"a text is over the limit of {MOST_CHARACTERS:,} characters; split it"
+MAX_CHARACTERS = 20_000_000  # In one text: over three million words.
+MAX_CLASSES = 1000
+TEXT_TOO_LONG = f"a text is over the limit of {MAX_CHARACTERS:,} characters; split it"
 
 
 class UserError(ValueError):

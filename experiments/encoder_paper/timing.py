@@ -48,7 +48,7 @@ def timer(config: ConfigDict, steps: int) -> Callable[[], float]:
         state = trainer.start_stage(0, params, jax.random.key(0))
         started = time.perf_counter()
         for batch in batches:
-            state, _ = trainer.steps[0](state, trainer.devices.distribute(batch))
+            state, _ = trainer.step_fns[0](state, trainer.devices.distribute(batch))
         jax.block_until_ready(state)
         return (time.perf_counter() - started) / steps
 

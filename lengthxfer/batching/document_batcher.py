@@ -25,7 +25,7 @@ from lengthxfer.batching.layouts import CHUNK, Layout, Packed
 
 # The standard shapes of packed prediction: the distinct tokens in a batch, by all its tokens.
 _DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192, 262144: 16384}
-_USUAL_TOKENS, _MOST_TOKENS = 32768, 262144
+_USUAL_TOKENS, _MAX_TOKENS = 32768, 262144
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,17 +114,17 @@ class DocumentBatcher:
         The packed convolution does its main work once for each distinct token of a batch, so
         large batches pay, unless they are mostly padding or few of their tokens repeat.
         """
-        for large in fill_in_order(lengths, _MOST_TOKENS * self.shards):
-            if isinstance(self.layout, Packed) and 3 * sum(lengths[large]) > _MOST_TOKENS:
+        for large in fill_in_order(lengths, _MAX_TOKENS * self.shards):
+            if isinstance(self.layout, Packed) and 3 * sum(lengths[large]) > _MAX_TOKENS:
                 ids = np.concatenate([segment for part in parts[large] for segment in part])
-                if np.count_nonzero(np.bincount(ids)) < _DISTINCT_TOKENS[_MOST_TOKENS]:
+                if np.count_nonzero(np.bincount(ids)) < _DISTINCT_TOKENS[_MAX_TOKENS]:
                     yield large
                     continue
             for run in fill_in_order(lengths[large], _USUAL_TOKENS * self.shards):
                 yield slice(large.start + run.start, large.start + run.stop)
 
     def _standard(self, needed_tokens: int) -> Self:
-        tokens = min((n for n in _DISTINCT_TOKENS if n >= needed_tokens), default=_MOST_TOKENS)
+        tokens = min((n for n in _DISTINCT_TOKENS if n >= needed_tokens), default=_MAX_TOKENS)
         sizes = Counter({("tokens", 1): _DISTINCT_TOKENS[tokens]})
         for group in "whole", "segments":
             sizes[group, CHUNK] = tokens // CHUNK

@@ -9,7 +9,7 @@ import numpy as np
 from lengthxfer.batching.document_batcher import Examples
 from lengthxfer.batching.documents import Document, token_counts
 
-_FEWEST_IN_GROUP, _MOST_IN_GROUP = 2, 16
+_MIN_IN_GROUP, _MAX_IN_GROUP = 2, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Sampler:
 
 def group_size(random: np.random.Generator) -> int:
     """Draws how many short texts make up a pseudo-long one."""
-    return int(random.integers(_FEWEST_IN_GROUP, _MOST_IN_GROUP, endpoint=True))
+    return int(random.integers(_MIN_IN_GROUP, _MAX_IN_GROUP, endpoint=True))
 
 
 def _group(segments: list[np.ndarray], random: np.random.Generator) -> list[Document]:

@@ -20,7 +20,7 @@ from lengthxfer.errors import UserError, quoted
 from lengthxfer.storage import atomic_file
 from lengthxfer.text.sentences import count_words, normalise
 
-_MOST_CLASSES_IN_A_PRINTED_MATRIX = 30
+_MAX_CLASSES_IN_A_PRINTED_MATRIX = 30
 _BAR = 30
 
 
@@ -80,7 +80,7 @@ def _report(scores: Mapping[str, Any]) -> Iterator[str]:
         yield f"RMSE {scores['rmse']:.3f}"
     by_class = [[name, *each.values()] for name, each in scores["per_class"].items()]
     yield "\n" + table(["Class", "precision", "recall", "F1", "texts"], by_class)
-    if len(names := scores["classes"]) <= _MOST_CLASSES_IN_A_PRINTED_MATRIX:
+    if len(names := scores["classes"]) <= _MAX_CLASSES_IN_A_PRINTED_MATRIX:
         rows = [[name, *row] for name, row in zip(names, scores["confusion_matrix"], strict=True)]
         yield "\nConfusion matrix\n" + table(["true \\ predicted", *names], rows)
     else:

@@ -16,13 +16,15 @@ from lengthxfer.data.classes import checked_classes
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.data.own_files import read_unlabelled
-from lengthxfer.errors import MOST_CLASSES, UserError
+from lengthxfer.errors import MAX_CLASSES, UserError
 from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
 from lengthxfer.text.sentences import is_blank
 
 Write = Callable[[str], object]
-_STDIN_DESCRIPTOR, _STDOUT_DESCRIPTOR, _STDERR_DESCRIPTOR = 0, 1, 2
+_STDIN_DESCRIPTOR = 0
+_STDOUT_DESCRIPTOR = 1
+_STDERR_DESCRIPTOR = 2
 
 
 def in_batches(
@@ -72,7 +74,7 @@ def _read(file: RecordFile) -> list[Record]:
     for record in file.with_text():
         records.append(record)
         labels.add(record.label)
-        if len(labels) > MOST_CLASSES:
+        if len(labels) > MAX_CLASSES:
             checked_classes([each.label for each in records])
     print(*file.reading.account(), sep="\n", flush=True)
     if not records:

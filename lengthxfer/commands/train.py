@@ -12,14 +12,14 @@ from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.reading import ReadOptions, label_name
 from lengthxfer.data.own_splits import ClassWeights
-from lengthxfer.errors import MOST_CLASSES, UserError
+from lengthxfer.errors import MAX_CLASSES, UserError
 from lengthxfer.fitting import own_texts, validation
 from lengthxfer.fitting.presets import preset_config, task_of
 from lengthxfer.flags import parse_overrides, split_overrides
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
 
-_MOST_CLASSES_LISTED = 30
+_MAX_CLASSES_LISTED = 30
 
 
 def train(flags: argparse.Namespace, override_flags: Sequence[str], options: ReadOptions) -> None:
@@ -61,8 +61,8 @@ def _print_warnings(warnings: Sequence[str]) -> None:
 
 def _print_labels(labels: Sequence[Any]) -> None:
     counts = Counter(labels)
-    if 0 < len(counts) <= MOST_CLASSES:
-        commonest = dict(counts.most_common(_MOST_CLASSES_LISTED))
+    if 0 < len(counts) <= MAX_CLASSES:
+        commonest = dict(counts.most_common(_MAX_CLASSES_LISTED))
         listed = [(label, counts[label]) for label in in_class_order(counts) if label in commonest]
         print("", table(["Label", "texts"], listed), sep="\n")
         print(f"and {len(counts) - len(listed)} more\n" if len(counts) > len(listed) else "")
@@ -80,7 +80,7 @@ def _print_scores(model: TrainedModel) -> None:
     print(f"\nValidation on {scores['texts']:,} {kind} texts, of the labelled texts' length:")
     print(table(["", "accuracy", "balanced accuracy"], rows))
     if model.calibration:
-        shares = zip(model.classes[:_MOST_CLASSES_LISTED], model.calibration.shares, strict=False)
+        shares = zip(model.classes[:_MAX_CLASSES_LISTED], model.calibration.shares, strict=False)
         listed_shares = ", ".join(f"{label!r} {share:.0%}" for label, share in shares)
         kind = "ratings" if model.calibration.rating_variance else "classes"
         print(f"\nCalibrated for the other length, taking its {kind} to be {listed_shares}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from lengthxfer.data.files.reading import label_name
-from lengthxfer.errors import MOST_CLASSES, UserError, quoted
+from lengthxfer.errors import MAX_CLASSES, UserError, quoted
 
 
 def checked_classes(labels: Sequence[Any]) -> list[Any]:
@@ -15,10 +15,10 @@ def checked_classes(labels: Sequence[Any]) -> list[Any]:
     if len(counts) < 2:
         found = f"every text has the label {str(labels[0])!r}" if counts else "there is none"
         raise UserError(f"training needs labelled texts of two or more classes, but {found}")
-    if len(counts) > MOST_CLASSES or (len(counts) > 20 and len(counts) > len(labels) / 2):
+    if len(counts) > MAX_CLASSES or (len(counts) > 20 and len(counts) > len(labels) / 2):
         raise UserError(
             f"{len(labels):,} texts have {len(counts):,} different labels, such as "
-            f"{quoted(list(map(str, counts)), 3)}; the limit is {MOST_CLASSES:,} classes, with two "
+            f"{quoted(list(map(str, counts)), 3)}; the limit is {MAX_CLASSES:,} classes, with two "
             "texts each on average. Is that the right label column?"
         )
     return in_class_order(counts)

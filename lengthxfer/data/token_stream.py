@@ -12,7 +12,7 @@ from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 from lengthxfer.text.subwords import token_ids
 
 _DTYPE = np.dtype("<i4")
-_BLOCK, _MOST_BLOCKS_COUNTED = 1 << 20, 256
+_BLOCK, _MAX_BLOCKS_COUNTED = 1 << 20, 256
 
 
 class TokenStream:
@@ -50,7 +50,7 @@ class TokenStream:
         Of a long stream it counts evenly spaced blocks, so that a run starts quickly.
         """
         counts, starts = np.ones(vocabulary_size), range(0, self.length, _BLOCK)
-        for start in starts[:: -(-len(starts) // _MOST_BLOCKS_COUNTED)]:
+        for start in starts[:: -(-len(starts) // _MAX_BLOCKS_COUNTED)]:
             ids = np.fromfile(self.path, _DTYPE, _BLOCK, offset=start * _DTYPE.itemsize)
             counts += np.bincount(ids, minlength=vocabulary_size)
         frequencies: np.ndarray = np.log(counts / counts.sum()).astype(np.float32)

@@ -90,7 +90,9 @@ def _own_files(config: ConfigDict, segmenter: Segmenter) -> TaskData:
         if file and (shared := sum(text in scored_texts for text, _ in file.rows)):
             _log.warning(
                 "warning: left out %d of the %d texts of %s, because data.target scores them",
-                *(shared, len(file.rows), key),
+                shared,
+                len(file.rows),
+                key,
             )
     checksums = {"data.name": source.checksum, "data.target": target.checksum}
     checksums |= {"data.unlabeled": pool.checksum} if pool else {}

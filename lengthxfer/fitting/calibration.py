@@ -17,8 +17,12 @@ from lengthxfer.evaluation.metrics import class_shares
 from lengthxfer.fitting.class_prior import estimate_prior, tilted
 from lengthxfer.inference.model import Calibration, TrainedModel
 
-FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS, FEWEST_HELD_OUT_FOR_A_CLASS = 100, 10, 3
-_MOST_IN_POOL, _ENOUGH_IN_POOL, _CHARACTERS_IN_POOL = 1600, 200, 3_500_000
+MIN_IN_POOL = 100
+MIN_IN_POOL_FOR_A_CLASS = 10
+MIN_HELD_OUT_FOR_A_CLASS = 3
+_MAX_IN_POOL = 1600
+_ENOUGH_IN_POOL = 200
+_CHARACTERS_IN_POOL = 3_500_000
 _LARGE_CHANGE = 0.1
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.
 _PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
@@ -73,7 +77,7 @@ def calibrate(
 def pool_sample(texts: Sequence[str]) -> list[str]:
     """Takes as many unlabelled texts as are worth their time, evenly spaced."""
     affordable = _CHARACTERS_IN_POOL * len(texts) // max(1, sum(map(len, texts)))
-    count = min(len(texts), _MOST_IN_POOL, max(affordable, _ENOUGH_IN_POOL))
+    count = min(len(texts), _MAX_IN_POOL, max(affordable, _ENOUGH_IN_POOL))
     return [texts[index * len(texts) // count] for index in range(count)]
 
 
@@ -92,14 +96,14 @@ def _large_change(before_PxC: np.ndarray, after_PxC: np.ndarray) -> list[str]:
 
 
 def smallest_pool(num_classes: int) -> int:
-    return max(FEWEST_IN_POOL, FEWEST_IN_POOL_FOR_A_CLASS * num_classes)
+    return max(MIN_IN_POOL, MIN_IN_POOL_FOR_A_CLASS * num_classes)
 
 
 def shortage(pool_size: int, labels_V: np.ndarray, classes: Sequence[Any]) -> str | None:
     """Says why there are too few texts to calibrate on, if there are."""
     if missing := [str(name) for number, name in enumerate(classes) if number not in labels_V]:
         return f"it needs held-out texts of every class, and has none of {quoted(missing)}"
-    if len(labels_V) < (fewest := FEWEST_HELD_OUT_FOR_A_CLASS * len(classes)):
+    if len(labels_V) < (fewest := MIN_HELD_OUT_FOR_A_CLASS * len(classes)):
         return f"it needs {fewest} held-out texts, and has {len(labels_V)}"
     if pool_size < (fewest := smallest_pool(len(classes))):
         return f"it needs {fewest} texts, and has {pool_size}"
@@ -130,7 +134,7 @@ def fit_calibration(
 
     For ratings, the predictions for Q pseudo-texts say how far length alone moves the logits.
     """
-    confidence = _best_confidence(centred_logits(held_out_VxC), labels_V)
+    confidence = _inverse_temperature(centred_logits(held_out_VxC), labels_V)
     source_VxC, pool_PxC = (
         confidence * centred_logits(held_out_VxC),
         confidence * centred_logits(pool_PxC),
@@ -180,7 +184,7 @@ def _bias_for_prior(logits_PxC: np.ndarray, prior_C: np.ndarray) -> np.ndarray:
     return np.asarray(minimize(convex, 0 * mean_C, jac=True, method="L-BFGS-B").x * unit - mean_C)
 
 
-def _best_confidence(logits_VxC: np.ndarray, labels_V: np.ndarray) -> float:
+def _inverse_temperature(logits_VxC: np.ndarray, labels_V: np.ndarray) -> float:
     """Finds, as temperature scaling does, the factor on the logits that best fits the labels."""
     from scipy.optimize import minimize_scalar
 

@@ -43,10 +43,10 @@ def fit(
 def build_method(
     config: ConfigDict, splits: Splits, folder: Folder | None = None
 ) -> Method | Baseline:
-    """Builds what `model.name` names, and writes nothing. `folder` may hold its vocabulary."""
+    """Builds the method for `model.name`, and writes nothing. `folder` may hold its vocabulary."""
     warn_of_unused(config)
     if config.task == "transfer":
         check_calibration(config, len(splits.classes))
-    build = METHODS[config.model.name].builder()
+    build = METHODS[config.model.name].import_build()
     method: Method | Baseline = build(config, splits, folder_path(folder) if folder else None)
     return method

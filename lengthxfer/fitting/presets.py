@@ -24,9 +24,9 @@ from lengthxfer.text.profile import Profile
 
 PRESETS = ("fast", "best")
 _DATA_KEYS = ("data.direction", "data.max_length")  # The others choose among named sets.
-_MOST_SENTENCES_IN_A_SHORT_TEXT = 3
+_MAX_SENTENCES_IN_A_SHORT_TEXT = 3
 _CLEARLY_LONGER = 1.25
-_FEWEST_STEPS_IN_AN_EPOCH = 20
+_MIN_STEPS_IN_AN_EPOCH = 20
 _log = logging.getLogger(__name__)
 
 
@@ -102,7 +102,7 @@ def adapt_to_texts(
     steps_per_epoch = math.ceil(len(splits.training().texts) / config.train.batch_size)
     for key in "epochs", "patience":
         if f"train.{key}" not in given:
-            config.train[key] *= math.ceil(_FEWEST_STEPS_IN_AN_EPOCH / steps_per_epoch)
+            config.train[key] *= math.ceil(_MIN_STEPS_IN_AN_EPOCH / steps_per_epoch)
     check_method(config)
     return lines
 
@@ -120,7 +120,7 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
 
 
 def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]:
-    is_long = labelled.sentences > _MOST_SENTENCES_IN_A_SHORT_TEXT
+    is_long = labelled.sentences > _MAX_SENTENCES_IN_A_SHORT_TEXT
     if not unlabelled:
         why = f"the texts average {'over' if is_long else 'at most'} three sentences"
         return "long_to_short" if is_long else "short_to_long", why
@@ -133,7 +133,7 @@ def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]
 
 
 def _calibration(config: ConfigDict, splits: Splits) -> str:
-    """Without enough unlabelled texts, pseudo-texts help a BERT. They do nothing for the CNN."""
+    """Chooses `model.calibration`. Without a pool, pseudo-texts help a BERT, but not the CNN."""
     crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
     can_stand_in = config.model.pretrained and crosses_lengths and not config.model.target_shares
     if can_stand_in and len(splits.unlabelled) < smallest_pool(len(splits.classes)):

@@ -15,9 +15,9 @@ from lengthxfer.inference.networks import SequenceNetwork
 from lengthxfer.methods.baselines.linear import tfidf_classifier
 
 # Logistic regression holds some 25 numbers for each feature and class; a linear SVM holds one.
-_MOST_CLASSES_FOR_REGRESSION = 20
-_MOST_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
-_MOST_SVM_WEIGHTS = 20_000_000
+_MAX_CLASSES_FOR_REGRESSION = 20
+_MAX_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
+_MAX_SVM_WEIGHTS = 20_000_000
 
 
 def add_report(model: TrainedModel, splits: Splits) -> None:
@@ -41,12 +41,12 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
 
 def _tfidf_predictions(splits: Splits) -> np.ndarray:
     training, classes = splits.training(), len(splits.classes)
-    if classes <= _MOST_CLASSES_FOR_REGRESSION:
-        is_small = sum(map(len, training.texts)) * classes <= _MOST_CHARACTERS_TIMES_CLASSES
+    if classes <= _MAX_CLASSES_FOR_REGRESSION:
+        is_small = sum(map(len, training.texts)) * classes <= _MAX_CHARACTERS_TIMES_CLASSES
         tfidf = tfidf_classifier(characters=is_small)
     else:
         features = TfidfVectorizer(
-            token_pattern=r"\w+|\S", sublinear_tf=True, max_features=_MOST_SVM_WEIGHTS // classes
+            token_pattern=r"\w+|\S", sublinear_tf=True, max_features=_MAX_SVM_WEIGHTS // classes
         )
         tfidf = make_pipeline(features, LinearSVC())
     if splits.class_weights is not None:

@@ -24,12 +24,10 @@ from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 
 FORMAT_VERSION = 2  # Version 1 names no sentence splitter, and no module of a method's own.
-RECORD, _WEIGHTS, _TOKENIZER, _WORDS = (
-    "model.json",
-    "weights.safetensors",
-    "tokenizer.json",
-    "words.json",
-)
+RECORD = "model.json"
+_WEIGHTS = "weights.safetensors"
+_TOKENIZER = "tokenizer.json"
+_WORDS = "words.json"
 # A record names these classes and their fields, so a field can be added, with a default, but
 # never renamed.
 _KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {

@@ -44,7 +44,8 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
     elif source.trained_length and length > source.trained_length:
         _log.warning(
             "warning: BERT reads %d tokens at once, but pretraining never went beyond %d",
-            *(length, source.trained_length),
+            length,
+            source.trained_length,
         )
     texts = splits.training().texts
     tokenizer, tokenizer_file = vocabulary(config, source, folder, texts, fingerprint(texts))

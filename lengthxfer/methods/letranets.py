@@ -54,9 +54,9 @@ def stages(config: ConfigDict) -> list[Stage]:
     else:
         stronger, weaker, labelled, unlabelled = "bag", "lone", "document", "segment"
 
-    def alone(head: str, trains: tuple[str, ...], **more_terms: Term) -> Stage:
+    def alone(head: str, trainable: tuple[str, ...], **more_terms: Term) -> Stage:
         terms = {head: cross_entropy(head, labelled), **more_terms}
-        return Stage(head, terms, trains, validated_head=head)
+        return Stage(head, terms, trainable, validated_head=head)
 
     regularizer = {}
     if weight := config.model.prediction_regularization:

@@ -80,7 +80,7 @@ def held_out_scorer(
     def score(params: Params, head: str) -> dict[str, float]:
         parts = [jax.device_get(compiled(params, devices.distribute(x))) for x in batches]
         sums = jax.tree.map(lambda *values: float(np.sum(values, dtype=float)), *parts)
-        scores = {name: mean.total / max(mean.rows, 1) for name, mean in sums.items()}
+        scores = {name: mean.total / max(mean.size, 1) for name, mean in sums.items()}
         return scores | {LOSS: scores["mlm_loss"]}
 
     return score

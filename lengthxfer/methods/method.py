@@ -27,12 +27,12 @@ class Method:
     """A Flax model and the way to train it on some splits. Its folds share compiled steps.
 
     Attributes:
-        initial_params: Of a fold, from a random key.
-        batches: Of a fold: its texts as ids, and those as arrays.
-        optimizer: Of a stage of at most so many steps.
+        initial_params: Gives a fold's first weights, from a random key.
+        batches: Gives a fold's training and validation batches.
+        optimizer: Gives the optimiser for a stage of at most so many steps.
         network: Joins trained parameters to the tokeniser, so that they can read any text.
-        checksums: Of the outside files that it reads, such as pretrained weights.
-        files: Those that it has made, and that a resumed training must find again.
+        checksums: The hashes of the outside files that it reads, such as pretrained weights.
+        files: Text files that it has made, and that a resumed training must find again.
         fast_path: Whether its batches allow for `row_updates.py`.
     """
 
@@ -78,7 +78,7 @@ class Method:
             batch=lambda stage, step: batches.training(stage, step).weighted(weights),
             validate=validate,
             validate_every=batches.steps_per_epoch,
-            most_steps=most_steps(
+            max_steps=max_steps(
                 config, fold, batches.steps_per_epoch, len(self.stages), steps_spent
             ),
             patience=config.train.patience,
@@ -91,7 +91,7 @@ class Method:
     @functools.cached_property
     def trainer(self) -> Trainer:
         config, last = self.config, self.config.train.folds - 1  # It has the most steps.
-        limits = most_steps(config, last, self.batches(last).steps_per_epoch, len(self.stages))
+        limits = max_steps(config, last, self.batches(last).steps_per_epoch, len(self.stages))
         optimizers, devices = list(map(self.optimizer, limits)), Devices.all(config)
         return Trainer(self.model, self.stages, optimizers, devices, fast_path=self.fast_path)
 
@@ -105,7 +105,7 @@ class Baseline(Protocol):
     def train(self, fold: int, folder: epath.Path) -> tuple[Any, History]: ...
 
 
-def most_steps(
+def max_steps(
     config: ConfigDict, fold: int, steps_per_epoch: int, stages: int = 1, steps_spent: int = 0
 ) -> list[int]:
     """Returns each stage's limit: `train.epochs`, or its even share of `train.steps` if less."""

@@ -22,9 +22,9 @@ class Entry:
     """A line of the table.
 
     Attributes:
-        builder: Gives the function `build(config, splits, folder)`, which returns a `Method`
+        import_build: Imports the function `build(config, splits, folder)`, which returns a `Method`
             or a `Baseline`.
-        keys: Those that it reads, beside its task's.
+        keys: The config keys that it reads, beside its task's.
         check: Refuses a config that it can't run, before any data is read.
         source: "short" or "long", if it can learn from only that length.
         needs_unlabelled: Whether it learns from unlabelled target texts.
@@ -33,7 +33,7 @@ class Entry:
     """
 
     task: str
-    builder: Callable[[], Callable[..., Any]]
+    import_build: Callable[[], Callable[..., Any]]
     keys: Sequence[Key] = ()
     check: Callable[[ConfigDict], None] = lambda config: None
     source: str | None = None

@@ -56,13 +56,13 @@ class LeTraNets(nn.Module):
             document_logits[name] = classify(whole_DxH)
             segment_logits[name] = classify(segments_SxH)
 
-        def logits_of(name: str) -> jax.Array:
+        def prediction_of(name: str) -> jax.Array:
             if self.answer_by_segments:
                 return mean_over_segments(segment_logits[name], documents)
             return document_logits[name]
 
         if self.joint_training:
-            logits_DxC = logits_of("joint")
+            logits_DxC = prediction_of("joint")
         else:  # The logarithm of the sum of the two heads' probabilities.
-            logits_DxC = jnp.logaddexp(*(nn.log_softmax(logits_of(x)) for x in ("lone", "bag")))
+            logits_DxC = jnp.logaddexp(*(nn.log_softmax(prediction_of(x)) for x in ("lone", "bag")))
         return Outputs.from_logits(logits_DxC, document_logits, segment_logits, attention_S)

@@ -12,8 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
-_CUDNN_CAPABILITY, _CUDNN_HEAD_MULTIPLE, _CUDNN_WIDEST_HEAD = 8.0, 8, 128
-_MOST_WEIGHTS_TO_KEEP = 256 * 256  # Of one head on a CPU. Up to here, keeping them is faster.
+_CUDNN_CAPABILITY = 8.0
+_CUDNN_HEAD_MULTIPLE = 8
+_CUDNN_WIDEST_HEAD = 128
+_MAX_WEIGHTS_TO_KEEP = 256 * 256  # Of one head on a CPU. Up to here, keeping them is faster.
 _HEADS_AT_A_TIME = 2
 
 
@@ -30,7 +32,7 @@ def attend(
     """
     inputs = query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ, mask_BxK
     (texts, queries, heads, _), positions = query_BxIxNxQ.shape, mask_BxK.shape[1]
-    is_long = queries * positions > _MOST_WEIGHTS_TO_KEEP
+    is_long = queries * positions > _MAX_WEIGHTS_TO_KEEP
     if dropout is None and has_fused_kernel(query_BxIxNxQ):
         cuda = functools.partial(fused, implementation="cudnn")
         default = _attend_long if is_long else all_at_once

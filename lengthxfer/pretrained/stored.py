@@ -19,7 +19,9 @@ from lengthxfer.storage import atomic_file, folder_path, is_remote, read_record,
 from lengthxfer.text.subwords import parse_tokenizer
 
 FORMAT_VERSION = 1
-TOKENIZER, _WEIGHTS, _RECORD = "tokenizer.json", "pretrained.safetensors", "pretrained.json"
+TOKENIZER = "tokenizer.json"
+_WEIGHTS = "pretrained.safetensors"
+_RECORD = "pretrained.json"
 _ARCHITECTURE = "architecture.json"
 _NOT_ARCHITECTURE = ("dropout", "dtype", "remat")
 

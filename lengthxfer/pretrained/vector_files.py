@@ -19,7 +19,7 @@ import numpy as np
 
 from lengthxfer.errors import UserError
 
-_MOST_BAD_LINES = 10
+_MAX_BAD_LINES = 10
 _LONGEST_WORD = 2000  # Normalising can take quadratic time.
 _log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def _parse(
                 bad_lines.append(number)  # Else the word has a space in it, as ". . ." has.
 
     expected = f"a word and {size} finite numbers"
-    if len(bad_lines) > _MOST_BAD_LINES:
+    if len(bad_lines) > _MAX_BAD_LINES:
         more = len(bad_lines) - 1
         raise UserError(f"{path}, line {bad_lines[0]} and {more:,} more: expected {expected}")
     if bad_lines:

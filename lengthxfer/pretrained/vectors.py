@@ -111,7 +111,9 @@ def word_table(words: Sequence[str], vectors: Found, seed: int) -> np.ndarray:
         table[row] = found.get(word, table[row])
     _log.info(
         "Vocabulary: %d words, %d of them with pretrained vectors, in %d dimensions",
-        *(len(words), sum(word in found for word in words), size),
+        len(words),
+        sum(word in found for word in words),
+        size,
     )
     return table
 

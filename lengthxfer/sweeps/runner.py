@@ -110,7 +110,7 @@ def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
     try:
         compilation_cache.keep_compiled_programs()
-        options = {"borrow": not is_remote(workdir)} if config.task == "transfer" else {}
+        options = {"reuse_folds": not is_remote(workdir)} if config.task == "transfer" else {}
         sender.send(TASKS[config.task].run(config, workdir, **options))
     except Terminated as stop:
         sender.send(stop)

@@ -90,9 +90,8 @@ class CorpusTokens:
         for path in (stream.path for stream in streams if is_shared):
             if not (self._shared / path.name).exists():
                 self._shared.mkdir(exist_ok=True)
-                partial = (
-                    self._shared / f"{path.name}.partial"
-                )  # `atomic_file` uploads from memory.
+                # Not `atomic_file`, which uploads from memory.
+                partial = self._shared / f"{path.name}.partial"
                 with path.open("rb") as source, partial.open("wb") as copy:
                     shutil.copyfileobj(source, copy, _COPY_BYTES)
                 partial.replace(self._shared / path.name)

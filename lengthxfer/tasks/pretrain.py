@@ -76,7 +76,11 @@ def _pretrain(
     plan = Curriculum(config, config.data.max_length or architecture.max_length, training, special)
     _log.info(
         "%d training and %d held-out tokens, of %d kinds; %d steps; workdir %s",
-        *(training.length, held_out.length, architecture.vocabulary_size, plan.steps, workdir.path),
+        training.length,
+        held_out.length,
+        architecture.vocabulary_size,
+        plan.steps,
+        workdir.path,
     )
 
     # Every seed and step is scored on the same rows, with the same masks.
@@ -103,7 +107,7 @@ def _pretrain(
                 model, held_out_batches, log_frequencies, special.mask, devices
             ),
             validate_every=config.train.validate_every,
-            most_steps=[plan.steps],
+            max_steps=[plan.steps],
             patience=None,
             files={stored.TOKENIZER: tokenizer_file} | stored.architecture_file(architecture),
         ),

@@ -34,7 +34,7 @@ def training_key(config: ConfigDict, splits: Splits, checksums: Mapping[str, str
     return fingerprint([values, versions, has_short_source(config), texts, checksums])
 
 
-def borrow_folds(folder: Path, key: str, folds: int) -> None:
+def reuse_folds(folder: Path, key: str, folds: int) -> None:
     """Copies the finished folds that `folder` lacks from workdirs beside it with the same key."""
     (folder / _MARK).write_text(key)
     for mark in sorted(folder.parent.glob(f"*/{_MARK}")):

@@ -26,12 +26,12 @@ _log = logging.getLogger(__name__)
 
 
 def run(
-    config: ConfigDict, folder: Folder, *, save_model: bool = False, borrow: bool = False
+    config: ConfigDict, folder: Folder, *, save_model: bool = False, reuse_folds: bool = False
 ) -> dict[str, Any]:
     """Runs or resumes the task in `folder`, and returns what its results.json holds.
 
-    `save_model` also saves the first fold's model. `borrow` takes finished folds from the local
-    workdirs beside this one, where they trained alike.
+    `save_model` also saves the first fold's model. `reuse_folds` copies finished folds from local
+    workdirs beside this one, if their training was the same.
     """
     check(config)
     is_baseline = METHODS[config.model.name].is_baseline
@@ -41,15 +41,18 @@ def run(
     data = load_transfer_data(config, workdir.splitter_version)
     _log.info(
         "%d source texts; scoring %d %s texts; workdir %s",
-        *(len(data.splits.labelled.texts), len(data.scored.texts), config.data.score_on, folder),
+        len(data.splits.labelled.texts),
+        len(data.scored.texts),
+        config.data.score_on,
+        folder,
     )
     method = build_method(config, data.splits)
     with workdir.claim(data.checksums | dict(method.checksums)):
         results = workdir.results()
         if not results:
-            if borrow and not is_baseline:
+            if reuse_folds and not is_baseline:
                 key = shared_training.training_key(config, data.splits, method.checksums)
-                shared_training.borrow_folds(Path(workdir.path), key, config.train.folds)
+                shared_training.reuse_folds(Path(workdir.path), key, config.train.folds)
             results = _fit_and_score(config, data, method, workdir)
         if save_model:  # The training has finished, so `fit` only restores it.
             workdir.save_model(fit(config, data.splits, workdir.path / "fold_0", 0, method))

@@ -30,7 +30,9 @@ from lengthxfer.training import hosts
 from lengthxfer.training.progress import History
 
 FORMAT_VERSION = 1
-CONFIG, RESULTS, MODEL = "config.json", "results.json", "model"
+CONFIG = "config.json"
+RESULTS = "results.json"
+MODEL = "model"
 _OURS = {RESULTS, "fold_0", "checkpoints", "metrics.jsonl", "predictions.json", "tokenizer.json"}
 _PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy")
 
@@ -45,7 +47,7 @@ class Workdir:
     """
 
     def __init__(self, folder: str | os.PathLike[str], config: ConfigDict) -> None:
-        """Refuses a folder that holds another run, and writes nothing yet."""
+        """Opens a workdir, unless it holds another run. Nothing is written yet."""
         self._config, self._started = config, time.monotonic()
         self.path = folder_path(folder)
         self._versions = hosts.on_leader(self._check_folder)
@@ -59,7 +61,7 @@ class Workdir:
             yield
 
     def results(self) -> dict[str, Any]:
-        """Returns those of a run that has finished, and else nothing."""
+        """Returns the stored results, or `{}` if the run has not finished."""
         path = self.path / RESULTS
         return dict(hosts.on_leader(lambda: self._read(RESULTS) if path.exists() else {}))
 
@@ -105,7 +107,8 @@ class Workdir:
         if changes := code_differences(self._read(CONFIG), self._config):
             _log.warning(
                 "warning: the run in %s is stale (%s); a new workdir may give other numbers",
-                *(self.path, "; ".join(changes)),
+                self.path,
+                "; ".join(changes),
             )
         stored = self._read(CONFIG)["checksums"]
         if changed := [name for name in stored if stored[name] != checksums.get(name)]:

@@ -11,7 +11,7 @@ from lengthxfer.text.markup import plain_text
 from lengthxfer.text.sentences import sentence_spans
 from lengthxfer.text.words import count_words, normalise
 
-_MOST_TEXTS, _MOST_CHARACTERS = 2000, 500  # Read to tell the language.
+_MAX_TEXTS, _MAX_CHARACTERS = 2000, 500  # Read to tell the language.
 _CLOSE_BEHIND = 0.2  # Of the best probability. On a short text, English often comes second.
 _CONFIDENT = 0.35  # A probability. Wrong guesses at a title of a word or two mostly fall below it.
 
@@ -25,11 +25,11 @@ class Profile:
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
         texts = sorted(map(normalise, texts))  # So that the sample does not depend on the order.
-        sample = texts[:: -(-len(texts) // _MOST_TEXTS)]
+        sample = texts[:: -(-len(texts) // _MAX_TEXTS)]
         return cls(
             words=np.array(list(map(count_words, texts))),
             sentences=float(np.mean([len(sentence_spans(text)) for text in sample])),
-            is_english=_is_clearly_english([text[:_MOST_CHARACTERS] for text in sample]),
+            is_english=_is_clearly_english([text[:_MAX_CHARACTERS] for text in sample]),
         )
 
     def __str__(self) -> str:

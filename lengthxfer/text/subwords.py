@@ -23,7 +23,7 @@ from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 BERT_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
-_MOST_KNOWN_CHARACTERS = 1_000_000  # Not words: in Chinese, a whole text is one.
+_MAX_KNOWN_CHARACTERS = 1_000_000  # Not words: in Chinese, a whole text is one.
 _PLAIN_WORD = re.compile("[a-z0-9]+")  # BERT's first steps leave it alone, but cost the most.
 
 
@@ -82,7 +82,7 @@ def _by_word(tokenizer: Tokenizer, texts: Sequence[str]) -> Iterator[np.ndarray]
     characters, split_word = 0, tokenizer.model.tokenize
     for start in range(0, len(texts), _TEXTS_AT_ONCE):
         words = [text.split(" ") for text in texts[start : start + _TEXTS_AT_ONCE]]
-        if characters > _MOST_KNOWN_CHARACTERS:
+        if characters > _MAX_KNOWN_CHARACTERS:
             known, characters = {}, 0
         new = set().union(*words).difference(known)
         characters += sum(map(len, new))

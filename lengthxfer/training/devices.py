@@ -46,7 +46,7 @@ class Devices:
     def use_fast_path(self) -> bool:
         """Whether a CNN takes the CPU's shortcuts: packed convolutions and row-wise updates.
 
-        They give the plain path's results. This is the only place that chooses between the two.
+        They give the plain path's results.
         """
         return self.allow_fast_path and self.shards == 1 and self.members[0].platform == "cpu"
 

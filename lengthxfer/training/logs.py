@@ -45,18 +45,18 @@ class TrainingLog:
     """
 
     def __init__(
-        self, folder: epath.Path, title: str, progress: Progress, most_steps: int, devices: Devices
+        self, folder: epath.Path, title: str, progress: Progress, max_steps: int, devices: Devices
     ) -> None:
         self._title, self._progress, step = title, progress, progress.step
         self._files = _LogFiles(folder, step) if hosts.is_leader() else None
         # A finished run is only restored.
-        shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO) and step < most_steps
+        shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO) and step < max_steps
         if shown and step:
             _log.info("%s: continuing after step %d", title, step)
-        self._bar = ProgressBar(title, most_steps, "steps", done=step, shown=shown)
+        self._bar = ProgressBar(title, max_steps, "steps", done=step, shown=shown)
         own = devices.members[len(devices.members) * jax.process_index() // jax.process_count()]
         count = jax.process_count() if own.platform == "cpu" else len(devices.members)
-        self._peak = count * flops.peak(own) if step < most_steps else 0
+        self._peak = count * flops.peak(own) if step < max_steps else 0
         self._unwritten: list[tuple[int, Mapping[str, Any]]] = []
 
     def start_stage(self, name: str) -> None:
@@ -91,9 +91,9 @@ class TrainingLog:
             status = f"loss {metrics['loss']:.3f}, {metrics['tokens_per_second']:,.0f} tokens/s"
             self._bar.advance(step - self._bar.done, f"{self._title}, {stage}", status)
 
-    def end_stage(self, most_steps: int) -> None:
+    def end_stage(self, max_steps: int) -> None:
         progress, metrics = self._progress, self._progress.best_metrics
-        self._bar.total -= most_steps - progress.stage_step
+        self._bar.total -= max_steps - progress.stage_step
         if metrics:
             name = ACCURACY if ACCURACY in metrics else next(iter(metrics))
             self._bar.write(

@@ -42,7 +42,7 @@ class Run:
         settings: A config's `train` section, for its keys on checkpoints and logs.
         batch: The batch of a stage and a step within it. It must depend on nothing else.
         validate: Held-out metrics of some parameters, under the named head.
-        most_steps: For each stage.
+        max_steps: For each stage.
         patience: Validations without a better `ACCURACY` after which a stage ends, and the next
             starts from its best parameters. None trains to the end and keeps the last.
         loss_breaks_ties: Whether a lower `LOSS` at an equal `ACCURACY` counts as better.
@@ -57,7 +57,7 @@ class Run:
     batch: Callable[[int, int], Batch]
     validate: Callable[[Params, str], dict[str, float]]
     validate_every: int
-    most_steps: Sequence[int]
+    max_steps: Sequence[int]
     patience: int | None
     loss_breaks_ties: bool = False
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -112,15 +112,15 @@ class _Loop:
         hosts.on_leader(lambda: _write_missing(run.files, run.folder))
 
         progress = self.progress
-        most_steps = progress.step - progress.stage_step + sum(run.most_steps[progress.stage :])
-        self.log = TrainingLog(run.folder, run.title, progress, most_steps, trainer.devices)
+        max_steps = progress.step - progress.stage_step + sum(run.max_steps[progress.stage :])
+        self.log = TrainingLog(run.folder, run.title, progress, max_steps, trainer.devices)
         self.saved_step, self._saved_at = progress.step, time.monotonic()
         self._started_at = self._saved_at - progress.seconds
         self._poll = hosts.Poll()
 
     def train_stage(self) -> None:
         progress, run, index = self.progress, self.run, self.progress.stage
-        stage, step = self.trainer.stages[index], self.trainer.steps[index]
+        stage, step = self.trainer.stages[index], self.trainer.step_fns[index]
         with contextlib.closing(self._prefetched(index)) as batches:
             self.log.start_stage(stage.name)
             while not self._stage_is_over():
@@ -132,12 +132,12 @@ class _Loop:
                 progress.step += 1
                 progress.stage_step += 1
                 self.log.add(progress.step, metrics)
-                at_limit = progress.stage_step >= run.most_steps[index]
+                at_limit = progress.stage_step >= run.max_steps[index]
                 if progress.stage_step % run.validate_every == 0 or at_limit:
                     self.log.write_all(lambda: self._validate(stage.validated_head))
                 elif progress.stage_step % run.settings.log_every == 0:
                     self.log.write_all_but_the_last()
-        self.log.end_stage(run.most_steps[index])
+        self.log.end_stage(run.max_steps[index])
         progress.end_stage(stage.name)
         if progress.stage < len(self.trainer.stages):
             self.state = self.trainer.start_stage(progress.stage, self.best, run.key)
@@ -146,7 +146,7 @@ class _Loop:
 
     def _prefetched(self, stage: int) -> Generator[Batch, None, None]:
         """Yields a stage's remaining batches, which a thread builds and sends to the devices."""
-        steps = grain.MapDataset.range(self.progress.stage_step, self.run.most_steps[stage])
+        steps = grain.MapDataset.range(self.progress.stage_step, self.run.max_steps[stage])
         batches = steps.map(lambda x: self.trainer.devices.distribute(self.run.batch(stage, x)))
         options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=_PREFETCHED_BATCHES)
         with contextlib.closing(iter(batches.to_iter_dataset(options))) as iterator:
@@ -154,7 +154,7 @@ class _Loop:
 
     def _stage_is_over(self) -> bool:
         progress, run = self.progress, self.run
-        if progress.stage_step >= run.most_steps[progress.stage]:
+        if progress.stage_step >= run.max_steps[progress.stage]:
             return True
         since_best = (progress.stage_step - progress.best_step) // run.validate_every
         return run.patience is not None and since_best >= run.patience

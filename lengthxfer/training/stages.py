@@ -17,7 +17,7 @@ class Mean(NamedTuple):
     """A mean as its sum and count, so that devices can add theirs up before the division."""
 
     total: jax.Array
-    rows: jax.Array
+    size: jax.Array
 
 
 Term = Callable[[Any, Batch], Mean]  # A term of a loss, from a model's outputs and its batch.
@@ -29,15 +29,19 @@ class Stage:
 
     Attributes:
         terms: The loss is the sum of these. Each is logged under its name.
-        trains: Top-level names of the parameters that move; None for all.
+        trainable: Top-level names of the parameters that move; None for all.
         validated_head: The head whose validation accuracy ends the stage.
     """
 
     name: str
     terms: Mapping[str, Term]
-    trains: tuple[str, ...] | None = None
+    trainable: tuple[str, ...] | None = None
     validated_head: str = PREDICTION
 
     def trained(self, params: Params) -> Params:
         """Returns the parameters that this stage moves."""
-        return {name: x for name, x in params.items() if self.trains is None or name in self.trains}
+        return {
+            name: x
+            for name, x in params.items()
+            if self.trainable is None or name in self.trainable
+        }

@@ -79,7 +79,7 @@ def _gradients(
 
     def count(shard: Batch) -> tuple[dict[str, jax.Array], Metrics]:
         # These depend on the batch alone, so XLA drops the model from this pass.
-        rows = {name: mean.rows for name, mean in terms(trained, shard).items()}
+        rows = {name: mean.size for name, mean in terms(trained, shard).items()}
         operations = flops.of_training(terms.trace(trained, shard).jaxpr)
         return rows, {"tokens": shard.tokens(), "flops": jnp.float32(operations)}
 
@@ -120,11 +120,11 @@ class Trainer:
     ) -> None:
         self.stages, self.devices, self.fast_path = stages, devices, fast_path
         self._optimizers = optimizers
-        self.steps = []
+        self.step_fns = []
         for index, stage in enumerate(stages):
             step = make_step(model, stage, optimizers[index], devices)
             step = on_batch_rows(step) if self._updates_rows(index) else step
-            self.steps.append(devices.compile(step, donate=True))
+            self.step_fns.append(devices.compile(step, donate=True))
 
     def start_stage(self, index: int, params: Params, key: jax.Array, step: int = 0) -> TrainState:
         """Returns `first_state` on the devices. None ever holds more than its own part of it."""
@@ -168,8 +168,8 @@ class Trainer:
         return placed
 
     def _updates_rows(self, index: int) -> bool:
-        trains = self.stages[index].trains
-        moves_table = trains is None or EMBEDDING in trains
+        trainable = self.stages[index].trainable
+        moves_table = trainable is None or EMBEDDING in trainable
         return self.fast_path and moves_table and self._optimizers[index].is_adadelta
 
 

@@ -99,5 +99,5 @@ def test_a_long_streams_unigram_model_counts_evenly_spaced_blocks(tmp_path, monk
     stream = TokenStream(tmp_path / "tokens")
     monkeypatch.setattr(token_stream, "_BLOCK", 3)
     assert np.exp(stream.log_frequencies(5)) == pytest.approx(np.array([4, 4, 4, 4, 1]) / 17)
-    monkeypatch.setattr(token_stream, "_MOST_BLOCKS_COUNTED", 2)
+    monkeypatch.setattr(token_stream, "_MAX_BLOCKS_COUNTED", 2)
     assert np.exp(stream.log_frequencies(4)) == pytest.approx([0.4, 0.1, 0.4, 0.1])

@@ -21,7 +21,7 @@ def setting(direction):
     def losses(params):
         outputs = method.model.apply({"params": params}, batch.inputs)
         means = {name: term(outputs, batch) for name, term in method.stages[-1].terms.items()}
-        return {name: mean.total / mean.rows for name, mean in means.items()}
+        return {name: mean.total / mean.size for name, mean in means.items()}
 
     return examples, toys.random_params(method.model), losses
 
@@ -84,4 +84,4 @@ def test_class_weights_scale_each_rows_loss():
     probabilities = np.array([[0.9, 0.1], [0.3, 0.7], [0.5, 0.5]])
     batch = Batch(None, np.array([0, 1, -1])).weighted(np.array([0.5, 3]))
     mean = mean_cross_entropy(np.log(probabilities), batch.labels, batch.weights)
-    assert mean.total / mean.rows == pytest.approx(-(0.5 * np.log(0.9) + 3 * np.log(0.7)) / 2)
+    assert mean.total / mean.size == pytest.approx(-(0.5 * np.log(0.9) + 3 * np.log(0.7)) / 2)

@@ -119,7 +119,7 @@ def test_pretraining_losses_equal_plain_numpy():
     losses = [
         -np.log(reference.softmax(outputs.token_logits[0, i])[y]) for i, y in enumerate([8, 7])
     ]
-    assert {name: float(mean.total / mean.rows) for name, mean in means.items()} == pytest.approx(
+    assert {name: float(mean.total / mean.size) for name, mean in means.items()} == pytest.approx(
         {
             "mlm_loss": np.mean(losses),
             "train_mlm": np.mean(losses),

@@ -15,9 +15,9 @@ def key(overrides=(), checksums=()):
 
 def test_a_borrowed_fold_answers_as_one_trained_on_the_spot(tmp_path):
     cnn = {"model.name": "cnn"}
-    first = transfer.run(toys.config(cnn), tmp_path / "runs/first", borrow=True)
+    first = transfer.run(toys.config(cnn), tmp_path / "runs/first", reuse_folds=True)
     other = toys.config(cnn | {"data.direction": "short_to_short", "train.folds": 2})
-    borrowed = transfer.run(other, tmp_path / "runs/second", borrow=True)
+    borrowed = transfer.run(other, tmp_path / "runs/second", reuse_folds=True)
     alone = transfer.run(other, tmp_path / "runs/third")
     assert (borrowed["resumed_from_step"], alone["resumed_from_step"]) == (first["steps"], 0)
     for fold in "fold_0", "fold_1":

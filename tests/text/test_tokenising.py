@@ -27,7 +27,7 @@ def test_tokenising_each_word_once_gives_the_tokenisers_ids(some):
 
 
 def test_texts_without_spaces_are_not_all_remembered(monkeypatch):
-    monkeypatch.setattr(subwords, "_MOST_KNOWN_CHARACTERS", 1000)
+    monkeypatch.setattr(subwords, "_MAX_KNOWN_CHARACTERS", 1000)
     some, lexicon = ["好" * 50 + str(index) for index in range(3000)], tokenizer()
     tracemalloc.start()
     tokens = sum(map(len, token_ids(lexicon, some)))

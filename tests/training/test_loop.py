@@ -55,7 +55,7 @@ def make_run(folder, fast_path=True, **changes):
             ACCURACY: float(np.sin(1e3 * params["lone_head"]["bias"][0]))
         },
         validate_every=3,
-        most_steps=[4, 6, 9],
+        max_steps=[4, 6, 9],
         patience=1,
         settings=settings(checkpoint_seconds=1000.0),
     )
@@ -79,7 +79,7 @@ def test_stages_stop_on_patience_and_hand_on_their_best(tmp_path):
         seen.append((head, jax.tree.map(np.array, params)))
         return {ACCURACY: next(scores)}
 
-    run = make_run(tmp_path, validate=validate, most_steps=[30, 2, 4], patience=2)
+    run = make_run(tmp_path, validate=validate, max_steps=[30, 2, 4], patience=2)
     params, history = train(trainer(), run)
     assert [head for head, _ in seen] == ["bag"] * 4 + ["lone"] + ["answer"] * 2
     stages = history.stages
@@ -107,14 +107,14 @@ def before_each_step(monkeypatch, action):
     def wrapped(step):
         return lambda state, batch: action() or step(state, batch)
 
-    monkeypatch.setattr(trainer(), "steps", list(map(wrapped, trainer().steps)))
+    monkeypatch.setattr(trainer(), "step_fns", list(map(wrapped, trainer().step_fns)))
 
 
 def test_metrics_are_fetched_in_bulk_while_a_later_step_runs(tmp_path, monkeypatch):
     events, fetch = [], jax.device_get
     before_each_step(monkeypatch, lambda: events.append("step"))
     monkeypatch.setattr(jax, "device_get", lambda x: events.append(len(x)) or fetch(x))
-    steps = {"most_steps": [7, 0, 0], "validate_every": 7}
+    steps = {"max_steps": [7, 0, 0], "validate_every": 7}
     train(trainer(), make_run(tmp_path, settings=settings(log_every=3), **steps))
     assert events[:10] == [*["step"] * 3, 2, *["step"] * 3, 3, "step", 2]
     assert [line["step"] for line in toys.logged(tmp_path)] == list(range(1, 8))
@@ -136,7 +136,7 @@ def test_batches_are_built_ahead_on_another_thread(tmp_path, monkeypatch):
 
 
 def test_slow_input_shows_in_the_waiting_share(tmp_path):
-    run = make_run(tmp_path, most_steps=[8, 0, 0], validate_every=8)
+    run = make_run(tmp_path, max_steps=[8, 0, 0], validate_every=8)
     slow = dataclasses.replace(run, batch=lambda *place: time.sleep(0.1) or run.batch(*place))
     work = train(trainer(), slow)[1].work
     assert 0 < work.waiting_seconds <= work.seconds
@@ -144,7 +144,7 @@ def test_slow_input_shows_in_the_waiting_share(tmp_path):
 
 
 def test_a_checkpoint_of_the_fast_path_continues_on_the_plain_one(tmp_path):
-    steps = {"most_steps": [9, 0, 0], "validate_every": 9}
+    steps = {"max_steps": [9, 0, 0], "validate_every": 9}
     whole, _ = train(trainer(), make_run(tmp_path / "whole", **steps))
     interrupt(make_run(tmp_path, **steps), 0, 5)
     resumed, _ = train(trainer(fast_path=False), make_run(tmp_path, fast_path=False, **steps))
@@ -168,7 +168,7 @@ def kept_steps(folder):
 @pytest.mark.parametrize("keep", [2, 3])
 def test_the_newest_checkpoints_are_kept(tmp_path, keep):
     every_step = settings(checkpoint_seconds=0.0, keep_checkpoints=keep)
-    train(trainer(), make_run(tmp_path, settings=every_step, most_steps=[3, 1, 1]))
+    train(trainer(), make_run(tmp_path, settings=every_step, max_steps=[3, 1, 1]))
     assert kept_steps(tmp_path) == [3, 4, 5][-keep:]
 
 
@@ -192,7 +192,7 @@ def edit_the_record(folder):
 
 @pytest.mark.parametrize("damage", [flip_a_bit, empty_the_arrays, edit_the_record])
 def test_a_damaged_checkpoint_is_refused_and_the_earlier_one_offered(tmp_path, damage):
-    run = make_run(tmp_path, settings=EVERY_STEP, most_steps=[3, 1, 1])
+    run = make_run(tmp_path, settings=EVERY_STEP, max_steps=[3, 1, 1])
     whole, _ = train(trainer(), run)
     damage(tmp_path / "fold_0/checkpoints/5")
     with pytest.raises(UserError, match=r"is damaged.*continue from step 4"):
@@ -228,9 +228,9 @@ def test_a_checkpoint_that_does_not_fit_gives_one_line(tmp_path):
 
 
 def test_an_extended_run_equals_a_longer_one(tmp_path):
-    longer = {"most_steps": [3, 3, 9], "patience": None}
+    longer = {"max_steps": [3, 3, 9], "patience": None}
     whole, _ = train(trainer(), make_run(tmp_path / "whole", **longer))
-    train(trainer(), make_run(tmp_path, most_steps=[3, 3, 3], patience=None))
+    train(trainer(), make_run(tmp_path, max_steps=[3, 3, 3], patience=None))
     extended, history = train(trainer(), make_run(tmp_path, **longer))
     assert (history.resumed_from_step, history.steps) == (9, 15)
     toys.assert_trees_close(extended, whole, tolerance=0)
@@ -238,7 +238,7 @@ def test_an_extended_run_equals_a_longer_one(tmp_path):
 
 
 def test_a_new_run_starts_from_any_kept_checkpoint(tmp_path):
-    train(trainer(), make_run(tmp_path, settings=EVERY_STEP, most_steps=[3, 1, 3]))
+    train(trainer(), make_run(tmp_path, settings=EVERY_STEP, max_steps=[3, 1, 3]))
     starts = []
     for step in kept_steps(tmp_path):
         name = str(tmp_path / f"fold_0/checkpoints/{step}")

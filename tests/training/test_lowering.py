@@ -62,7 +62,7 @@ def lowered(name, folder, overrides=()):
     def abstract(array, sharding):
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
 
-    traced = trainer.steps[last].trace(
+    traced = trainer.step_fns[last].trace(
         jax.tree.map(abstract, state, shardings),
         jax.tree.map(lambda array: abstract(array, by_shard), batch),
     )

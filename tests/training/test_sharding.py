@@ -37,7 +37,7 @@ def test_each_device_holds_only_its_part_after_a_step():
     optimizer = toys.optimizer({"optimizer": "muon"}, task="pretrain")
     trainer, key = Trainer(model, [PRETRAINING], [optimizer], devices), jax.random.key(0)
     state = trainer.start_stage(0, bert.initial_params(model, None, key), key)
-    state, _ = trainer.steps[0](state, devices.distribute(toys.masked_batch(8, 16, shards=8)))
+    state, _ = trainer.step_fns[0](state, devices.distribute(toys.masked_batch(8, 16, shards=8)))
     matrices = [leaf for leaf in jax.tree.leaves(state) if leaf.ndim > 1]
     assert len(matrices) > 20
     assert all(x.addressable_data(0).size * 8 == x.size for x in matrices)

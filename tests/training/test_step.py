@@ -44,7 +44,7 @@ def take_steps(direction, *, stage=3, fast_path=False, devices=1, accumulation=1
     state, all_losses = trainer.start_stage(stage, params, jax.random.key(0)), []
     for examples in all_examples:
         batch = trainer.devices.distribute(batcher.for_training(examples))
-        state, metrics = trainer.steps[stage](state, batch)
+        state, metrics = trainer.step_fns[stage](state, batch)
         del metrics["flops"]  # Padding counts, and that depends on the layout.
         all_losses.append(metrics)
     return params, state, all_losses
@@ -119,7 +119,7 @@ def bert_steps():
 def test_a_step_never_calls_the_host_compiles_once_and_donates_its_state(make, caplog):
     trainer, params, batches = make()
     batches = list(map(trainer.devices.distribute, batches))
-    state, step = trainer.start_stage(0, params, jax.random.key(0)), trainer.steps[0]
+    state, step = trainer.start_stage(0, params, jax.random.key(0)), trainer.step_fns[0]
     assert "callback" not in str(jax.make_jaxpr(step)(state, batches[0]))
     with jax.log_compiles():
         for batch in batches:

@@ -38,7 +38,7 @@ def stepper(trainer: Trainer, params: Params) -> Callable[[Batch], float]:
     def step(batch: Batch) -> float:
         nonlocal state
         batch = trainer.devices.distribute(batch)
-        state, losses = jax.block_until_ready(trainer.steps[0](state, batch))
+        state, losses = jax.block_until_ready(trainer.step_fns[0](state, batch))
         return float(losses["loss"])
 
     return step

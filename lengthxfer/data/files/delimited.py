@@ -11,7 +11,7 @@ from lengthxfer.data.files.columns import filled
 from lengthxfer.data.files.headers import likely_header
 from lengthxfer.data.files.reading import Reading, Row
 from lengthxfer.data.files.sources import Line
-from lengthxfer.errors import MOST_CHARACTERS, UserError
+from lengthxfer.errors import MAX_CHARACTERS, UserError
 
 NO_SEPARATOR = "\uffff"  # Not a character, so that a file of one column keeps its commas.
 
@@ -50,7 +50,7 @@ def choose_separator(head: list[Line], reading: Reading, *, is_table: bool) -> s
 
 def split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Iterator[Row]:
     """Each row with the number of its first line. In TSV, a quote is text unless it is needed."""
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS + 1))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS + 1))
     is_tsv = separator == "\t" or (separator == NO_SEPARATOR and reading.suffix in (".tsv", ".tab"))
     is_tsv = is_tsv and reading.options.input_format != "strict-csv"
     quotes_everything, first_break = None, 0

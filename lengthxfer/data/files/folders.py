@@ -16,7 +16,7 @@ _NOT_ONE_TEXT = re.compile(
 )
 _HIDDEN = (".", "__MACOSX", "_SUCCESS")
 _SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
-_MOST_CLASS_FILES = 20  # More files than this are more likely texts than classes.
+_MAX_CLASS_FILES = 20  # More files than this are more likely texts than classes.
 
 
 def read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
@@ -32,7 +32,7 @@ def read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
     by_line = reading.options.input_format == "lines"
     if reading.labelled:
         flag = reading.options.flag("input_format")
-        by_line = by_line or (not subfolders and len(files) <= _MOST_CLASS_FILES)
+        by_line = by_line or (not subfolders and len(files) <= _MAX_CLASS_FILES)
         classes = set(subfolders) or {path.stem.lower() for path in files if by_line}
         if classes <= _SPLITS:
             raise UserError(

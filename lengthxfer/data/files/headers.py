@@ -9,7 +9,7 @@ from lengthxfer.data.files.reading import Reading, ReadOptions, Row
 from lengthxfer.errors import quoted
 from lengthxfer.text.sentences import count_words
 
-_MOST_ROWS_ABOVE_HEADER = 20
+_MAX_ROWS_ABOVE_HEADER = 20
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/ ETZ+]*([AP]M)?")
 
 
@@ -38,8 +38,8 @@ def header_rows(head: list[Row], reading: Reading) -> list[Row]:
 
 def likely_header(rows: list[Row], options: ReadOptions) -> tuple[int, int]:
     """Of filled rows, the one that would be the header, and how many roles it names."""
-    widths = [filled(cells) for _, cells in rows[:_MOST_ROWS_ABOVE_HEADER]]
-    roles = [_named_roles(cells, options) for _, cells in rows[:_MOST_ROWS_ABOVE_HEADER]]
+    widths = [filled(cells) for _, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
+    roles = [_named_roles(cells, options) for _, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
     best = max(range(len(roles)), key=lambda i: (roles[i], widths[i]))
     is_under_title = widths[best] > max(widths[:best], default=0) or (max(widths) == 1 and best < 3)
     if roles[best] > 1 or (roles[best] and is_under_title):

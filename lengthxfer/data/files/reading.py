@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from lengthxfer.data.files.labels import MISSING, cell_text, label_names, label_warnings
 from lengthxfer.data.files.labels import label_name as label_name
 from lengthxfer.data.files.sources import Line, decoded_lines
-from lengthxfer.errors import MOST_CHARACTERS, MOST_CLASSES, TEXT_TOO_LONG, UserError, quoted
+from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
 Place = int | str  # A line or row of a file, or a file of a folder.
 Row = tuple[int, list[str]]  # Its line, and its cells.
@@ -58,7 +58,7 @@ class Reading:
         self.name, self.options, self.labelled = name, options, labelled
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
         self.unit, self.records = "line", 0
-        self.head_size = 2 * MOST_CLASSES if labelled else 200  # Enough for classes to repeat.
+        self.head_size = 2 * MAX_CLASSES if labelled else 200  # Enough for classes to repeat.
         self.lines_before_pause = 0
         self.warnings: list[str] = []
         self._notes: dict[str, None] = {}
@@ -87,7 +87,7 @@ class Reading:
     def record(self, place: Place, text: Any, label: Any = None, id: Any = ...) -> Record:
         """The next record, from a file's raw values. One without a label is counted as skipped."""
         self.records += 1
-        if len(text := cell_text(text)) > MOST_CHARACTERS:
+        if len(text := cell_text(text)) > MAX_CHARACTERS:
             raise self.error(place, TEXT_TOO_LONG)
         if not (id is None or id is ... or isinstance(id, int)):
             id = cell_text(id)

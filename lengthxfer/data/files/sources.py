@@ -13,11 +13,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from lengthxfer.errors import MOST_CHARACTERS, TEXT_TOO_LONG, UserError
+from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG, UserError
 
 Line = tuple[int, str]  # Its number, and its text without the line end.
 BLOCK = 1 << 18
-_LONGEST_LINE = 6 * MOST_CHARACTERS  # JSON may spell a character in six.
+_LONGEST_LINE = 6 * MAX_CHARACTERS  # JSON may spell a character in six.
 GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 _PIPE_PATIENCE_SECONDS = 0.2
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, UnicodeError)

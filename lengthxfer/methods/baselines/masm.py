@@ -35,10 +35,19 @@ from lengthxfer.methods.baselines.linear import (
 from lengthxfer.methods.cnns import cnn_on
 from lengthxfer.training.progress import History
 
-_ASPECTS, _SWEEPS, _MOST_CLUSTERS, _FEWEST_REVIEWS_PER_CLUSTER = 15, 200, 500, 4
-NEGATIVE, POSITIVE, NO_SEED = 0, 1, -1
-_WINDOW, _SEEDS_OF_A_SENTIMENT, _FEWEST_WITH_A_SEED = 5, 30, 5
-ASPECT_PRIOR, SENTIMENT_PRIOR, CLUSTER_PRIOR = 0.1, 1.0, 0.1
+_ASPECTS = 15
+_SWEEPS = 200
+_MAX_CLUSTERS = 500
+_MIN_REVIEWS_PER_CLUSTER = 4
+NEGATIVE = 0
+POSITIVE = 1
+NO_SEED = -1
+_WINDOW = 5
+_SEEDS_OF_A_SENTIMENT = 30
+_MIN_WITH_A_SEED = 5
+ASPECT_PRIOR = 0.1
+SENTIMENT_PRIOR = 1.0
+CLUSTER_PRIOR = 0.1
 OWN_SEED_PRIOR, WORD_PRIOR = 0.1, 0.01  # A seed of the other sentiment has 0.
 
 
@@ -66,7 +75,7 @@ class MasmCnn:
         reviews = splits.segmented([*training.texts, *splits.unlabelled_source])
         seeds = choose_seeds(training.texts, training.labels > (classes - 1) / 2)
         corpus = pair_up(splits.joined(reviews), seeds)
-        count = min(_MOST_CLUSTERS, len(reviews) // _FEWEST_REVIEWS_PER_CLUSTER)
+        count = min(_MAX_CLUSTERS, len(reviews) // _MIN_REVIEWS_PER_CLUSTER)
         random = np.random.default_rng([self._config.seed, fold])
         states = sweeps(corpus, count, _ASPECTS, random)
         state = next(itertools.islice(states, _SWEEPS, None))
@@ -102,9 +111,7 @@ def choose_seeds(texts: Sequence[str], is_positive_N: np.ndarray) -> dict[str, i
     presence_NxV = vectoriser.fit_transform(texts)
     in_all, in_positive = texts_with(presence_NxV), texts_with(presence_NxV[is_positive_N])
     leans_positive = in_positive / in_all > is_positive_N.mean()
-    ranked = by_information(
-        presence_NxV, is_positive_N, np.flatnonzero(in_all >= _FEWEST_WITH_A_SEED)
-    )
+    ranked = by_information(presence_NxV, is_positive_N, np.flatnonzero(in_all >= _MIN_WITH_A_SEED))
     words = vectoriser.get_feature_names_out()
     return {
         words[column]: sentiment

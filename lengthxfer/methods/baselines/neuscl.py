@@ -41,7 +41,7 @@ def projection(
     config: ConfigDict,
     fold: int,
     folder: epath.Path,
-    most_steps: int,
+    max_steps: int,
 ) -> tuple[np.ndarray, History]:
     """Trains the pivot predictor, and returns its first layer's weights [X, R].
 
@@ -81,7 +81,7 @@ def projection(
         batch=batch,
         validate=validate,
         validate_every=steps_per_epoch,
-        most_steps=[min(most_steps, config.train.epochs * steps_per_epoch)],
+        max_steps=[min(max_steps, config.train.epochs * steps_per_epoch)],
         patience=1,
         loss_breaks_ties=True,
     )

@@ -32,7 +32,7 @@ from lengthxfer.training.progress import History
 PIVOTS, _RANK = 500, 50
 # Texts on each side that must hold a pivot, with the candidates that each must leave.
 _THRESHOLDS = {20: PIVOTS, 5: 50, 2: 0}
-_FEWEST_LABELLED = 5
+_MIN_LABELLED = 5
 _SCL_PENALTY = 0.1  # scikit-learn's C.
 
 
@@ -51,7 +51,7 @@ def choose_columns(
     most_pivots: int,
 ) -> Columns:
     in_labelled, in_source, in_target = map(texts_with, (labelled_NxV, source_NxV, target_NxV))
-    can_be_pivot = (in_labelled >= _FEWEST_LABELLED) & (in_labelled < len(labels_N))
+    can_be_pivot = (in_labelled >= _MIN_LABELLED) & (in_labelled < len(labels_N))
     for threshold, enough in _THRESHOLDS.items():
         eligible = np.flatnonzero(can_be_pivot & (np.minimum(in_source, in_target) >= threshold))
         if len(eligible) >= enough:
@@ -62,7 +62,7 @@ def choose_columns(
     pivots = by_information(labelled_NxV, labels_N, eligible)[:count]
     if not len(pivots):
         raise UserError(
-            f"SCL needs pivots, but no word stands in {_FEWEST_LABELLED} labelled texts and in "
+            f"SCL needs pivots, but no word stands in {_MIN_LABELLED} labelled texts and in "
             f"{threshold} unlabelled target texts"
         )
     others = np.setdiff1d(np.flatnonzero(is_frequent), pivots)
@@ -139,8 +139,8 @@ class Scl:
         if not self.is_neural:
             return projection(*data, config.seed), History()
         steps = steps_of_fold(config, fold) or sys.maxsize
-        most_steps = steps // 2 if self.has_cnn else steps
-        return neuscl.projection(*data, config, fold, folder / "pivots", most_steps)
+        max_steps = steps // 2 if self.has_cnn else steps
+        return neuscl.projection(*data, config, fold, folder / "pivots", max_steps)
 
 
 class NeuScl(Scl):
