@@ -22,12 +22,13 @@ import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
-from experiments import benchmark
 from experiments.common.configs import Row, make_config
 from experiments.common.tables import print_table
 from experiments.speed import made_up
 from experiments.speed.workloads.configs import WORKLOADS
+from experiments.speed.workloads.report import measure, print_report
 from experiments.speed.workloads.steps import only_on
+from lengthxfer import console
 from lengthxfer.ops import attention
 from lengthxfer.tasks import TASKS
 from lengthxfer.training.logs import read_metrics
@@ -105,6 +106,8 @@ def _difference(found: Any, expected: Any) -> float:
 
 def main() -> int:
     argparse.ArgumentParser(description=__doc__.splitlines()[0]).parse_args()
+    console.keep_freed_memory()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
     started, has_failed, table = time.monotonic(), False, []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -121,7 +124,7 @@ def main() -> int:
             table.append([check, f"{gap:.1e}", f"{tolerance:.0e}", verdict])
         print_table(["Check", "Relative difference", "Tolerance", "Result"], table)
         scale = 0.25 if jax.default_backend() == "cpu" else 1
-        benchmark.print_report(benchmark.measure(timed_rows(folder / "corpus"), scale))
+        print_report(measure(timed_rows(folder / "corpus"), scale))
     print(f"It took {(time.monotonic() - started) / 60:.1f} minutes.")
     return int(has_failed)
 

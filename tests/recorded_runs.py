@@ -148,7 +148,8 @@ def numbers(name):
         lines = toys.logged(path.parent, "")
         part = path.parent.relative_to(workdir)
         found[f"{part}/loss"] = [line["loss"] for line in lines]
-        last = {key: x for key, x in sorted(lines[-1].items()) if key not in NOT_RECORDED}
+        left_out = NOT_RECORDED if part.name == "pivots" else (*NOT_RECORDED, "validation_loss")
+        last = {key: x for key, x in sorted(lines[-1].items()) if key not in left_out}
         found[f"{part}/last"] = [x for x in last.values() if isinstance(x, float)]
     for path in sorted(workdir.rglob("predictions.json")):
         for head, rows in toys.predictions(path.parent, "").items():

@@ -32,6 +32,7 @@ PAGES = [path.read_text() for path in (ROOT / "docs").glob("*.md")]
 ARGUMENTS = {"design_choices.recipe": ["best", "shares"]}  # Its other studies have no table there.
 # The docs give these scripts' figures in sentences.
 IN_PROSE = {"pretrained.parity", "speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
+LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
 # Their stored results are missing. Take a script out once it has been run.
 TO_MEASURE = {"speed.hand_written", "speed.input_rate"}
 # Theirs were measured with version 1 of this code, as the docs must say. Likewise.
@@ -113,7 +114,7 @@ def expected_to_be_stored(name):
     return pytest.param(name, marks=mark)
 
 
-@pytest.mark.parametrize("name", [expected_to_be_stored(x) for x in SCRIPTS if x != "benchmark"])
+@pytest.mark.parametrize("name", [expected_to_be_stored(x) for x in SCRIPTS if x not in LIVE])
 def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path, capsys):
     run(name, *ARGUMENTS.get(name, ()), *["--allow-stale"] * (name in STALE))
     printed, warned = capsys.readouterr()

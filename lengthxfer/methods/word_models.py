@@ -61,17 +61,17 @@ def word_method(
     def initial_params(key: jax.Array) -> Params:
         return dict(jax.jit(model.init)(key, example)["params"], embedding={"table": table})
 
-    trains = None
+    trainable = None
     if not config.model.train_embeddings:
         names = jax.eval_shape(model.init, jax.random.key(0), example)["params"]
-        trains = tuple(name for name in names if name != "embedding")
+        trainable = tuple(name for name in names if name != "embedding")
     return sequence_method(
         config,
         splits,
         model,
         SequenceTokens(words, config.data.max_length, splitter=splits.segmenter.version),
         initial_params,
-        Stage("all", terms, trains),
+        Stage("all", terms, trainable),
         lambda steps: make_optimizer(config, steps, heads, l2=config.train.l2),
         vectors.checksums(),
     )

@@ -7,7 +7,9 @@ import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
+import pytest
 
 from lengthxfer import pretrained
 from lengthxfer.flags import load_config
@@ -39,7 +41,9 @@ def latest_step(folder):
 
 
 def wait_for_step(step, folder, processes):
+    deadline = time.monotonic() + 300
     while latest_step(folder) < step:
+        assert time.monotonic() < deadline, f"no checkpoint of step {step} came"
         for process in processes:
             assert process.poll() is None, process.stderr.read()
         time.sleep(0.005)
@@ -51,6 +55,21 @@ def finish(processes, status=0):
     return outputs
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 11), reason="the next test covers the pinned JAX")
+def test_a_restart_with_a_warm_cache_finishes(tmp_path):
+    corpus = toys.write_corpus(tmp_path / "corpus")
+    settings = {"data.name": corpus, "train.checkpoint_seconds": 0.0, "train.long_share": 0.0}
+    arguments = toys.flags(settings, "pretrain_small_bert", base=toys.PRETRAINING_SETTINGS)
+    with two_processes(arguments, tmp_path / "run") as processes:
+        wait_for_step(2, tmp_path / "run", processes)
+        processes[0].terminate()
+        finish(processes, status=143)
+    with two_processes(arguments, tmp_path / "run") as processes:
+        (_, logged), _ = finish(processes)
+    assert "continuing after step" in logged
+    assert latest_step(tmp_path / "run") == 10
+
+
 def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
     corpus = toys.write_corpus(tmp_path / "corpus")
     # WordPiece training is not deterministic, so runs that must agree share a vocabulary.
@@ -60,8 +79,8 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
         "model.tokenizer": str(tmp_path),
         "model.conv_pool_layers": 1,
         "train.checkpoint_seconds": 0.0,
-        "train.batch_size": 5,  # One process has a spare row.
-        "train.long_share": 0.0,  # One shape, since only the leader keeps compiled programs.
+        "train.batch_size": 5,  # One process has a padding row.
+        "train.long_share": 0.0,  # One shape, since each launch compiles anew.
     }
     arguments = toys.flags(settings | {"model.dropout": 0.1}, "pretrain_small_bert", base={})
     config = load_config("pretrain_small_bert")

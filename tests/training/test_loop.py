@@ -216,9 +216,9 @@ def test_a_failed_restore_is_not_called_damage(tmp_path, monkeypatch, error):
 def test_a_checkpoint_that_does_not_fit_gives_one_line(tmp_path):
     texts, labels = toys.raw_reviews(60)
     file = toys.write_table(tmp_path / "texts.csv", text=texts, label=labels)
-    sizes = {"model.name": "cnn", "model.embedding_size": 2000, "train.steps": 1}
-    flags = ["--language=english", *toys.flags(sizes, base=toys.OWN_SETTINGS)[1:]]
-    command = [sys.executable, "-m", "lengthxfer.cli", "train", file, f"--out={tmp_path}/m", *flags]
+    sizes = {"model.vectors": "random", "model.embedding_size": 500, "model.name": "lstm"}
+    flags = toys.flags({"data.name": file, "train.steps": 1}, "imdb", base=sizes)
+    command = [sys.executable, "-m", "lengthxfer.main", *flags, f"--workdir={tmp_path}/run"]
     limited = ["sh", "-c", 'ulimit -f 200; exec "$@"', "sh", *command]
     options = {"env": toys.environment(), "capture_output": True, "text": True, "timeout": 300}
     result = subprocess.run(limited, check=False, **options)

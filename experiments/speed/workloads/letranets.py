@@ -11,6 +11,7 @@ from experiments.common.configs import changed
 from experiments.speed.workloads.letranets_peer import Peer
 from experiments.speed.workloads.race import Workload, check_same, check_steps
 from experiments.speed.workloads.steps import method_on_first_device, stepper
+from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.documents import into_parts, token_counts
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.data.splits import Splits
@@ -62,6 +63,7 @@ def prediction(config: ConfigDict, scale: float) -> Workload:
         lambda x: x + random.normal(0, 0.02, x.shape).astype(np.float32),
         jax.device_get(method.initial_params(0, jax.random.key(0))),
     )
+    params["embedding"]["table"][PAD] = 0  # The peer reads this row, where ours ignores it.
     network = method.network(params).for_serving()
     model = TrainedModel(network, splits.classes, class_prior=[0.5, 0.5], about={})
     peer = Peer(network.params, 0.0, 0.0, short_source=False)
