@@ -29,10 +29,11 @@ def unpack(path, folder):
 
 
 @pytest.fixture(params=archives("workdirs"), ids=lambda path: path.name)
-def _stored(request, tmp_path, monkeypatch):
+def workdirs(request, tmp_path, monkeypatch):
     unpack(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LENGTHXFER_DATA", "data")
+    return request.param.name
 
 
 def run(task, state):
@@ -41,9 +42,8 @@ def run(task, state):
     return toys.run(toys.task_config(task, settings), f"{task}_{state}")
 
 
-@pytest.mark.usefixtures("_stored")
 @pytest.mark.parametrize("task", TASKS)
-def test_stored_results_open_and_stored_checkpoints_continue(task, caplog):
+def test_stored_results_open_and_stored_checkpoints_continue(task, workdirs, caplog):
     stored = json.loads(Path(f"{task}_finished/results.json").read_text())
     del stored["format_version"]
     assert stored.items() <= run(task, "finished").items()
@@ -51,13 +51,13 @@ def test_stored_results_open_and_stored_checkpoints_continue(task, caplog):
     part = "fold_0" if task == "transfer" else ""
     now, then = (toys.logged(Path(f"{task}_{x}"), part) for x in ("interrupted", "finished"))
     now, then = ([line["loss"] for line in lines] for lines in (now, then))
-    has_other_rows = task == "pretrain"
+    has_other_rows = task == "pretrain" and "_v1." in workdirs
     assert now[:2] == pytest.approx(then[:2], 1e-4)
     assert now[2:] == pytest.approx(then[2:], 0.2 if has_other_rows else 1e-4)
     assert caplog.text.count("differ from those of an unbroken run") == has_other_rows
 
 
-@pytest.mark.usefixtures("_stored")
+@pytest.mark.usefixtures("workdirs")
 def test_a_stored_pretrained_model_loads():
     loaded = pretrained.load("pretrain_finished")
     assert (loaded.config.hidden_size, loaded.config.conv_pool_layers) == (2, 1)
@@ -67,7 +67,7 @@ def test_a_stored_pretrained_model_loads():
     )
 
 
-@pytest.mark.usefixtures("_stored")
+@pytest.mark.usefixtures("workdirs")
 @pytest.mark.parametrize("file", ["config.json", "fold_0/checkpoints/2/progress/metadata"])
 def test_a_newer_format_is_refused_by_name(file):
     path = Path("transfer_interrupted") / file
