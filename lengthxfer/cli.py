@@ -1,4 +1,4 @@
-"""Train a classifier on your own texts, then predict, evaluate and explain with it."""
+"""Train a classifier on your own texts, then predict, evaluate, explain and export."""
 
 import argparse
 import logging
@@ -52,6 +52,15 @@ def _parser() -> console.Parser:
     explain = add("explain", "give each sentence its probabilities and weight, as JSON Lines")
     explain.add_argument("--out", metavar="FILE", help="write here, not to standard output")
     explain.add_argument("--html", metavar="FILE", help="also write a page with coloured sentences")
+
+    summary = "write a pretrained or fine-tuned BERT for another library"
+    export = commands.add_parser("export", help=summary, description=summary, allow_abbrev=False)
+    export.add_argument(
+        "file", metavar="WORKDIR_OR_MODEL", help="a finished run, a checkpoint or a saved model"
+    )
+    export.add_argument("--format", required=True, choices=["huggingface"])
+    export.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    export.add_argument("--overwrite", action="store_true", help="replace an export there")
     return parser
 
 
@@ -71,6 +80,11 @@ def _run(arguments: Sequence[str] | None) -> None:
     from lengthxfer.training.compilation_cache import keep_compiled_programs
 
     keep_compiled_programs()
+    if flags.command == "export":
+        from lengthxfer.commands.export import export
+
+        export(flags.file, flags.out, overwrite=flags.overwrite)
+        return
     options = reading_flags.options(flags)
     file = STDIN if flags.file is None else flags.file
     if flags.command == "train":

@@ -9,7 +9,14 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from lengthxfer.errors import UserError
-from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, TASK_KEYS, Key, one_of
+from lengthxfer.keys import (
+    ENGLISH_ENCODER,
+    MULTILINGUAL_ENCODER,
+    SMALL_MODERN,
+    TASK_KEYS,
+    Key,
+    one_of,
+)
 from lengthxfer.methods.table import methods_of
 
 __all__ = ["best_config", "default_config"]
@@ -50,6 +57,22 @@ def fine_tuning_config() -> ConfigDict:
     return config
 
 
+def modern_config(task: str) -> ConfigDict:
+    """Returns our recipe for a small modern encoder, in the pretrain or the classify task."""
+    config = default_config(task)
+    config.update_from_flattened_dict(SMALL_MODERN)
+    config.model.name, config.model.dropout = "bert", 0.0
+    if task == "classify":
+        config.data.max_length = 1024
+        config.train.epochs, config.train.batch_size, config.train.learning_rate = 2, 16, 3e-4
+        return config
+    config.model.conv_pool_layers = 1
+    config.data.max_length, config.train.long_share = 512, 0.0
+    config.train.optimizer, config.train.learning_rate = "muon", 2e-3
+    config.train.mask_share, config.train.next_sentence = 0.25, False
+    return config
+
+
 def keys_of(task: str) -> dict[str, Key]:
     """Returns the task's own keys and those of its methods, by dotted name."""
     one_of(TASK_KEYS).check("task", task)
@@ -68,6 +91,9 @@ def validate(config: ConfigDict) -> None:
     for name, key in keys_of(task).items():
         if values[name] is not None:
             key.range.check(name, values[name])
+    has_probe = config.model.get("linear_probe") and config.model.pretrained
+    if not (config.train.epochs or has_probe):
+        raise UserError("train.epochs must be above 0, unless a pretrained BERT has a linear probe")
     if config.train.parallel == "pmap" and config.train.sharding == "fsdp":
         raise UserError("train.sharding=fsdp needs train.parallel=jit")
     if task != "transfer" and config.train.folds != 1:

@@ -33,8 +33,15 @@ def set_up_process() -> None:
     log.propagate = False
     for name in "absl", "asyncio":  # Orbax logs each failed write, and then raises it anyway.
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    sys.unraisablehook = _unless_write_was_abandoned
     if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a label's script.
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _unless_write_was_abandoned(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After one part of a checkpoint has failed, the others end with nobody to report to."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def keep_freed_memory() -> None:

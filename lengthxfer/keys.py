@@ -79,8 +79,8 @@ _EVERY_TASK = (
     Key(
         "train.epochs",
         {"transfer": 10, "classify": 20, "pretrain": 2000},
-        "The most passes over the training texts in each stage.",
-        POSITIVE,
+        "The most passes over the training texts in each stage. 0 is for a linear probe alone.",
+        at_least(0),
     ),
     Key(
         "train.steps",
@@ -231,8 +231,9 @@ VECTORS = Key(
 PRETRAINED = Key(
     "model.pretrained",
     "",
-    "A finished pretraining workdir, or a BERT, RoBERTa or XLM-R by hub name or folder. It brings "
-    "its architecture and vocabulary. In the transfer task it replaces the vectors and the CNN.",
+    "A finished pretraining workdir, or a BERT, RoBERTa, XLM-R or ModernBERT by hub name or "
+    "folder. It brings its architecture and vocabulary. In the transfer task it replaces the "
+    "vectors and the CNN.",
 )
 DROPOUT = Key(
     "model.dropout", {"transfer": 0.5, "classify": 0.1, "pretrain": 0.1}, "Its rate.", FRACTION
@@ -334,10 +335,49 @@ CONV_POOL = (
         from_to(0, 8),
     ),
     Key("model.conv_pool_width", 5, "Of their filters, in tokens.", POSITIVE, used_if=_may_pool),
-    Key("model.conv_pool_size", 2, "Of their max-pool, in tokens.", POSITIVE, used_if=_may_pool),
+    Key("model.conv_pool_size", 2, "Of their pooling, in tokens.", POSITIVE, used_if=_may_pool),
+)
+
+CONV_POOL_AFTER = Key(
+    "model.conv_pool_after",
+    int,
+    "Makes the conv-pool layers residual, and puts them after this many transformer layers. "
+    "Unset is the paper's layers in the paper's BERT, and else 0.",
+    at_least(0),
+    used_if=_may_pool,
 )
 
 BERT_ARCHITECTURE = (
+    Key(
+        "model.architecture",
+        "bert",
+        "modern is ModernBERT's layout: rotary positions, pre-norm, a gated feed-forward network, "
+        "no biases, and local attention in two layers of every three.",
+        one_of(("bert", "modern")),
+    ),
+    Key("model.positions", str, "Unset is the architecture's.", one_of(("learned", "rotary"))),
+    Key(
+        "model.norm",
+        str,
+        "Whether a layer norm comes before each block or after. Unset is the architecture's.",
+        one_of(("pre", "post")),
+    ),
+    Key(
+        "model.rotary_base",
+        1000.0,
+        "About the slowest wavelength of rotary positions, over 2 pi.",
+        POSITIVE,
+        used_if=lambda config: (
+            config.model.positions == "rotary" or config.model.architecture == "modern"
+        ),
+    ),
+    Key(
+        "model.attention_window",
+        64,
+        "How many tokens to each side a layer with local attention sees.",
+        POSITIVE,
+        used_if=lambda config: config.model.architecture == "modern",
+    ),
     Key(
         "model.tokenizer",
         "",
@@ -350,10 +390,14 @@ BERT_ARCHITECTURE = (
     Key("model.feed_forward_size", 800, "Of each layer's feed-forward network.", POSITIVE),
 )
 
+# The model of the shipped modern configs. Like a default, it gives way to a pretrained one.
+SMALL_MODERN = {"model.architecture": "modern", "model.heads": 5, "model.feed_forward_size": 512}
+
 BERT = (
     PRETRAINED,
     *BERT_ARCHITECTURE,
     *CONV_POOL,
+    CONV_POOL_AFTER,
     DROPOUT,
     *TRAINING,
 )
@@ -369,9 +413,24 @@ BERT_CLASSIFIER = (
     Key(
         "model.mean_pooling",
         False,
-        "Classify the mean of the last states, not that of [CLS]. It suits brief pretraining.",
+        "Classify the mean of the last states, not that of [CLS]. It suits brief pretraining. "
+        "The modern architecture always does.",
+    ),
+    Key(
+        "model.linear_probe",
+        True,
+        "Start a pretrained model's head as a logistic regression on its features, and keep that "
+        "model unless fine-tuning beats it on the validation texts.",
+        used_if=_has_bert,
     ),
 )
+
+TASK_CORPUS = "task:"
+
+
+def _is_task(config: Any) -> bool:
+    return bool(config.data.name.startswith(TASK_CORPUS))
+
 
 TASK_KEYS = {
     "transfer": (
@@ -453,9 +512,12 @@ TASK_KEYS = {
         Key(
             "data.name",
             "books",
-            "books, a folder of text files, a JSON Lines or Parquet file or a folder of them, or "
-            "tfds:NAME.",
+            "books, a folder of text files, a JSON Lines or Parquet file or a folder of them, "
+            "tfds:NAME, or task:NAME for the training texts of the classify task's data.name.",
         ),
+        Key("data.variant", "", "Of task:NAME, as in the classify task.", used_if=_is_task),
+        Key("data.min_words", int, "Likewise.", at_least(0), used_if=_is_task),
+        Key("data.label_column", "", "Likewise. Labels only find the split.", used_if=_is_task),
         Key("data.text_column", "", "The field of a record with its text. Empty detects it."),
         Key("data.encoding", "", "Of JSON Lines files. Empty detects it."),
         Key("data.length", 128, "Tokens in a row, for most of the run.", at_least(8)),
@@ -477,6 +539,17 @@ TASK_KEYS = {
             256,
             "Rows scored from the held-out text, rounded up to whole batches.",
             POSITIVE,
+        ),
+        Key(
+            "train.mask_share",
+            0.15,
+            "The share of tokens to predict. Held-out rows always have 0.15.",
+            Range("above 0 and below 1", lambda value: 0 < value < 1),
+        ),
+        Key(
+            "train.next_sentence",
+            True,
+            "False drops the next-sentence loss, and makes each row one piece of running text.",
         ),
         Key("train.validate_every", 250, "Steps between those scores.", POSITIVE),
         Key("model.name", "bert", "The model.", one_of(("bert",))),

@@ -58,7 +58,7 @@ RUNS = {
     "milnet": ("demo", TRANSFER | LONG | {"model.name": "milnet"}),
     **{
         name: ("demo", TRANSFER | {"model.name": name})
-        for name in ("bow", "tfidf", "scl", "neuscl", "scl_cnn", "neuscl_cnn", "masm_cnn")
+        for name in ("bow", "tfidf", "nbsvm", "scl", "neuscl", "scl_cnn", "neuscl_cnn", "masm_cnn")
     },
     "conv_pool_cnn": ("imdb", WORDS | {"model.name": "conv_pool_cnn", "model.vectors": "vectors"}),
     "lstm": ("imdb", WORDS | {"model.name": "lstm", "model.long_texts": "head_tail"}),
@@ -67,11 +67,16 @@ RUNS = {
     "bert in chunks": (
         "finetune_small_bert",
         FINE_TUNING
-        | {"model.pretrained": "bert", "model.long_texts": "chunks", "model.chunk_length": 16},
+        | {"model.pretrained": "bert", "model.long_texts": "chunks", "model.chunk_length": 16}
+        | {"model.linear_probe": False},
     ),
     "pretraining": (
         "pretrain_small_bert",
         toys.PRETRAINING_SETTINGS | BERT | {"data.name": "corpus", "model.dropout": 0.1},
+    ),
+    "modern pretraining": (
+        "pretrain_modern",
+        toys.PRETRAINING_SETTINGS | BERT | {"data.name": "corpus", "model.layers": 2},
     ),
     "estimator, fast": ("fast", DEMO | {"model.stepwise_pretraining": False}),
     "estimator, best": ("best", {"model.pretrained": "bert", "train.steps": 8}),
@@ -82,7 +87,7 @@ NOT_RECORDED = ("gradient_norm", "learning_rate")
 
 
 def write_inputs():
-    """Into the current folder. WordPiece training is not deterministic, so nothing uses it."""
+    """Into the current folder."""
     toys.write_reviews(Path("data/clt/naver"))
     toys.write_imdb(Path("data"))
     toys.write_corpus(Path("corpus"))
@@ -123,7 +128,7 @@ def write_inputs():
 def version(name):
     """Of the method that a run trains, or of pretraining's rows."""
     base, overrides = RUNS[name]
-    if name == "pretraining":
+    if name.endswith("pretraining"):
         return ROWS_VERSION
     default = {
         "demo": "letranets",

@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import lengthxfer
@@ -15,6 +16,7 @@ from lengthxfer.config import flatten
 from lengthxfer.errors import UserError
 from lengthxfer.tasks import TASKS
 from tests import toys
+from tests.fixtures import make_pretrained
 
 
 def archives(kind):
@@ -65,6 +67,13 @@ def test_a_stored_pretrained_model_loads():
         loaded.tokenizer.get_vocab_size(),
         2,
     )
+
+
+@pytest.mark.parametrize("archive", archives("pretrained"), ids=lambda path: path.name)
+def test_a_stored_modern_model_gives_the_states_that_it_gave(archive, tmp_path):
+    unpack(archive, tmp_path)
+    stored = json.loads((tmp_path / "states.json").read_text())
+    np.testing.assert_allclose(make_pretrained.states(tmp_path), stored, atol=1e-5)
 
 
 @pytest.mark.usefixtures("workdirs")

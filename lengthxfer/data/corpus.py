@@ -1,10 +1,10 @@
-"""A pretraining corpus, streamed as passages: the books, a user's files, or a TFDS data set."""
+"""A pretraining corpus, streamed as passages: books, files, a TFDS set, or a task's texts."""
 
 import itertools
 import logging
 import re
 import tarfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ from lengthxfer.data import books, prepared_tfds
 from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.data.files.sources import reporting_damage, text_lines
+from lengthxfer.data.holdout_splits import check_set
 from lengthxfer.errors import UserError
+from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.storage import file_sha256, fingerprint
 from lengthxfer.text.words import normalise
 
@@ -26,14 +28,17 @@ _SAMPLE_CHARACTERS = 50_000_000  # More than the books have.
 _log = logging.getLogger(__name__)
 
 
-def check_name(name: str) -> None:
+def check_name(name: str, variant: str = "") -> None:
     """Refuses a `data.name` that is no corpus, without reading anything."""
+    if name.startswith(TASK_CORPUS):
+        check_set(name.removeprefix(TASK_CORPUS), variant)
+        return
     path = Path(name).expanduser()
     is_file = path.is_file() and name.lower().endswith(_RECORD_SUFFIXES)
     if not (name == "books" or name.startswith(_TFDS) or is_file or (name and path.is_dir())):
         raise UserError(
             "data.name must be books, a folder of text files, a .jsonl, .jsonl.gz or .parquet "
-            f"file or a folder of them, or {_TFDS}NAME, not {name!r}"
+            f"file or a folder of them, {_TFDS}NAME or {TASK_CORPUS}NAME, not {name!r}"
         )
 
 
@@ -43,12 +48,16 @@ class Corpus:
     Every tenth text file is held out, or every tenth record near the start of each file.
     """
 
-    def __init__(self, name: str, text_column: str = "", encoding: str = "") -> None:
-        """Finds the files, and reads them only for their checksums."""
+    def __init__(
+        self, name: str, text_column: str = "", encoding: str = "", texts: Sequence[str] = ()
+    ) -> None:
+        """Finds the files, and reads them only for their checksums. `texts` replace the files."""
         self._options = ReadOptions(text_column=text_column, encoding=encoding, from_config=True)
         self._archive = books.archive() if name == "books" else None
         self._read_records: Callable[[Path], Iterator[str]] | None = None
-        if name == "books":
+        if texts:
+            self._files, self._read_records = {name: Path(name)}, lambda _: iter(texts)
+        elif name == "books":
             self._files = {self._archive.name: self._archive} if self._archive else books.files()
         elif name.startswith(_TFDS):
             shards = prepared_tfds.Shards(name.removeprefix(_TFDS), text_column or "text")
@@ -59,9 +68,9 @@ class Corpus:
                 self._read_records = self._texts
         if (text_column or encoding) and not self._read_records:
             _log.warning("warning: text files do not use data.text_column or data.encoding")
-        self.checksums = {key: file_sha256(path) for key, path in self._files.items()}
-        if name != "books":  # A folder may hold very many.
-            self.checksums = {"corpus": fingerprint(self.checksums)}
+        content: Any = texts or {key: file_sha256(path) for key, path in self._files.items()}
+        # A folder may hold very many.
+        self.checksums = content if name == "books" else {"corpus": fingerprint(content)}
         # All that decides the passages, for caches.
         self.key = [self.checksums, text_column, encoding] if self._read_records else self.checksums
 

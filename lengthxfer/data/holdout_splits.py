@@ -6,12 +6,28 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.data.classes import checked_classes
-from lengthxfer.data.own_files import read_own_file
+from lengthxfer.data.own_files import check_name, read_own_file
 from lengthxfer.data.splits import LabelledTexts, Splits, TaskData
 from lengthxfer.data.text_sets import TEXT_SETS, TextSet
 from lengthxfer.errors import UserError
+from lengthxfer.keys import one_of
 
 _log = logging.getLogger(__name__)
+
+
+def check_set(name: str, variant: str) -> None:
+    """Refuses a name that is no set and no file, without reading anything."""
+    check_name("data.name", name, TEXT_SETS)
+    if variant and name not in TEXT_SETS:
+        raise UserError("data.variant applies to named sets, not to a file of your own")
+    if variant:
+        one_of(TEXT_SETS[name].variants).check("data.variant", variant)
+
+
+def has_own_test(data: ConfigDict) -> bool:
+    """Tells whether a set comes with its test texts. Else they depend on the `data` keys."""
+    text_set = TEXT_SETS.get(data.name)
+    return bool(text_set and "test" in text_set.variants[text_set.choose(data.variant)].splits)
 
 
 def load_holdout_data(config: ConfigDict) -> TaskData:

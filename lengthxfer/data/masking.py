@@ -22,9 +22,20 @@ class MaskedPairs:
     only its own rows, and any thread may ask for any batch.
     """
 
-    def __init__(self, stream: TokenStream, special: SpecialTokens, length: int, seed: int) -> None:
+    def __init__(
+        self,
+        stream: TokenStream,
+        special: SpecialTokens,
+        length: int,
+        seed: int,
+        *,
+        pairs: bool = True,
+        share: float = _MASKED_SHARE,
+    ) -> None:
+        """`share` of the tokens are to be predicted. Without `pairs`, a row is `[CLS] A [SEP]`."""
         self._stream, self._special, self._seed = stream, special, seed
-        self._tokens = length - 3  # Of text, in a row and in a window.
+        self._rows, self._share = self._pairs if pairs else self._single_texts, share
+        self._tokens = length - (3 if pairs else 2)  # Of text, in a row and in a window.
         self.rows_per_pass = max(1, stream.length // self._tokens)
 
     def batch(self, step: int, size: int, shards: int, own_shards: range) -> Batch:
@@ -37,11 +48,11 @@ class MaskedPairs:
         bits = np.random.PCG64(self._seed).advance((int(step) * size + first) * each)
         draws = np.random.Generator(bits).random((len(own), each))
         windows = shuffled(step * size + own, self.rows_per_pass, self._seed)
-        pairs, cut, is_random = self._pairs(windows, draws[:, :4])
+        pairs, cut, is_random = self._rows(windows, draws[:, :4])
 
         places = np.arange(1, self._tokens + 1)
         masked, predict_at = mask_tokens(
-            pairs, places + (places > cut), self._special, draws[:, 4:]
+            pairs, places + (places > cut), self._special, draws[:, 4:], self._share
         )
         inputs = Sequences(
             ids=masked,
@@ -78,6 +89,13 @@ class MaskedPairs:
         np.put_along_axis(ids, cut + 1, special.sep, axis=1)
         return ids, cut, is_random
 
+    def _single_texts(self, windows: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Returns the same as `_pairs`, for rows that A fills."""
+        start = windows[:, None] * self._tokens + _below(self._tokens, draws[:, :1])
+        ids = self._stream.take(start - 1 + np.arange(self._tokens + 2))
+        ids[:, 0], ids[:, -1] = self._special.cls, self._special.sep
+        return ids, np.full_like(start, self._tokens), np.zeros_like(start)
+
     def _sentence_ends(self, start: np.ndarray) -> np.ndarray:
         """Marks the stops [B, tokens - 1] from `start` [B, 1] on, or every token if none is one."""
         ids = self._stream.take(start + np.arange(self._tokens - 1))
@@ -86,13 +104,17 @@ class MaskedPairs:
 
 
 def mask_tokens(
-    ids: np.ndarray, places: np.ndarray, special: SpecialTokens, draws: np.ndarray
+    ids: np.ndarray,
+    places: np.ndarray,
+    special: SpecialTokens,
+    draws: np.ndarray,
+    share: float = _MASKED_SHARE,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Picks 15% of `places` [B, P] to predict: 80% become [MASK], 10% a random token, 10% stay.
+    """Picks a share of `places` [B, P] to predict: 80% become [MASK], 10% any token, 10% stay.
 
     `draws` [B, 3P] is uniform in [0, 1). Returns the masked `ids` [B, L], and the picks [B, M].
     """
-    count = max(1, round(_MASKED_SHARE * places.shape[1]))
+    count = max(1, round(share * places.shape[1]))
     rank, fate, replacement = np.hsplit(draws, 3)
     rows, fate = np.arange(len(ids))[:, None], fate[:, :count]
     predict_at = np.sort(places[rows, rank.argpartition(count - 1)[:, :count]]).astype(np.int32)
@@ -144,7 +166,14 @@ class Curriculum:
         long_rows = max(1, round(train.batch_size * length / max_length))
         self._shapes = [(train.batch_size, length), (long_rows, max_length)]
         self._pairs = [
-            MaskedPairs(stream, special, length, seed=2 * config.seed + phase)
+            MaskedPairs(
+                stream,
+                special,
+                length,
+                2 * config.seed + phase,
+                pairs=train.next_sentence,
+                share=train.mask_share,
+            )
             for phase, (_, length) in enumerate(self._shapes)
         ]
         steps_per_epoch = -(-self._pairs[0].rows_per_pass // train.batch_size)

@@ -116,6 +116,11 @@ class BertBackbone:
                 "model.tuned_layers <= model.pretrained_layers <= the "
                 f"{source.config.layers} layers of {model.pretrained} must hold"
             )
+        if tuned and not source.config.is_original:
+            raise UserError(
+                f"model.tuned_layers needs BERT's own layout, which {model.pretrained} lacks; "
+                "use it frozen, or fine-tune it in the classify task"
+            )
         self.checksums = source.checksums
         self._tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
         lower, special = used - tuned, special_tokens(source.tokenizer)

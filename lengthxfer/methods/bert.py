@@ -6,8 +6,8 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from etils import epath
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
@@ -15,9 +15,10 @@ from tokenizers import Tokenizer
 from lengthxfer import keys, pretrained
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
+from lengthxfer.methods.linear_probe import with_fitted_head
 from lengthxfer.methods.method import Method
 from lengthxfer.methods.sequences import sequence_method
-from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
+from lengthxfer.models import BertClassifier, BertConfig, BertForPretraining, batch_sequences
 from lengthxfer.models.conv_pool import passing_through
 from lengthxfer.pretrained import Pretrained, stored
 from lengthxfer.pretrained.hub import model_file
@@ -41,7 +42,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
     length = min(config.data.max_length, chunk_length or config.data.max_length)
     if not source:
         _log.warning("warning: model.pretrained is not set, so BERT starts from random weights")
-    elif source.trained_length and length > source.trained_length:
+    elif not shape.is_rotary and source.trained_length and length > source.trained_length:
         _log.warning(
             "warning: BERT reads %d tokens at once, but pretraining never went beyond %d",
             length,
@@ -61,6 +62,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
         chunk_length=chunk_length,
         splitter=splits.segmenter.version,
     )
+    probe = functools.partial(with_fitted_head, model, max_length=tokens.max_length)
     return sequence_method(
         config,
         splits,
@@ -71,6 +73,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
         lambda steps: make_optimizer(config, steps, heads=["lone_head"]),
         checksums=source.checksums if source else {},
         files={TOKENIZER: tokenizer_file},
+        warm_start=probe if source and config.model.linear_probe else None,
     )
 
 
@@ -98,22 +101,34 @@ def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:
     if source:
         _refuse_contradictions(config, source.config)
         shape = source.config
-    elif model.hidden_size % model.heads:
-        raise UserError("model.hidden_size must be a multiple of model.heads")
     else:
-        sizes = model.hidden_size, model.layers, model.heads, model.feed_forward_size
-        shape = BertConfig(model.vocabulary_size, *sizes)
+        shape = _new_architecture(model)
     if model.conv_pool_layers and not shape.conv_pool_layers:
+        after = model.conv_pool_after
+        if after is not None and after >= shape.layers:
+            raise UserError(f"model.conv_pool_after must be below the {shape.layers} layers")
         shape = dataclasses.replace(
             shape,
             conv_pool_layers=model.conv_pool_layers,
             conv_pool_width=model.conv_pool_width,
             conv_pool_size=model.conv_pool_size,
+            conv_pool_after=after if shape.is_original else after or 0,
         )
-    _refuse_long_rows(config, shape.max_length)
+    _refuse_long_rows(config, shape)
     return dataclasses.replace(
         shape, dropout=model.dropout, dtype=config.train.dtype, remat=config.train.remat
     )
+
+
+def _new_architecture(model: ConfigDict) -> BertConfig:
+    names = [key.name.removeprefix("model.") for key in keys.BERT_ARCHITECTURE]
+    shape = BertConfig(**{name: model[name] for name in names if name != "tokenizer"})
+    if model.hidden_size % (model.heads * (2 if shape.is_rotary else 1)):
+        twice = "twice " if shape.is_rotary else ""  # Rotary positions turn pairs of dimensions.
+        raise UserError(f"model.hidden_size must be a multiple of {twice}model.heads")
+    if shape.is_modern:
+        shape = dataclasses.replace(shape, layer_norm_epsilon=1e-5)
+    return dataclasses.replace(shape, max_positions=8192) if shape.is_rotary else shape
 
 
 def vocabulary(
@@ -123,11 +138,7 @@ def vocabulary(
     texts: Iterable[str],
     texts_key: object,
 ) -> tuple[Tokenizer, str]:
-    """Returns the tokeniser, and its file's content. `texts_key` identifies the texts.
-
-    WordPiece training is not deterministic, so only the leading process does it, and a resumed
-    run reads the result from its folder.
-    """
+    """Returns the tokeniser, and its file's content. `texts_key` identifies the texts."""
     content = hosts.on_leader(lambda: tokenizer_file(config, source, folder, texts, texts_key))
     return parse_tokenizer(content.encode(), f"{folder}/{TOKENIZER}"), content
 
@@ -155,7 +166,10 @@ def tokenizer_file(
 
 
 def initial_params(
-    model: nn.Module, source: Pretrained | None, key: jax.Array, **defaults: Any
+    model: BertClassifier | BertForPretraining,
+    source: Pretrained | None,
+    key: jax.Array,
+    **defaults: Any,
 ) -> Params:
     """Takes each top-level parameter from the source, else from `defaults`, else at random."""
     example = batch_sequences([[0]])
@@ -163,7 +177,10 @@ def initial_params(
     known = defaults | (source.params if source else {})
     params = {name: known.get(name, value) for name, value in fresh.items()}
     if "conv_pool" in fresh["bert"] and "conv_pool" not in params["bert"]:
-        params["bert"] = params["bert"] | {"conv_pool": passing_through(fresh["bert"]["conv_pool"])}
+        new = fresh["bert"]["conv_pool"]
+        is_residual = model.config.pools_states
+        new = jax.tree.map(jnp.zeros_like, new) if is_residual else passing_through(new)
+        params["bert"] = params["bert"] | {"conv_pool": new}
     return params
 
 
@@ -171,23 +188,30 @@ def _chunk_length(config: ConfigDict) -> int | None:
     return config.model.chunk_length if config.model.get("long_texts") == "chunks" else None
 
 
-def _refuse_long_rows(config: ConfigDict, limit: int) -> None:
+def _refuse_long_rows(config: ConfigDict, shape: BertConfig) -> None:
+    limit = shape.max_length
     length, chunk_length = config.data.max_length or limit, _chunk_length(config)
     if min(length, chunk_length or length) > limit:
         key = "model.chunk_length" if chunk_length else "data.max_length"
-        can_chunk = config.task == "classify" and not chunk_length
-        or_chunks = " or model.long_texts=chunks" if can_chunk else ""
+        remedies = ["more model.conv_pool_layers"] if shape.is_original else []
+        if config.task == "classify" and not chunk_length:
+            remedies.append("model.long_texts=chunks")
         raise UserError(
             f"{key}={chunk_length or length}, but this BERT reads at most {limit} tokens; "
-            f"lower it, or use more model.conv_pool_layers{or_chunks}"
+            f"lower it{', or use ' if remedies else ''}{' or '.join(remedies)}"
         )
 
 
 def _refuse_contradictions(config: ConfigDict, brought: BertConfig) -> None:
-    fixed = keys.BERT_ARCHITECTURE + (keys.CONV_POOL if brought.conv_pool_layers else ())
-    for key in fixed:
+    conv_pool = (*keys.CONV_POOL, keys.CONV_POOL_AFTER) if brought.conv_pool_layers else ()
+    values = dataclasses.asdict(brought) | {
+        "positions": "rotary" if brought.is_rotary else "learned",
+        "norm": "pre" if brought.is_pre_norm else "post",
+    }
+    for key in keys.BERT_ARCHITECTURE + conv_pool:
         name = key.name.removeprefix("model.")
-        if config.model[name] not in (None, key.default, getattr(brought, name, None)):
+        harmless = None, key.default, keys.SMALL_MODERN.get(key.name), values.get(name)
+        if config.model[name] not in harmless:
             raise UserError(
                 f"{key.name}={config.model[name]} contradicts {config.model.pretrained}, "
                 "which brings its own"

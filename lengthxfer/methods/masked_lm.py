@@ -33,6 +33,7 @@ def next_sentence(outputs: PretrainingOutputs, batch: Batch) -> Mean:
 
 
 PRETRAINING = Stage("pretrain", {"train_mlm": masked_lm, "train_next_sentence": next_sentence})
+MASKED_LM_ALONE = Stage("pretrain", {"train_mlm": masked_lm})
 
 
 def held_out_means(
@@ -55,6 +56,8 @@ def held_out_means(
         ]
         for name, losses_BxM in losses.items()
     }
+    if outputs.is_random_logits is None:
+        return means
     is_right_B = outputs.is_random_logits.argmax(axis=1) == is_random_B
     return means | {"next_sentence_accuracy": masked_mean(is_right_B, is_random_B != PADDING_ROW)}
 

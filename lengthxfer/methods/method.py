@@ -34,6 +34,7 @@ class Method:
         checksums: The hashes of the outside files that it reads, such as pretrained weights.
         files: Text files that it has made, and that a resumed training must find again.
         fast_path: Whether its batches allow for `row_updates.py`.
+        warm_start: As in `loop.Run`.
     """
 
     config: ConfigDict
@@ -47,6 +48,7 @@ class Method:
     checksums: Mapping[str, str]
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
     fast_path: bool = False
+    warm_start: Callable[[Params], Params] | None = None
 
     def train(self, fold: int, folder: epath.Path, steps_spent: int = 0) -> tuple[Any, History]:
         """Trains a fold, or continues from the checkpoint in `folder`, and returns its network."""
@@ -86,6 +88,7 @@ class Method:
             # so few, easy or lopsided that accuracy stands still while the model still learns.
             loss_breaks_ties=weights is not None,
             files=self.files,
+            warm_start=self.warm_start,
         )
 
     @functools.cached_property

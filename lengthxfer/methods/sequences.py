@@ -1,7 +1,7 @@
 """What the methods that read a text as one row of tokens share: truncation and batches."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import flax.linen as nn
 import jax
@@ -29,8 +29,9 @@ def sequence_method(
     optimizer: Callable[[int], Optimizer],
     checksums: Mapping[str, str],
     files: Mapping[str, str] | None = None,
+    warm_start: Callable[[Params, Sequence[np.ndarray], np.ndarray], Params] | None = None,
 ) -> Method:
-    """Completes a sequence model to a method."""
+    """Completes a sequence model to a method. `warm_start` reads the training rows and labels."""
     devices, batch_size = Devices.all(config), config.train.batch_size
     batcher = SequenceBatcher(tokens.max_length, devices.shards)
     steps_per_epoch = -(-len(splits.training().texts) // batch_size)
@@ -47,6 +48,10 @@ def sequence_method(
             lambda stage, step: batch(step), steps_per_epoch, validation.kept_in_memory()
         )
 
+    def warm(params: Params) -> Params:
+        assert warm_start
+        return warm_start(params, rows(splits.training()), splits.training().labels)
+
     return Method(
         config,
         splits,
@@ -58,4 +63,5 @@ def sequence_method(
         network=lambda params: SequenceNetwork(model, params, tokens, devices),
         checksums=checksums,
         files=files or {},
+        warm_start=warm if warm_start else None,
     )

@@ -22,6 +22,7 @@ class Entry:
     """A line of the table.
 
     Attributes:
+        task: The task that it serves, or several with spaces between.
         import_build: Imports the function `build(config, splits, folder)`, which returns a `Method`
             or a `Baseline`.
         keys: The config keys that it reads, beside its task's.
@@ -53,6 +54,7 @@ METHODS = {
     "milnet": Entry("transfer", lambda: cnns.milnet, _CNN_OR_BERT, source="long"),
     "bow": Entry("transfer", lambda: linear.bag_of_words, is_baseline=True),
     "tfidf": Entry("transfer", lambda: linear.tfidf, is_baseline=True),
+    "nbsvm": Entry("transfer classify", lambda: linear.nbsvm, is_baseline=True),
     "scl": Entry("transfer", lambda: scl.Scl, **_SCL),
     "neuscl": Entry("transfer", lambda: scl.NeuScl, **_SCL),
     "scl_cnn": Entry("transfer", lambda: scl.SclCnn, keys.CNN, **_SCL),
@@ -76,16 +78,22 @@ METHODS = {
         lambda: bert.build,
         (*keys.BERT, *keys.BERT_CLASSIFIER),
         check=lambda config: bert.check(config),
+        version=2,
     ),
 }
 
 
 def methods_of(task: str) -> dict[str, Entry]:
-    return {name: entry for name, entry in METHODS.items() if entry.task == task}
+    return {name: entry for name, entry in METHODS.items() if task in entry.task.split()}
 
 
 def has_short_source(config: ConfigDict) -> bool:
     return str(config.data.direction).startswith("short")
+
+
+def check_can_save(config: ConfigDict) -> None:
+    if METHODS[config.model.name].is_baseline:
+        raise UserError(f"{config.model.name} is for comparison alone, and can't be saved")
 
 
 def check_method(config: ConfigDict) -> None:

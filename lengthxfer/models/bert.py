@@ -1,68 +1,31 @@
-"""BERT (Devlin et al., 2019), with optional conv-pool layers after its token lookup.
+"""BERT (Devlin et al., 2019) or ModernBERT, with optional conv-pool layers that shorten the text.
 
-Shapes: B texts, L tokens, K positions after pooling (L without), H hidden size,
-N attention heads of size Q.
+Shapes: B texts, L tokens, M of which are asked for, K positions after pooling (L without),
+H hidden size.
 """
 
-import dataclasses
-import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from einops import rearrange
 
 from lengthxfer.batching.sequences import Sequences
-from lengthxfer.models.conv_pool import ConvPool
-from lengthxfer.models.layers import RowDropout
-from lengthxfer.ops.attention import attend
+from lengthxfer.models.layers import RowDropout, gelu, pick
+from lengthxfer.models.transformer import INITIALIZER, BertConfig, BertLayer
 
-INITIALIZER = nn.initializers.truncated_normal(0.02)
+__all__ = ["Bert", "BertConfig", "BertLayer", "gelu"]
 
 
-@dataclasses.dataclass(frozen=True)
-class BertConfig:
-    """The defaults are the small BERT of Marzban and Crick.
+class _Shortened(NamedTuple):
+    """A text after the conv-pool layers, if any, and where to find M of its tokens."""
 
-    Attributes:
-        dtype: Of the computation. Weights, normalisation and softmax stay in float32.
-        remat: Compute each layer again in the backward pass, to save memory.
-    """
-
-    vocabulary_size: int
-    hidden_size: int = 200
-    layers: int = 6
-    heads: int = 10
-    feed_forward_size: int = 800
-    max_positions: int = 512
-    token_types: int = 2
-    layer_norm_epsilon: float = 1e-12
-    conv_pool_layers: int = 0
-    conv_pool_width: int = 5
-    conv_pool_size: int = 2
-    dropout: float = 0.1
-    dtype: Any = "float32"
-    remat: bool = False
-
-    def conv_pool(self, **kwargs: Any) -> ConvPool:
-        sizes = self.conv_pool_layers, self.conv_pool_width, self.conv_pool_size
-        return ConvPool(*sizes, dtype=self.dtype, remat=self.remat, **kwargs)
-
-    @property
-    def max_length(self) -> int:
-        """The most tokens that fit the positions, [CLS] and [SEP] included."""
-        return 1 + self.conv_pool(parent=None).longest_input(self.max_positions - 1)
-
-    def layer(self, name: str | None = None) -> "BertLayer":
-        kind = nn.remat(BertLayer, static_argnums=(4,)) if self.remat else BertLayer
-        return kind(self, name=name)
-
-    def dense(self, size: int, name: str) -> nn.Dense:
-        return nn.Dense(size, dtype=self.dtype, kernel_init=INITIALIZER, name=name)
-
-    def layer_norm(self, name: str) -> nn.LayerNorm:
-        return nn.LayerNorm(self.layer_norm_epsilon, self.dtype, use_fast_variance=False, name=name)
+    hidden: jax.Array  # [B, K, H]
+    mask: jax.Array  # [B, K]
+    positions: jax.Array  # [B, M]
+    own: jax.Array | int  # [B, M, H]: what is added to the last states at those positions.
+    layers_left: Sequence[BertLayer]
 
 
 class Bert(nn.Module):
@@ -72,43 +35,60 @@ class Bert(nn.Module):
 
     def setup(self) -> None:
         c = self.config
+        if c.pools_tokens and not c.is_original:
+            raise ValueError("the paper's conv-pool layers need its BERT; set conv_pool_after")
         self.tokens = nn.Embed(c.vocabulary_size, c.hidden_size, embedding_init=INITIALIZER)
         self.positions = nn.Embed(c.max_positions, c.hidden_size, embedding_init=INITIALIZER)
         self.types = nn.Embed(c.token_types, c.hidden_size, embedding_init=INITIALIZER)
         self.conv_pool = c.conv_pool()
         self.norm = c.layer_norm("norm")
         self.dropout = RowDropout(c.dropout)
-        self.layer = [c.layer() for _ in range(c.layers)]
+        self.layer = [c.layer(index=index) for index in range(c.layers)]
+        self.final_norm = c.layer_norm("final_norm") if c.is_pre_norm else lambda states: states
 
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
-        hidden_BxKxH, mask_BxK = self._inputs(texts, train)
-        for layer in self.layer:
+        hidden_BxKxH, mask_BxK, _, _, layers = self._shortened(texts.ids[:, :0], texts, train)
+        for layer in layers:
             hidden_BxKxH = layer(hidden_BxKxH, mask_BxK, texts.batch_index, train)
-        return hidden_BxKxH, mask_BxK
+        return self.final_norm(hidden_BxKxH), mask_BxK
 
     def states_at(
         self, places_BxM: jax.Array, texts: Sequences, hidden_BxKxH: jax.Array, mask_BxK: jax.Array
     ) -> jax.Array:
         """Returns a state [B, M, H] for the tokens at some places after [CLS].
 
-        Under conv-pool, it is the state of the position centred on the token, plus the
-        token's own input embedding: Funnel's way (Dai et al., 2020), without a decoder.
+        Under conv-pool, it is the state of the position that covers the token, plus what the
+        pooling lost of that token: Funnel's way (Dai et al., 2020), without a decoder. The
+        paper's layers add the token's input embedding. Residual ones add its state before the
+        pooling less the pooled one, so the model is run again to find them.
         """
+        if self.config.pools_states:
+            return self.cls_and_states_at(places_BxM, texts, train=False)[1]
         positions_BxM, own_BxMxH = self._locate(places_BxM, texts, mask_BxK)
-        return _pick(hidden_BxKxH, positions_BxM) + own_BxMxH
+        return pick(hidden_BxKxH, positions_BxM) + own_BxMxH
 
     def cls_and_states_at(
         self, places_BxM: jax.Array, texts: Sequences, train: bool
     ) -> tuple[jax.Array, jax.Array]:
         """Returns [CLS]'s state [B, H] and `states_at`. The last layer computes no others."""
-        hidden, mask_BxK = self._inputs(texts, train)
-        positions_BxM, own_BxMxH = self._locate(places_BxM, texts, mask_BxK)
+        hidden, mask_BxK, positions_BxM, own, layers = self._shortened(places_BxM, texts, train)
         wanted = jnp.pad(positions_BxM, ((0, 0), (1, 0)))
-        for layer in self.layer:
-            only = wanted if layer is self.layer[-1] else None
+        for layer in layers:
+            only = wanted if layer is layers[-1] else None
             hidden = layer(hidden, mask_BxK, texts.batch_index, train, only)
-        hidden = hidden if self.layer else _pick(hidden, wanted)
-        return hidden[:, 0], hidden[:, 1:] + own_BxMxH
+        hidden = hidden if layers else pick(hidden, wanted)
+        return self.final_norm(hidden[:, 0]), self.final_norm(hidden[:, 1:] + own)
+
+    def _shortened(self, places_BxM: jax.Array, texts: Sequences, train: bool) -> _Shortened:
+        c, (hidden, mask) = self.config, self._inputs(texts, train)
+        if not c.pools_states:
+            return _Shortened(hidden, mask, *self._locate(places_BxM, texts, mask), self.layer)
+        for layer in self.layer[: c.conv_pool_after]:
+            hidden = layer(hidden, mask, texts.batch_index, train)
+        pooled, mask, position_BxL, unpooled_BxLxH = self.conv_pool(hidden, mask)
+        positions_BxM = pick(position_BxL, places_BxM)
+        own_BxMxH = pick(unpooled_BxLxH, places_BxM) - pick(pooled, positions_BxM)
+        return _Shortened(pooled, mask, positions_BxM, own_BxMxH, self.layer[c.conv_pool_after :])
 
     def _inputs(self, texts: Sequences, train: bool) -> tuple[jax.Array, jax.Array]:
         if texts.ids.shape[1] > self.config.max_length:
@@ -116,7 +96,7 @@ class Bert(nn.Module):
                 f"{texts.ids.shape[1]} tokens exceed the {self.config.max_length} that fit"
             )
         vectors, mask, types = self.tokens(texts.ids), texts.mask.astype(bool), _type_ids(texts)
-        if self.config.conv_pool_layers:
+        if self.config.pools_tokens:
             vectors, mask, types = self._shorten(vectors, mask, types)
         hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
         return self.dropout(hidden_BxKxH, texts.batch_index, train=train), mask
@@ -124,14 +104,14 @@ class Bert(nn.Module):
     def _locate(
         self, places_BxM: jax.Array, texts: Sequences, mask_BxK: jax.Array
     ) -> tuple[jax.Array, jax.Array | int]:
-        """The tokens' positions, and what is added to the states there."""
-        if not self.config.conv_pool_layers:
+        """Returns the tokens' positions under the paper's conv-pool, and their own embeddings."""
+        if not self.config.pools_tokens:
             return places_BxM, 0
         first, stride = self.conv_pool.alignment()
         nearest_BxM, offset_BxM = jnp.divmod(places_BxM - 1 - first, stride)
         last_Bx1 = jnp.maximum(mask_BxK.sum(axis=1, keepdims=True) - 1, 0)
         # The offset tells apart the tokens that share a position.
-        ids, types = (_pick(each, places_BxM) for each in (texts.ids, _type_ids(texts)))
+        ids, types = (pick(each, places_BxM) for each in (texts.ids, _type_ids(texts)))
         own_BxMxH = self._embed(self.tokens(ids), offset_BxM, types)
         return jnp.clip(1 + nearest_BxM, 1, last_Bx1), own_BxMxH
 
@@ -150,66 +130,12 @@ class Bert(nn.Module):
         )
 
     def _embed(self, vectors: jax.Array, positions: jax.Array, types: jax.Array) -> jax.Array:
-        types = jnp.minimum(types, self.config.token_types - 1)  # RoBERTa has only one.
-        return self.norm(vectors + self.positions(positions) + self.types(types))
-
-
-class BertLayer(nn.Module):
-    """A transformer layer: self-attention, then a feed-forward network, each with a norm after."""
-
-    config: BertConfig
-
-    @nn.compact
-    def __call__(
-        self,
-        hidden_BxKxH: jax.Array,
-        mask_BxK: jax.Array,
-        batch_index_B: Any,
-        train: bool,
-        only_BxI: jax.Array | None = None,
-    ) -> jax.Array:
-        """Returns the new states [B, I, H] of all K positions, or `only` of some."""
         c = self.config
-
-        def heads(name: str, states: jax.Array) -> jax.Array:
-            return rearrange(
-                c.dense(c.hidden_size, name)(states), "b k (n q) -> b k n q", n=c.heads
-            )
-
-        def dropout(values: jax.Array) -> jax.Array:
-            drop = functools.partial(
-                RowDropout(c.dropout), batch_index_N=batch_index_B, train=train
-            )
-            if only_BxI is None:
-                return drop(values)
-            # A position's mask doesn't depend on which others are computed.
-            ones = jnp.ones((*values.shape[:-2], mask_BxK.shape[1], values.shape[-1]), values.dtype)
-            return values * _pick(drop(ones).swapaxes(1, -2), only_BxI).swapaxes(1, -2)
-
-        hidden_BxIxH = hidden_BxKxH if only_BxI is None else _pick(hidden_BxKxH, only_BxI)
-        context = attend(
-            heads("query", hidden_BxIxH),
-            heads("key", hidden_BxKxH),
-            heads("value", hidden_BxKxH),
-            mask_BxK,
-            dropout if train and c.dropout else None,
-        )
-        attended = c.dense(c.hidden_size, "attention_output")(context.reshape(hidden_BxIxH.shape))
-        hidden_BxIxH = c.layer_norm("attention_norm")(hidden_BxIxH + dropout(attended))
-
-        expanded = gelu(c.dense(c.feed_forward_size, "expand")(hidden_BxIxH))
-        contracted = c.dense(c.hidden_size, "contract")(expanded)
-        return c.layer_norm("output_norm")(hidden_BxIxH + dropout(contracted))
-
-
-def gelu(values: jax.Array) -> jax.Array:
-    """The exact GELU, through erf. `nn.gelu` goes through erfc, which is several times as slow."""
-    return values * (1 + jax.lax.erf(values * 0.5**0.5)) / 2
-
-
-def _pick(rows: jax.Array, places_BxM: jax.Array) -> jax.Array:
-    """Gathers each row's entries at its own places."""
-    return jnp.asarray(rows)[jnp.arange(len(rows))[:, None], places_BxM]
+        if not c.is_rotary:
+            vectors += self.positions(positions)
+        if not c.is_modern:
+            vectors += self.types(jnp.minimum(types, c.token_types - 1))  # RoBERTa has only one.
+        return self.norm(vectors)
 
 
 def _type_ids(texts: Sequences) -> jax.Array:

@@ -3,14 +3,17 @@
 Shapes as in `bert.py`, with M predicted tokens a text, V tokens in the vocabulary and P chunks.
 """
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
 
 from lengthxfer.batching.sequences import Sequences
-from lengthxfer.models.bert import Bert, BertConfig, gelu
-from lengthxfer.models.layers import Outputs, RowDropout
+from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.models.layers import Outputs, RowDropout, gelu
+from lengthxfer.models.transformer import INITIALIZER
 from lengthxfer.ops.cross_entropy import linear_cross_entropy
 from lengthxfer.ops.products import matmul
 
@@ -18,7 +21,8 @@ from lengthxfer.ops.products import matmul
 @struct.dataclass
 class PretrainingOutputs:
     token_logits: jax.Array  # [B, M, V], at `predict_at` alone. Under `jit`, only if they are read.
-    is_random_logits: jax.Array  # [B, 2]: whether the second text does not follow the first.
+    # [B, 2]: whether the second text does not follow the first. None without that head.
+    is_random_logits: Any
     # The logits' factors: states [B, M, H], token vectors [V, H] and bias [V].
     token_factors: tuple[jax.Array, jax.Array, jax.Array]
 
@@ -31,22 +35,26 @@ class BertForPretraining(nn.Module):
     """The masked-token head, tied to the token embeddings, and the next-sentence head."""
 
     config: BertConfig
+    next_sentence: bool = True
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> PretrainingOutputs:
         c, bert = self.config, Bert(self.config, name="bert")
         cls_BxH, states_BxMxH = bert.cls_and_states_at(texts.predict_at, texts, train)
-        states_BxMxH = c.dense(c.hidden_size, "token_transform")(states_BxMxH)
-        states_BxMxH = c.layer_norm("token_norm")(gelu(states_BxMxH))
+        states_BxMxH = _transform(c, states_BxMxH)
         bias_V = self.param("token_bias", nn.initializers.zeros, (c.vocabulary_size,))
         token_logits = matmul(states_BxMxH, bert.tokens.embedding.T) + bias_V
-        is_random_logits = c.dense(2, "next_sentence_head")(_pool(c, cls_BxH))
+        is_random_logits = (
+            _logits(c, 2, "next_sentence_head", _pool(c, cls_BxH)) if self.next_sentence else None
+        )
         factors = states_BxMxH, bert.tokens.embedding, bias_V
-        return PretrainingOutputs(token_logits, is_random_logits.astype(jnp.float32), factors)
+        return PretrainingOutputs(token_logits, is_random_logits, factors)
 
 
 class BertClassifier(nn.Module):
-    """A softmax over the pooled [CLS] state.
+    """A softmax over the pooled [CLS] state or, in the modern architecture, over the mean state.
+
+    What the softmax reads is sown as the intermediate "features".
 
     Attributes:
         chunk_length: Read each row as a bag of chunks of this length, which all start with
@@ -64,7 +72,7 @@ class BertClassifier(nn.Module):
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
         c, count, bert = self.config, len(texts.ids), Bert(self.config, name="bert")
         chunks = _into_chunks(texts, self.chunk_length or texts.ids.shape[1])
-        if self.mean_pooling:
+        if self.mean_pooling or c.is_modern:
             pooled_BPxH = _mean_state(*bert(chunks, train=train))
         else:
             pooled_BPxH = _pool(c, bert.cls_and_states_at(chunks.ids[:, :0], chunks, train)[0])
@@ -72,8 +80,11 @@ class BertClassifier(nn.Module):
         tokens_BxPx1 = chunks.mask.sum(axis=1).reshape(count, -1, 1)
         shares_BxPx1 = tokens_BxPx1 / jnp.maximum(tokens_BxPx1.sum(axis=1, keepdims=True), 1)
         pooled_BxH = (shares_BxPx1 * pooled_BxPxH).sum(axis=1)
+        if c.is_modern:  # As ModernBERT does, through the masked-token head's layer.
+            pooled_BxH = _transform(c, pooled_BxH)
+        self.sow("intermediates", "features", pooled_BxH)
         pooled_BxH = RowDropout(c.dropout)(pooled_BxH, texts.batch_index, train=train)
-        logits_BxC = c.dense(self.num_classes, "lone_head")(pooled_BxH).astype(jnp.float32)
+        logits_BxC = _logits(c, self.num_classes, "lone_head", pooled_BxH)
         return Outputs.from_logits(logits_BxC, {"lone": logits_BxC})
 
 
@@ -93,6 +104,16 @@ def _into_chunks(texts: Sequences, length: int) -> Sequences:
 def _mean_state(hidden_BxKxH: jax.Array, mask_BxK: jax.Array) -> jax.Array:
     total_BxH = jnp.sum(hidden_BxKxH * mask_BxK[..., None], axis=1, dtype=jnp.float32)
     return total_BxH / jnp.maximum(mask_BxK.sum(axis=1, keepdims=True), 1)
+
+
+def _logits(config: BertConfig, count: int, name: str, features_BxH: jax.Array) -> jax.Array:
+    head = nn.Dense(count, dtype=config.dtype, kernel_init=INITIALIZER, name=name)
+    return head(features_BxH).astype(jnp.float32)
+
+
+def _transform(config: BertConfig, states: jax.Array) -> jax.Array:
+    states = config.dense(config.hidden_size, "token_transform")(states)
+    return config.layer_norm("token_norm")(gelu(states))
 
 
 def _pool(config: BertConfig, cls_BxH: jax.Array) -> jax.Array:

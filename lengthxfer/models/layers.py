@@ -177,3 +177,13 @@ class RowDropout(nn.Module):
 def head(num_classes: int, name: str) -> Dense:
     """Returns a linear classifier whose weights start at zero."""
     return Dense(num_classes, kernel_init=nn.initializers.zeros, name=name)
+
+
+def gelu(values: jax.Array) -> jax.Array:
+    """The exact GELU, through erf. `nn.gelu` goes through erfc, which is several times as slow."""
+    return values * (1 + jax.lax.erf(values * 0.5**0.5)) / 2
+
+
+def pick(rows: jax.Array, places_BxM: jax.Array) -> jax.Array:
+    """Gathers each row's entries at its own places."""
+    return jnp.asarray(rows)[jnp.arange(len(rows))[:, None], places_BxM]

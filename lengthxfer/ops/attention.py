@@ -1,4 +1,4 @@
-"""Scaled dot-product attention over padded texts: its definition, and two leaner forms.
+"""Scaled dot-product attention over padded texts: its definition, and leaner forms.
 
 Shapes: B texts, I queries, K positions, N heads of size Q. Padding follows the tokens.
 """
@@ -45,6 +45,42 @@ def attend(
     return jnp.asarray(_attend_long(*inputs, factors_BxNxIxK=factors_BxNxIxK))
 
 
+def attend_locally(
+    query_BxIxNxQ: jax.Array,
+    key_BxKxNxQ: jax.Array,
+    value_BxKxNxQ: jax.Array,
+    mask_BxK: jax.Array,
+    window: int,
+    places_BxI: jax.Array | None = None,
+) -> jax.Array:
+    """Attends to the `window` positions on each side, in time and memory that are linear in K.
+
+    `places_BxI` are the queries' positions, if they are not all K.
+    """
+    inputs, (texts, length) = (query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ), mask_BxK.shape
+    if places_BxI is not None or length <= 3 * window:
+        places = jnp.arange(length)[None] if places_BxI is None else places_BxI
+        is_near = jnp.abs(places[..., None] - jnp.arange(length)) <= window
+        return all_at_once(*inputs, mask_BxK[:, None] & is_near)
+
+    def blocks(values: jax.Array, margin: int) -> jax.Array:
+        """Cuts the positions into blocks of one window, with `margin` blocks on each side."""
+        ends = margin * window, margin * window + -length % window
+        padded = jnp.pad(values, [(0, 0), ends, *[(0, 0)] * (values.ndim - 2)])
+        cut, count = padded.reshape(texts, -1, window, *values.shape[2:]), -(-length // window)
+        joined = jnp.concatenate([cut[:, i : i + count] for i in range(2 * margin + 1)], axis=2)
+        return joined.reshape(texts * count, *joined.shape[2:])
+
+    is_near = jnp.abs(jnp.arange(window, 2 * window)[:, None] - jnp.arange(3 * window)) <= window
+    context = all_at_once(
+        blocks(query_BxIxNxQ, 0),
+        blocks(key_BxKxNxQ, 1),
+        blocks(value_BxKxNxQ, 1),
+        blocks(mask_BxK, 1)[:, None] & is_near,
+    )
+    return context.reshape(texts, -1, *context.shape[2:])[:, :length]
+
+
 @jax.jit  # All layers share one trace of the two forms.
 def _attend_long(*inputs: jax.Array, factors_BxNxIxK: jax.Array | None = None) -> jax.Array:
     dropout = None if factors_BxNxIxK is None else functools.partial(jnp.multiply, factors_BxNxIxK)
@@ -56,12 +92,14 @@ def all_at_once(
     query_BxIxNxQ: jax.Array,
     key_BxKxNxQ: jax.Array,
     value_BxKxNxQ: jax.Array,
-    mask_BxK: jax.Array,
+    mask: jax.Array,
     dropout: Callable[[jax.Array], jax.Array] | None = None,
 ) -> jax.Array:
+    """Attends by the definition. The mask is [B, K], or [B, I, K] to differ among queries."""
     query, key, value = (x.swapaxes(1, 2) for x in (query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ))
     scores = jnp.einsum("bniq,bnkq->bnik", query * query.shape[-1] ** -0.5, key)
-    scores = jnp.where(mask_BxK[:, None, None], scores.astype(jnp.float32), -1e9)
+    mask = mask.reshape(len(mask), 1, -1, mask.shape[-1])
+    scores = jnp.where(mask, scores.astype(jnp.float32), -1e9)
     weights = jax.nn.softmax(scores).astype(value.dtype)
     return ((dropout(weights) if dropout else weights) @ value).swapaxes(1, 2)
 

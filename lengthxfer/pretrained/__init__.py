@@ -1,4 +1,4 @@
-"""Pretrained BERTs for `lengthxfer.models.Bert`: ours, and BERT, RoBERTa and XLM-R from the hub."""
+"""Weights for `lengthxfer.models.Bert`: ours, or the hub's BERT, RoBERTa, XLM-R and ModernBERT."""
 
 from lengthxfer.pretrained import hugging_face, stored
 from lengthxfer.pretrained.stored import Pretrained

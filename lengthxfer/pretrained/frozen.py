@@ -136,13 +136,18 @@ class FrozenBert:
         ids = [_ids(key) for key in [*members, *[b""] * (rows - len(members))]]
         texts = batch_sequences(ids, min(length, self.config.max_length))
         # Only the batch's token vectors go to the device.
-        inputs = {name: each for name, each in params.items() if not name.startswith("layer_")}
-        inputs["tokens"] = {"embedding": params["tokens"]["embedding"][texts.ids.ravel()]}
+        inputs = params | {
+            "tokens": {"embedding": params["tokens"]["embedding"][texts.ids.ravel()]}
+        }
         own_ids = np.arange(texts.ids.size, dtype=np.int32).reshape(texts.ids.shape)
-        embed, apply_layer = _compiled(self.config)
-        hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
+        # BERT's layers are all alike, so one compiled layer serves. Others are compiled whole.
+        one_by_one = self.config.layers if self.config.is_original else 0
+        if one_by_one:
+            inputs = {name: each for name, each in inputs.items() if not name.startswith("layer_")}
+        embed, apply_layer = _compiled(self.config, self.config.layers - one_by_one)
         with true_float32():
-            for index in range(self.config.layers):
+            hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
+            for index in range(one_by_one):
                 hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
         hidden_BxKxH, mask_BxK = jax.device_get((hidden_BxKxH, mask_BxK))
         states = [
@@ -157,12 +162,12 @@ def on_device(params: dict[str, Any]) -> dict[str, Any]:
 
 
 @functools.cache
-def _compiled(config: BertConfig) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Compiles the embedding and one layer, which is quick enough for many shapes."""
+def _compiled(config: BertConfig, layers: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Compiles the embedding with the first `layers` layers, and one layer on its own."""
 
     def embed(params: dict[str, Any], texts: Sequences) -> Any:
-        inputs_alone = dataclasses.replace(config, layers=0, vocabulary_size=texts.ids.size)
-        return Bert(inputs_alone).apply({"params": params}, texts)
+        lower = dataclasses.replace(config, layers=layers, vocabulary_size=texts.ids.size)
+        return Bert(lower).apply({"params": params}, texts)
 
     def apply_layer(params: dict[str, Any], hidden_BxKxH: jax.Array, mask_BxK: jax.Array) -> Any:
         return BertLayer(config).apply({"params": params}, hidden_BxKxH, mask_BxK, None, False)

@@ -13,12 +13,12 @@ from tokenizers import Tokenizer
 
 from lengthxfer.batching.sequences import batch_sequences
 from lengthxfer.errors import UserError
-from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
 from lengthxfer.storage import atomic_file, folder_path, is_remote, read_record, write_record
 from lengthxfer.text.subwords import parse_tokenizer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has only BERT's own layout, and the paper's conv-pool layers.
 TOKENIZER = "tokenizer.json"
 _WEIGHTS = "pretrained.safetensors"
 _RECORD = "pretrained.json"
@@ -75,7 +75,10 @@ def with_weights(folder: epath.Path, params: dict[str, Any]) -> Pretrained:
 
 
 def _architecture(config: BertConfig) -> dict[str, Any]:
-    return {k: v for k, v in dataclasses.asdict(config).items() if k not in _NOT_ARCHITECTURE}
+    """Leaves out defaults, so that a new field doesn't change the file that checkpoints check."""
+    defaults = dataclasses.asdict(BertConfig(vocabulary_size=0))
+    changed = {k: v for k, v in dataclasses.asdict(config).items() if v != defaults[k]}
+    return {k: v for k, v in changed.items() if k not in _NOT_ARCHITECTURE}
 
 
 def read(name: str) -> Pretrained:
@@ -101,8 +104,10 @@ def read(name: str) -> Pretrained:
 
 
 def expected_shapes(config: BertConfig) -> dict[str, tuple[int, ...]]:
-    """Of `Bert`'s parameters, by paths such as "layer_0/query/kernel"."""
-    variables = jax.eval_shape(Bert(config).init, jax.random.key(0), batch_sequences([[0]]))
+    """Returns the shapes of a pretraining's weights, by paths such as "bert/norm/scale"."""
+    text = batch_sequences([[0]])
+    model, text = BertForPretraining(config), text.replace(predict_at=text.ids)
+    variables = jax.eval_shape(model.init, jax.random.key(0), text)
     return {k: x.shape for k, x in traverse_util.flatten_dict(variables["params"], sep="/").items()}
 
 

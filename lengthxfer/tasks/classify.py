@@ -1,5 +1,6 @@
 """The classify task: fit a sequence model on one set of long texts, and score it."""
 
+import json
 import logging
 from typing import Any
 
@@ -7,17 +8,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.config import validate
-from lengthxfer.data.holdout_splits import load_holdout_data
-from lengthxfer.data.own_files import check_name
+from lengthxfer.data.holdout_splits import check_set, has_own_test, load_holdout_data
 from lengthxfer.data.splits import TaskData
-from lengthxfer.data.text_sets import TEXT_SETS
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.inference.model import TrainedModel
-from lengthxfer.keys import one_of
-from lengthxfer.methods.table import check_method
+from lengthxfer.keys import TASK_CORPUS
+from lengthxfer.methods.table import METHODS, check_can_save, check_method
+from lengthxfer.pretrained.stored import TOKENIZER
+from lengthxfer.storage import folder_path
 from lengthxfer.tasks import scores
-from lengthxfer.tasks.workdir import Workdir
+from lengthxfer.tasks.workdir import CONFIG, Workdir
 
 _log = logging.getLogger(__name__)
 
@@ -25,6 +26,9 @@ _log = logging.getLogger(__name__)
 def run(config: ConfigDict, folder: Folder, *, save_model: bool = False) -> dict[str, Any]:
     """Runs or resumes the task in `folder`, and returns what its results.json holds."""
     check(config)
+    if save_model:
+        check_can_save(config)
+    _refuse_pretraining_on_test_texts(config)
     workdir = Workdir(folder, config)
     data = load_holdout_data(config)
     _log.info("%s; workdir %s", data.description, folder)
@@ -43,33 +47,50 @@ def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
     check_method(config)
-    name, variant = config.data.name, config.data.variant
-    check_name("data.name", name, TEXT_SETS)
-    if variant and name not in TEXT_SETS:
-        raise UserError("data.variant applies to named sets, not to a file of your own")
-    if variant:
-        one_of(TEXT_SETS[name].variants).check("data.variant", variant)
+    check_set(config.data.name, config.data.variant)
+
+
+def _refuse_pretraining_on_test_texts(config: ConfigDict) -> None:
+    """Refuses weights that were pretrained on another split of the same texts."""
+    folder = folder_path(config.model.pretrained)
+    folder = folder.parent.parent if folder.parent.name == "checkpoints" else folder
+    if not (
+        config.model.pretrained and (folder / TOKENIZER).exists() and (folder / CONFIG).exists()
+    ):
+        return
+    data, theirs = config.data, json.loads((folder / CONFIG).read_bytes()).get("config", {})
+    if theirs.get("data", {}).get("name") != TASK_CORPUS + data.name or has_own_test(data):
+        return
+    for key in "variant", "min_words", "label_column":
+        if theirs["data"][key] != data[key]:
+            raise UserError(
+                f"{folder} was pretrained with data.{key}={theirs['data'][key]}, which holds out "
+                "other test texts than this run; give both the same value"
+            )
 
 
 def _score(
     config: ConfigDict, model: TrainedModel, data: TaskData, workdir: Workdir
 ) -> dict[str, Any]:
     """Scores texts cut to `data.max_length`, as the paper does, and counts what that loses."""
-    fold, predictions = scores.score_fold(
-        model, data.scored.texts, data, truncate=config.model.long_texts
-    )
+    reads_all = METHODS[config.model.name].is_baseline
+    options = {} if reads_all else {"truncate": config.model.long_texts}
+    fold, predictions = scores.score_fold(model, data.scored.texts, data, **options)
     workdir.write(scores.PREDICTIONS, predictions)
     splits = {
         "training": data.splits.training(),
         "validation": data.splits.validation(),
         "scored": data.scored,
     }
-    cuts = {name: model.network.tokens.tokens_lost(each.texts) for name, each in splits.items()}
+    cuts = {
+        k: model.network.tokens.tokens_lost(x.texts) for k, x in splits.items() if not reads_all
+    }
+    lost_of_scored = np.zeros(len(data.scored.texts)) if reads_all else cuts["scored"][0]
     about_data = {"variant": data.variant, "description": data.description}
     summary = {
         "data": about_data | {"classes": model.classes},
         "truncation": {name: _truncation(*cut) for name, cut in cuts.items()},
-        "scored_cut": "".join("1" if lost else "0" for lost in cuts["scored"][0]),
+        "scored_cut": "".join("1" if lost else "0" for lost in lost_of_scored),
     }
     return workdir.finish(scores.combine_folds([fold], data) | summary, model.history)
 

@@ -14,7 +14,7 @@ from lengthxfer.data.masking import Curriculum, MaskedPairs
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import Folder
 from lengthxfer.methods import bert
-from lengthxfer.methods.masked_lm import PRETRAINING, held_out_scorer
+from lengthxfer.methods.masked_lm import MASKED_LM_ALONE, PRETRAINING, held_out_scorer
 from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.pretrained import Pretrained, stored
 from lengthxfer.tasks.corpus_tokens import CorpusTokens
@@ -48,7 +48,7 @@ def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
     bert.check(config)
-    check_name(config.data.name)
+    check_name(config.data.name, config.data.variant)
 
 
 def _warn_of_other_rows(workdir: Workdir) -> None:
@@ -84,17 +84,18 @@ def _pretrain(
     )
 
     # Every seed and step is scored on the same rows, with the same masks.
-    pairs, size = MaskedPairs(held_out, special, config.data.length, 0), config.train.batch_size
+    size, next_sentence = config.train.batch_size, config.train.next_sentence
+    pairs = MaskedPairs(held_out, special, config.data.length, seed=0, pairs=next_sentence)
     held_out_batches = [
         pairs.batch(step, size, devices.shards, devices.own_shards)
         for step in range(-(-config.data.held_out_rows // size))
     ]
-    model = BertForPretraining(architecture)
+    model = BertForPretraining(architecture, next_sentence)
     log_frequencies = training.log_frequencies(architecture.vocabulary_size)
     init_key, key = jax.random.split(jax.random.key(config.seed))
     optimizer = make_optimizer(config, plan.steps, heads=["next_sentence_head"])
     params, history = train(
-        Trainer(model, [PRETRAINING], [optimizer], devices),
+        Trainer(model, [PRETRAINING if next_sentence else MASKED_LM_ALONE], [optimizer], devices),
         Run(
             title="BERT",
             folder=workdir.path,

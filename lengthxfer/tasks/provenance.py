@@ -34,7 +34,7 @@ def run_name(config: ConfigDict) -> str:
 def code_versions(config: ConfigDict) -> dict[str, int]:
     """Returns the versions of the code that decide a config's numbers, as results store them."""
     entry = METHODS.get(config.model.name)
-    versions = {"method": entry.version if entry else 1}
+    versions = {"method": entry.version if entry and config.task != "pretrain" else 1}
     if config.task == "transfer" and config.data.name not in REVIEW_SETS:
         versions["sentence_splitter"] = SPLITTER_VERSION
     if config.task == "pretrain":

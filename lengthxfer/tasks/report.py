@@ -59,7 +59,10 @@ def _classify(results: Results) -> list[str]:
 
 def _pretrain(results: Results) -> list[str]:
     layers = results["architecture"]["conv_pool_layers"]
+    is_modern = results["architecture"].get("architecture") == "modern"
+    accuracy = results.get("next_sentence_accuracy")
     return [
+        f"{'Modern ' if is_modern else ''}"
         f"BERT with {layers} conv-pool {'layer' if layers == 1 else 'layers'} and "
         f"{results['parameters']:,} parameters: {results['steps']} steps, {results['tokens']:,} "
         "tokens",
@@ -69,8 +72,7 @@ def _pretrain(results: Results) -> list[str]:
             _line(title, [f"{results[f'{name}_loss{part}']:.3f}" for part in ("", "_at_mask")])
             for title, name in [("masked LM", "mlm"), ("unigram baseline", "unigram")]
         ),
-        "",
-        f"Next-sentence accuracy: {results['next_sentence_accuracy']:.3f}",
+        *([] if accuracy is None else ["", f"Next-sentence accuracy: {accuracy:.3f}"]),
     ]
 
 

@@ -17,7 +17,7 @@ from lengthxfer.fitting.calibration import check_calibration
 from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.keys import ENGLISH_ENCODER, ENGLISH_VECTORS
 from lengthxfer.methods.method import Baseline, Method
-from lengthxfer.methods.table import METHODS, check_method
+from lengthxfer.methods.table import METHODS, check_can_save, check_method
 from lengthxfer.tasks import scores, shared_training
 from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.training.progress import History
@@ -35,8 +35,8 @@ def run(
     """
     check(config)
     is_baseline = METHODS[config.model.name].is_baseline
-    if is_baseline and save_model:
-        raise UserError(f"{config.model.name} is for comparison alone, and can't be saved")
+    if save_model:
+        check_can_save(config)
     workdir = Workdir(folder, config)
     data = load_transfer_data(config, workdir.splitter_version)
     _log.info(

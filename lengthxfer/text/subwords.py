@@ -21,7 +21,14 @@ from tokenizers import (
 from lengthxfer.errors import UserError
 from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
-BERT_SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+_SPELLINGS = {
+    "pad_token": ("[PAD]", "<pad>"),
+    "unk_token": ("[UNK]", "<unk>"),
+    "cls_token": ("[CLS]", "<s>"),
+    "sep_token": ("[SEP]", "</s>"),
+    "mask_token": ("[MASK]", "<mask>"),
+}
+BERT_SPECIALS = [berts for berts, _ in _SPELLINGS.values()]
 _TEXTS_AT_ONCE = 256  # An encoding takes some 100 bytes a token.
 _MAX_KNOWN_CHARACTERS = 1_000_000  # Not words: in Chinese, a whole text is one.
 _PLAIN_WORD = re.compile("[a-z0-9]+")  # BERT's first steps leave it alone, but cost the most.
@@ -113,41 +120,65 @@ class SpecialTokens:
     ordinary: np.ndarray  # Every id that is not special.
 
 
-def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
-    def find(*spellings: str) -> list[int]:
-        ids = [index for index in map(tokenizer.token_to_id, spellings) if index is not None]
-        if not ids and spellings[0] in BERT_SPECIALS:
-            raise UserError(f"the tokeniser has no {' or '.join(spellings)}, which BERT needs")
-        return ids
+def special_spellings(tokenizer: Tokenizer) -> dict[str, str]:
+    """Returns the special tokens that a tokeniser has, under transformers' names for them."""
+    found = {
+        name: next((each for each in spellings if tokenizer.token_to_id(each) is not None), None)
+        for name, spellings in _SPELLINGS.items()
+    }
+    for name in "cls_token", "sep_token", "mask_token":
+        if not found[name]:
+            spellings = " or ".join(_SPELLINGS[name])
+            raise UserError(f"the tokeniser has no {spellings}, which BERT needs")
+    return {name: token for name, token in found.items() if token}
 
+
+def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
+    ids = {name: tokenizer.token_to_id(x) for name, x in special_spellings(tokenizer).items()}
+    stops = map(tokenizer.token_to_id, ".!?\N{IDEOGRAPHIC FULL STOP}")
     special = [i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special]
     return SpecialTokens(
-        cls=find("[CLS]", "<s>")[0],
-        sep=find("[SEP]", "</s>")[0],
-        mask=find("[MASK]", "<mask>")[0],
-        stops=np.array(find(".", "!", "?", "\N{IDEOGRAPHIC FULL STOP}"), int),
+        cls=ids["cls_token"],
+        sep=ids["sep_token"],
+        mask=ids["mask_token"],
+        stops=np.array([index for index in stops if index is not None], int),
         ordinary=np.setdiff1d(np.arange(tokenizer.get_vocab_size()), special),
     )
 
 
 def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
-    """Not deterministic: store the result, and never train it again for the same run."""
-    tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
-    # Stripping accents would take Hangul apart.
-    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.decoder = decoders.WordPiece()
-    trainer = trainers.WordPieceTrainer(
-        vocab_size=size, special_tokens=BERT_SPECIALS, show_progress=False
-    )
-    tokenizer.train_from_iterator(texts, trainer)
+    """Trains a lower-cased vocabulary. The same texts always give the same one."""
+    texts = list(texts)
+
+    def trained(size: int, first_tokens: list[str]) -> dict[str, int]:
+        tokenizer = _wordpiece({})
+        trainer = trainers.WordPieceTrainer(
+            vocab_size=size, special_tokens=first_tokens, show_progress=False
+        )
+        tokenizer.train_from_iterator(texts, trainer)
+        return dict(tokenizer.get_vocab())
+
+    # The trainer breaks ties between merges by id, and numbers the characters that continue a
+    # word in the order of a hash table. So a first pass finds them, and they are given in order.
+    continuing = sorted(token for token in trained(0, []) if token.startswith("##"))
+    tokenizer = _wordpiece(trained(size, BERT_SPECIALS + continuing))
+    tokenizer.add_special_tokens(BERT_SPECIALS)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     return tokenizer
 
 
+def _wordpiece(vocabulary: dict[str, int]) -> Tokenizer:
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    # Stripping accents would take Hangul apart.
+    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.decoder = decoders.WordPiece()
+    return tokenizer
+
+
 def cached_wordpiece(texts: Iterable[str], size: int, key: object) -> Tokenizer:
-    """Trains once for each `key`, so that runs on the same texts repeat and compare."""
-    path = cache_folder() / "vocabularies" / f"{fingerprint([key, size])}.json"
+    """Trains once for each `key`, which identifies the texts."""
+    path = cache_folder() / "vocabularies" / f"{fingerprint([key, size, 'sorted'])}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(path.with_suffix(".lock")):
         if not path.exists():

@@ -47,6 +47,8 @@ class Run:
             starts from its best parameters. None trains to the end and keeps the last.
         loss_breaks_ties: Whether a lower `LOSS` at an equal `ACCURACY` counts as better.
         files: Text files by name, to be kept in the folder. A checkpoint continues only with them.
+        warm_start: Fits the first weights before any step, unless a checkpoint replaces them.
+            The result is validated, and stays the best until training beats it.
     """
 
     title: str
@@ -61,6 +63,7 @@ class Run:
     patience: int | None
     loss_breaks_ties: bool = False
     files: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    warm_start: Callable[[Params], Params] | None = None
 
 
 def train(trainer: Trainer, run: Run) -> tuple[Params, History]:
@@ -108,7 +111,11 @@ class _Loop:
         else:
             if name := run.settings.init_from:
                 self.best = trainer.devices.place(self._weights_of(Checkpoint(name)))
+            elif run.warm_start:
+                self.best = trainer.devices.place(run.warm_start(run.params))
             self.state = trainer.start_stage(0, self.best, run.key)
+            if run.warm_start:
+                self._validate(trainer.stages[0].validated_head)
         hosts.on_leader(lambda: _write_missing(run.files, run.folder))
 
         progress = self.progress

@@ -101,3 +101,14 @@ def test_a_long_streams_unigram_model_counts_evenly_spaced_blocks(tmp_path, monk
     assert np.exp(stream.log_frequencies(5)) == pytest.approx(np.array([4, 4, 4, 4, 1]) / 17)
     monkeypatch.setattr(token_stream, "_MAX_BLOCKS_COUNTED", 2)
     assert np.exp(stream.log_frequencies(4)) == pytest.approx([0.4, 0.1, 0.4, 0.1])
+
+
+def test_without_pairs_a_row_is_running_text_with_the_share_of_masks_asked_for(pairs):
+    rows = MaskedPairs(pairs._stream, pairs._special, length=42, seed=0, pairs=False, share=0.25)
+    batch = rows.batch(0, 50, 1, range(1))
+    ids = unmasked(batch)
+    assert ids[:, [0, -1]].tolist() == [[2, 3]] * 50
+    assert (np.diff(ids[:, 1:-1]) % 4100 == 1).all()
+    assert not batch.inputs.type_ids.any()
+    assert batch.inputs.predict_at.shape == (1, 50, 10)
+    assert set(batch.inputs.predict_at.ravel()) == set(range(1, 41))

@@ -66,6 +66,32 @@ def test_hidden_states_match_transformers(tmp_path, family, head):
         np.testing.assert_allclose(pooled, wanted.pooler_output.detach(), atol=1e-4)
 
 
+@pytest.mark.parametrize("length", [9, 30])
+def test_modernbert_matches_transformers(tmp_path, length):
+    import torch
+    import transformers
+
+    sizes = {"vocab_size": 50, "hidden_size": 12, "intermediate_size": 20}
+    layers = {"num_hidden_layers": 4, "num_attention_heads": 3, "local_attention": 6}
+    ids = {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
+    theirs = transformers.ModernBertForMaskedLM(
+        transformers.ModernBertConfig(**sizes, **layers, **ids)
+    ).eval()
+    torch.manual_seed(0)
+    for weights in theirs.parameters():
+        torch.nn.init.normal_(weights, std=0.5)
+    theirs.save_pretrained(tmp_path)
+    train_wordpiece(["a b c"], 20).save(str(tmp_path / "tokenizer.json"))
+
+    ours = pretrained.load(str(tmp_path))
+    texts = models.batch_sequences([np.arange(5, 5 + length), [9, 8, 7]])
+    texts = texts.replace(predict_at=np.indices(texts.ids.shape)[1])
+    model = models.BertForPretraining(ours.config, next_sentence=False)
+    logits = jax.jit(model.apply)({"params": ours.params}, texts).token_logits
+    wanted = theirs(*(torch.tensor(x).long() for x in (texts.ids, texts.mask))).logits.detach()
+    np.testing.assert_allclose(logits[texts.mask], wanted.numpy()[texts.mask], atol=1e-4)
+
+
 def test_old_names_load_and_pytorch_is_not_needed(tmp_path):
     save(tmp_path)
 

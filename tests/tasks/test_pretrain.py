@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import fsspec
@@ -7,10 +8,13 @@ import pytest
 from etils.epath import backend
 
 from lengthxfer import pretrained
+from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
-from lengthxfer.models import BertForPretraining, batch_sequences
+from lengthxfer.flags import load_config
+from lengthxfer.models import Bert, BertForPretraining, batch_sequences
 from lengthxfer.tasks import report
+from lengthxfer.tasks.corpus_tokens import CorpusTokens
 from lengthxfer.training import checkpoints, loop
 from tests import toys
 
@@ -35,7 +39,7 @@ def word_order_loss(folder, shuffle):
     others = random.permuted(others, axis=1) if shuffle else others
     rows = np.insert(others, [0, 7, 13], [2, 4, 3], axis=1)  # [CLS], [MASK] and [SEP].
     inputs = batch_sequences(rows).replace(predict_at=np.full((64, 1), 8))
-    outputs = jax.jit(BertForPretraining(model.config).apply)({"params": model.params}, inputs)
+    outputs = jax.jit(BertForPretraining(model.config, next_sentence=False).apply)({"params": model.params}, inputs)
     return -jax.nn.log_softmax(outputs.token_logits[:, 0])[np.arange(64), hidden].mean()
 
 
@@ -117,3 +121,52 @@ def test_a_workdir_may_lie_in_a_bucket(tmp_path, monkeypatch):
     assert run("gs://bucket/run", corpus, {"train.long_share": 0.0}) == results
     with pytest.raises(UserError, match="different config"):
         run("gs://bucket/run", corpus)
+
+
+def modern_config(settings):
+    config = load_config("pretrain_modern")
+    config.update_from_flattened_dict(toys.PRETRAINING_SETTINGS | settings)
+    return config
+
+
+def test_the_modern_recipe_learns_word_order_and_serves_both_tasks(toy_data, tmp_path):
+    folder, corpus = tmp_path / "pretrained", toys.write_corpus(tmp_path / "corpus")
+    quick = {"train.steps": 100, "train.batch_size": 16, "train.learning_rate": 0.02}
+    results = toys.run(modern_config(quick | {"data.name": str(corpus)}), folder)
+    assert results["mlm_loss_at_mask"] < results["unigram_loss_at_mask"] - 1
+    assert word_order_loss(folder, shuffle=False) < word_order_loss(folder, shuffle=True) - 1
+    assert "Next-sentence" not in report.summarise(results)
+
+    toys.write_imdb(toy_data)
+    source = {"model.pretrained": str(folder)}
+    assert fine_tune(tmp_path / "tuned", source)["steps"] == 2
+    for name, value in ("norm", "post"), ("conv_pool_after", 1):
+        with pytest.raises(UserError, match=f"{name}={value} contradicts"):
+            fine_tune(tmp_path / "other", source | {f"model.{name}": value})
+
+    frozen = toys.method(source).network({}).frozen
+    loaded, ids = pretrained.load(str(folder)), [7, 9, 8, 11, 6]
+    _, rows = frozen.read(loaded.params["bert"], [[np.array(ids) + 1]])
+    texts = batch_sequences([[2, *ids, 3]])
+    hidden, _ = jax.jit(Bert(loaded.config).apply)({"params": loaded.params["bert"]}, texts)
+    toys.assert_trees_close(rows[1], hidden[0].mean(axis=0))
+    with pytest.raises(UserError, match="tuned_layers needs BERT's own layout"):
+        toys.method(source | {"model.tuned_layers": 1})
+
+
+def test_pretraining_on_a_tasks_texts_reads_no_test_text(tmp_path):
+    texts = [f"text number q{index}q of the file" for index in range(100)]
+    file = toys.write_table(tmp_path / "a.csv", text=texts, label=["a"] * 50 + ["b"] * 50)
+    config = modern_config({"data.name": f"task:{file}", "train.steps": 1})
+    config.model.vocabulary_size = 400
+    tokenizer, _, streams = CorpusTokens(config, None, tmp_path / "none").load()
+    read = " ".join(tokenizer.decode(x.take(np.arange(x.length)).tolist()) for x in streams)
+    scored = load_holdout_data(toys.task_config("classify", {"data.name": file})).scored.texts
+    assert [text not in read for text in texts] == [text in scored for text in texts]
+    is_second_class = [int(x) >= 50 for x in re.findall(r"q(\d+)q", read)]
+    assert np.count_nonzero(np.diff(is_second_class)) > 20  # The order tells nothing of labels.
+
+    toys.run(config, tmp_path / "run")
+    settings = {"data.name": file, "model.pretrained": str(tmp_path / "run"), "data.min_words": 2}
+    with pytest.raises(UserError, match="holds out other test texts"):
+        fine_tune(tmp_path / "tuned", settings)

@@ -1,6 +1,7 @@
 import functools
 import tracemalloc
 
+import numpy as np
 import pytest
 from hypothesis import example, given, settings, strategies
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
@@ -74,3 +75,13 @@ def test_segments_end_after_a_stop_or_a_hundred_words(text):
     segments = [text[start:end] for start, end in Segmenter(pretokenised=True).spans(text)]
     assert [segment.split() for segment in segments] == list(filter(None, expected))
     assert all(segment == segment.strip() for segment in segments)
+
+
+def test_the_same_texts_always_give_the_same_vocabulary():
+    random = np.random.default_rng(0)  # Rare words, so that many merges tie.
+    words = ["".join(random.choice(list("abcdefghijklmnop"), 6)) for _ in range(300)]
+    first, *others = (train_wordpiece(iter(words), 200) for _ in range(4))
+    assert all(other.to_str() == first.to_str() for other in others)
+    assert first.get_vocab_size() == 200
+    added = first.get_added_tokens_decoder()
+    assert {i: token.content for i, token in added.items()} == dict(enumerate(subwords.BERT_SPECIALS))

@@ -11,7 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.flags import load_config
 from lengthxfer.methods import bert
-from lengthxfer.methods.masked_lm import PRETRAINING
+from lengthxfer.methods.masked_lm import MASKED_LM_ALONE, PRETRAINING
 from lengthxfer.models import BertForPretraining
 from lengthxfer.training.devices import AXIS, Devices
 from lengthxfer.training.optimizers import make_optimizer
@@ -26,9 +26,10 @@ COLLECTIVES = "all_reduce|all_gather|reduce_scatter|all_to_all|collective_permut
 def classifier_step(config, folder):
     """The config's own model and batch size, with stand-ins for what it would download."""
     texts, _ = toys.raw_reviews(40, sentences=3)
-    if config.task == "transfer" and config.model.pretrained:
-        config.model.pretrained = toys.write_bert(folder, texts)
-        config.model.pretrained_layers = None
+    if config.model.pretrained:
+        config.model.pretrained = toys.write_bert(folder, texts, positions=256)
+        if config.task == "transfer":
+            config.model.pretrained_layers = None
     elif config.model.name != "bert":
         config.model.vectors = "random"
     config.train.folds = 1
@@ -40,8 +41,10 @@ def classifier_step(config, folder):
 def pretraining_step(config):
     if config.model.tokenizer:
         config.model.vocabulary_size = POD_VOCABULARY
-    model, devices = BertForPretraining(bert.architecture(config, None)), Devices.all(config)
-    trainer = Trainer(model, [PRETRAINING], [make_optimizer(config, 100)], devices)
+    config.model.layers = min(config.model.layers, 3)  # Further ones repeat these.
+    model = BertForPretraining(bert.architecture(config, None), config.train.next_sentence)
+    stage, devices = PRETRAINING if model.next_sentence else MASKED_LM_ALONE, Devices.all(config)
+    trainer = Trainer(model, [stage], [make_optimizer(config, 100)], devices)
     params = jax.eval_shape(lambda: bert.initial_params(model, None, jax.random.key(0)))
     rows, length = config.train.batch_size, config.data.length
     return trainer, params, toys.masked_batch(rows, length, devices.shards)
@@ -85,7 +88,10 @@ def reduced_values(text):
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_step_in_bfloat16_stays_on_the_devices_and_only_sums_gradients(name, tmp_path):
-    texts, trained = lowered(name, tmp_path, {"train.dtype": "bfloat16"})
+    overrides = {"train.dtype": "bfloat16"}
+    if load_config(name).train.optimizer == "muon":  # Its own products are in float32.
+        overrides["train.optimizer"] = "adamw"
+    texts, trained = lowered(name, tmp_path, overrides)
     gradients = sum(leaf.size for leaf in jax.tree.leaves(trained))
     for text in texts:
         assert not re.search("callback|infeed|outfeed|stablehlo.(send|recv)", text)

@@ -1,4 +1,4 @@
-"""N-gram features, and logistic regression on them: the paper's bag of words, and TF-IDF."""
+"""N-gram features, and logistic regression on them: a bag of words, TF-IDF and NB-SVM."""
 
 import dataclasses
 import re
@@ -9,10 +9,11 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 
 from lengthxfer.data.splits import Splits
@@ -46,6 +47,33 @@ def tfidf_classifier(*, characters: bool = True) -> Pipeline:
     else:
         features = TfidfVectorizer(sublinear_tf=True)
     return make_pipeline(features, LogisticRegression(C=10, max_iter=1000))
+
+
+def nbsvm(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
+    return Linear(splits, nbsvm_classifier(), splits.joined if config.task == "transfer" else list)
+
+
+def nbsvm_classifier() -> Pipeline:
+    """Returns NB-SVM (Wang and Manning, 2012) on words, marks and their pairs.
+
+    Logistic regression stands in for the SVM, as in Mesnil et al. (2015), for its probabilities.
+    """
+    features = presence().set_params(token_pattern=r"\w+|[^\w\s]")
+    regression = LogisticRegression(solver="liblinear", dual=True, max_iter=1000, random_state=0)
+    return make_pipeline(features, OneVsRestClassifier(make_pipeline(LogCountRatio(), regression)))
+
+
+class LogCountRatio(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Scales feature v by log(p(v | class) / p(v | other classes)), with one added to counts."""
+
+    def fit(self, features_NxV: sparse.csr_matrix, is_class_N: np.ndarray) -> "LogCountRatio":
+        counts_2xV = 1 + np.stack([is_class_N == 0, is_class_N != 0]).astype(float) @ features_NxV
+        others_V, own_V = counts_2xV / counts_2xV.sum(axis=1, keepdims=True)
+        self.ratios_ = np.log(own_V / others_V)
+        return self
+
+    def transform(self, features_NxV: sparse.csr_matrix) -> sparse.csr_matrix:
+        return features_NxV @ sparse.diags(self.ratios_)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,14 @@
+"""Pretrains a small modern encoder on 50 books. data.name=task:imdb takes a task's own texts.
+
+python -m lengthxfer.main --config=configs/pretrain_modern.py
+"""
+
+from ml_collections import ConfigDict
+
+from lengthxfer.config import modern_config
+
+
+def get_config() -> ConfigDict:
+    config = modern_config("pretrain")
+    config.train.steps = 1000
+    return config

@@ -1,0 +1,1 @@
+"""Our modern encoder: its pretraining recipe, and what it is worth beside the baselines."""

@@ -1,0 +1,96 @@
+"""`lengthxfer export`: a pretrained or fine-tuned BERT as a folder that transformers loads."""
+
+import logging
+from pathlib import Path
+
+from tokenizers import Regex, Tokenizer, normalizers
+
+from lengthxfer.config import default_config, flatten
+from lengthxfer.errors import UserError
+from lengthxfer.inference import folder as model_folder
+from lengthxfer.inference.model import TrainedModel
+from lengthxfer.methods.bert import load_pretrained
+from lengthxfer.models import BertClassifier
+from lengthxfer.pretrained import hugging_face
+from lengthxfer.storage import atomic_folder, check_writable, folder_path, read_record
+from lengthxfer.tasks import classify, workdir
+from lengthxfer.training.checkpoints import Checkpoint
+
+_log = logging.getLogger(__name__)
+_ONLY_BERT = "only a pretraining or a classifier with model.name=bert has a form in transformers"
+
+
+def export(name: str, out: str, *, overwrite: bool) -> None:
+    """Exports a saved model, a finished run's workdir, or a pretraining's checkpoint."""
+    destination = Path(out).expanduser()
+    _check_destination(destination, overwrite)
+    files, loader = _files(name)
+    with atomic_folder(destination) as folder:
+        for file, content in files.items():
+            (folder / file).write_bytes(content)
+    print(f"Exported to {out}. Load it with transformers' {loader} and AutoTokenizer.")
+
+
+def _check_destination(path: Path, overwrite: bool) -> None:
+    if path.exists():
+        found = {each.name for each in path.iterdir()} - {".DS_Store"} if path.is_dir() else {""}
+        if found and found != set(hugging_face.FILES):
+            raise UserError(f"{path} exists and is not just an export; choose another folder")
+        if found and not overwrite:
+            raise UserError(f"{path} holds an export already; replace it with --overwrite")
+    if path.resolve() == Path.cwd():
+        raise UserError("can't export over the current folder; name a new one")
+    check_writable(path)
+
+
+def _files(name: str) -> tuple[dict[str, bytes], str]:
+    folder = folder_path(name)
+    if (folder / model_folder.RECORD).exists():
+        return _classifier_files(model_folder.load(name))
+    if not Checkpoint.is_one(name):
+        if not (folder / workdir.RESULTS).exists():
+            raise UserError(f"{name} is no saved model, finished run's workdir or checkpoint")
+        stored = read_record(folder / workdir.RESULTS, workdir.FORMAT_VERSION)["config"]
+        if stored["model"]["name"] != "bert":
+            raise UserError(f"{name} has model.name={stored['model']['name']}; {_ONLY_BERT}")
+        if stored["task"] == "classify":
+            if not (folder / workdir.MODEL).exists():
+                _log.info("Restoring the run, to save its model as %s", folder / workdir.MODEL)
+                config = default_config("classify")
+                config.update_from_flattened_dict(flatten(stored))
+                classify.run(config, folder, save_model=True)
+            return _classifier_files(model_folder.load(folder / workdir.MODEL))
+    source = load_pretrained(name)
+    length = source.config.max_length
+    return hugging_face.to_files(source.config, source.params, source.tokenizer, length)
+
+
+def _classifier_files(model: TrainedModel) -> tuple[dict[str, bytes], str]:
+    module, params, tokens = model.network.module, model.network.params, model.network.tokens
+    if not isinstance(module, BertClassifier):
+        raise UserError(f"this model is a {type(module).__name__}; {_ONLY_BERT}")
+    is_mean_of_bert = module.mean_pooling and not module.config.is_modern
+    length = min(tokens.max_length, module.chunk_length or tokens.max_length)
+    exported = hugging_face.to_files(
+        module.config,
+        {"bert": params["bert"]} if is_mean_of_bert else params,
+        _with_our_normalisation(tokens.lexicon),
+        length,
+        model.classes,
+    )
+    if is_mean_of_bert:
+        _log.warning(
+            "warning: transformers' BERT can't classify a mean state, so this is the encoder alone"
+        )
+    _log.info(
+        "Beyond %d tokens, lengthxfer reads a text in parts, and transformers cuts it", length
+    )
+    return exported
+
+
+def _with_our_normalisation(tokenizer: Tokenizer) -> Tokenizer:
+    """Adds what our classifiers do to a text before their tokeniser sees it."""
+    ours = normalizers.NFC(), normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()
+    theirs = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+    tokenizer.normalizer = normalizers.Sequence([*ours, *theirs])
+    return tokenizer

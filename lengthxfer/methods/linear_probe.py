@@ -1,0 +1,72 @@
+"""Fitting a classifier's head on its pretrained features, before any fine-tuning.
+
+A random head answers at chance for many steps, and its gradients meanwhile distort the features
+(Kumar et al., 2022). Shapes: N texts, H features, C classes.
+"""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from lengthxfer.batching.batches import PADDING_ROW
+from lengthxfer.batching.sequences import SequenceBatcher
+from lengthxfer.models import BertClassifier
+from lengthxfer.ops.products import true_float32
+from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.training.stages import Params
+
+_MOST_TEXTS = 2000
+_INVERSE_PENALTY = 0.02  # For features of unit variance.
+_log = logging.getLogger(__name__)
+
+
+def with_fitted_head(
+    model: BertClassifier,
+    params: Params,
+    rows: Sequence[np.ndarray],
+    labels_N: np.ndarray,
+    max_length: int,
+) -> Params:
+    """Replaces the head by a logistic regression, on at most 2,000 rows and one of each class."""
+    from sklearn.linear_model import LogisticRegression  # Slow to import.
+
+    sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_TEXTS]
+    sample = np.union1d(sample, np.unique(labels_N, return_index=True)[1])
+    features_NxH = _features(model, params, [rows[index] for index in sample], max_length)
+    centre_H = features_NxH.mean(axis=0)
+    scale = (features_NxH - centre_H).std() or 1.0
+    fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
+    fitted.fit((features_NxH - centre_H) / scale, labels_N[sample])
+
+    # Of two classes, scikit-learn gives only the second a logit. An absent one gets a low bias.
+    columns = fitted.classes_[-len(fitted.coef_) :]
+    kernel_HxC = np.zeros((len(centre_H), model.num_classes), np.float32)
+    bias_C = np.where(np.isin(np.arange(model.num_classes), fitted.classes_), 0, -20.0)
+    kernel_HxC[:, columns] = fitted.coef_.T / scale
+    bias_C[columns] = fitted.intercept_ - centre_H @ kernel_HxC[:, columns]
+    return params | {"lone_head": {"kernel": kernel_HxC, "bias": bias_C.astype(np.float32)}}
+
+
+def _features(
+    model: BertClassifier, params: Params, rows: Sequence[np.ndarray], max_length: int
+) -> np.ndarray:
+    @jax.jit
+    def forward(params: Params, shards: Any) -> jax.Array:
+        texts = jax.tree.map(lambda array: array[0], shards)
+        with true_float32():
+            _, sown = model.apply({"params": params}, texts, mutable="intermediates")
+        return jax.numpy.asarray(sown["intermediates"]["features"][0], np.float32)
+
+    params, features_NxH = jax.device_put(params), np.zeros((len(rows), model.config.hidden_size))
+    batches = SequenceBatcher(max_length, shards=1).for_prediction([[row] for row in rows]).batches
+    shown = _log.isEnabledFor(logging.INFO)
+    with ProgressBar("Linear probe", len(rows), "texts", shown=shown) as progress:
+        for batch in batches:
+            is_real_B = batch.part_of_row[0] != PADDING_ROW
+            found_BxH = np.asarray(forward(params, batch.inputs))
+            features_NxH[batch.part_of_row[0][is_real_B]] = found_BxH[is_real_B]
+            progress.advance(int(is_real_B.sum()))
+    return features_NxH

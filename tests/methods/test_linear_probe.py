@@ -1,0 +1,49 @@
+import jax
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from lengthxfer import models
+from lengthxfer.errors import UserError
+from lengthxfer.methods.linear_probe import with_fitted_head
+from lengthxfer.training.progress import ACCURACY
+from tests import toys
+
+
+@pytest.mark.parametrize(("present", "count"), [([0, 1], 2), ([0, 1, 2], 3), ([0, 2], 3)])
+def test_the_model_answers_as_a_logistic_regression_on_its_mean_states(present, count):
+    config, random = models.BertConfig(30, 8, 0, 2, 8), np.random.default_rng(0)
+    rows, labels = [random.integers(30, size=3 + n % 5) for n in range(40)], np.resize(present, 40)
+    model, texts = models.BertClassifier(config, count, None, True), models.batch_sequences(rows)
+    params = with_fitted_head(model, toys.random_params(model, texts), rows, labels, 8)
+
+    hidden, mask = models.Bert(config).apply({"params": params["bert"]}, texts)
+    means = np.mean(np.asarray(hidden), axis=1, where=np.asarray(mask)[..., None])
+    means -= means.mean(axis=0)
+    means /= means.std()
+    wanted = LogisticRegression(C=0.02).fit(means, labels).predict_proba(means)
+    found = jax.jit(model.apply)({"params": params}, texts).probabilities
+    np.testing.assert_allclose(found[:, present], wanted, atol=1e-3)
+
+
+def test_the_probe_is_kept_when_fine_tuning_does_harm(tmp_path):
+    texts, labels = toys.raw_reviews(200, labels=("bad", "good"))
+    settings = {
+        "data.name": toys.write_table(tmp_path / "a.csv", text=texts, label=labels),
+        "data.max_length": 16,
+        "model.name": "bert",
+        "model.pretrained": toys.write_bert(tmp_path / "bert", texts),
+        "model.mean_pooling": True,
+    }
+
+    def run(name, changes):
+        return toys.run(toys.task_config("classify", settings | changes), tmp_path / name)
+
+    alone = run("alone", {"train.epochs": 0})
+    assert alone["steps"] == 0
+    assert min(alone["accuracy"], alone[ACCURACY]) > 0.9
+    harmed = run("harmed", {"train.steps": 2, "train.learning_rate": 3.0})
+    assert toys.logged(tmp_path, "harmed")[-1][ACCURACY] < alone[ACCURACY]
+    assert (harmed["auc"], harmed["folds"][0]["stages"][0]["best_step"]) == (alone["auc"], 0)
+    with pytest.raises(UserError, match=r"train\.epochs must be above 0"):
+        run("nothing", {"train.epochs": 0, "model.linear_probe": False})

@@ -1,0 +1,113 @@
+"""The modern layout and the residual conv-pool. Agreement with transformers is in `pretrained/`."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies
+
+from lengthxfer import models
+from lengthxfer.methods.bert import initial_params
+from lengthxfer.models.conv_pool import ResidualConvPool
+from lengthxfer.ops.attention import attend_locally
+from lengthxfer.pretrained import Pretrained
+from tests import reference, toys
+
+BERT = models.BertConfig(30, hidden_size=8, layers=3, heads=2, feed_forward_size=8)
+MODERN = dataclasses.replace(BERT, architecture="modern", attention_window=4)
+POOLED = {
+    "modern": dataclasses.replace(MODERN, conv_pool_layers=2, conv_pool_after=1),
+    "bert": dataclasses.replace(BERT, layers=1, conv_pool_layers=1, conv_pool_after=0),
+}
+IDS = np.random.default_rng(0).integers(5, 30, 21)
+
+
+def pretraining_logits(config, params, rows, length=None):
+    texts = models.batch_sequences(rows, length)
+    texts = texts.replace(predict_at=np.tile([1, 2, 5], (len(rows), 1)))
+    model = models.BertForPretraining(config, next_sentence=False)
+    params = params or toys.random_params(model, texts)
+    return params, jax.jit(model.apply)({"params": params}, texts).token_logits
+
+
+@pytest.mark.parametrize(("length", "window"), [(5, 2), (7, 2), (12, 3), (13, 1)])
+def test_local_attention_equals_its_definition(length, window):
+    query, key, value = np.random.default_rng(0).normal(size=(3, 2, length, 2, 4))
+    mask, places = np.arange(length) < np.array([[length], [3]]), np.arange(length)
+    is_seen = mask[:, None, None] & (abs(places[:, None] - places) <= window)
+    scores = np.where(is_seen, np.einsum("binq,bknq->bnik", query, key) / 2, -1e9)
+    weights = np.apply_along_axis(reference.softmax, -1, scores)
+    wanted = np.einsum("bnik,bknq->binq", weights, value)
+    toys.assert_trees_close(attend_locally(query, key, value, mask, window)[mask], wanted[mask])
+    some = attend_locally(query[:, [2, 0]], key, value, mask, window, np.array([[2, 0]] * 2))
+    toys.assert_trees_close(some, wanted[:, [2, 0]])
+
+
+def test_local_attention_takes_memory_in_proportion_to_the_length():
+    def scratch(length):
+        heads, mask = np.zeros((1, length, 1, 2), np.float32), np.ones((1, length), bool)
+        lowered = jax.jit(attend_locally, static_argnums=4).lower(heads, heads, heads, mask, 8)
+        return lowered.compile().memory_analysis().temp_size_in_bytes
+
+    assert scratch(4096) < 5 * scratch(1024)
+
+
+@settings(max_examples=25)
+@given(strategies.integers(0, 9), strategies.integers(1, 4))
+def test_a_residual_layer_equals_plain_numpy_whatever_the_padding_holds(tokens, pool):
+    states = np.random.default_rng(tokens).normal(size=(1, 9, 4)).astype(np.float32)
+    layer, mask = ResidualConvPool(1, 3, pool), np.arange(9)[None] < tokens
+    kernel, bias = np.random.default_rng(1).normal(size=(3, 4, 4)), np.arange(4.0)
+    variables = {"params": {"conv_0": {"kernel": kernel, "bias": bias}}}
+    pooled, kept, positions, unpooled = layer.apply(variables, states, mask)
+
+    real = states[0, :tokens]
+    normed = (real - real.mean(1, keepdims=True)) / np.sqrt(real.var(1, keepdims=True) + 1e-5)
+    padded = np.pad(normed, ((1, 1), (0, 0)))
+    convolved = sum(padded[i : i + tokens] @ kernel[i] for i in range(3)) + bias
+    local = real + np.asarray(jax.nn.gelu(convolved, approximate=False))
+    starts = sorted({0, *range(1, tokens - 1, pool), tokens - 1}) if tokens else []
+    groups = np.split(np.arange(tokens), starts[1:]) if tokens else []
+    assert kept[0].tolist() == [index < len(groups) for index in range(kept.shape[1])]
+    toys.assert_trees_close(unpooled[0, :tokens], local, 1e-4)
+    for index, group in enumerate(groups):
+        toys.assert_trees_close(pooled[0, index], local[group].mean(axis=0), 1e-4)
+        assert (positions[0, group] == index).all()
+
+
+@pytest.mark.parametrize("name", POOLED)
+def test_padding_and_batching_change_no_prediction(name):
+    params, alone = pretraining_logits(POOLED[name], None, [IDS[:14]])
+    _, together = pretraining_logits(POOLED[name], params, [IDS, IDS[:14], IDS[:0]], 40)
+    assert np.isfinite(together).all()
+    toys.assert_trees_close(together[1], alone[0], 1e-4)
+    assert np.abs(alone[0, 0] - alone[0, 1]).max() > 0.01  # These two share a position.
+
+
+@pytest.mark.parametrize("config", [BERT, MODERN], ids=["bert", "modern"])
+def test_a_new_residual_layer_without_pooling_leaves_a_pretrained_model_as_it_was(config):
+    params, wanted = pretraining_logits(config, None, [IDS])
+    added = dataclasses.replace(config, conv_pool_layers=1, conv_pool_size=1, conv_pool_after=1)
+    source = Pretrained(config, params, None, {})
+    params = initial_params(models.BertForPretraining(added, False), source, jax.random.key(0))
+    toys.assert_trees_close(pretraining_logits(added, params, [IDS])[1], wanted)
+
+    model = models.BertForPretraining(added, False)
+    texts = models.batch_sequences([IDS]).replace(predict_at=np.array([[3]]))
+    gradients = jax.jit(jax.grad(lambda x: model.apply({"params": x}, texts).token_logits.std()))
+    assert np.abs(gradients(params)["bert"]["conv_pool"]["conv_0"]["kernel"]).max() > 1e-4
+
+
+def test_the_last_layer_alone_gives_the_states_of_a_whole_pass():
+    bert, texts = models.Bert(MODERN), models.batch_sequences([IDS, IDS[:9]])
+    variables, places = {"params": toys.random_params(bert, texts)}, np.array([[7, 2]] * 2)
+    hidden, _ = jax.jit(bert.apply)(variables, texts)
+    found = jax.jit(lambda: bert.apply(variables, places, texts, False, method="cls_and_states_at"))
+    toys.assert_trees_close(found(), (hidden[:, 0], hidden[:, [7, 2]]))
+
+
+def test_the_papers_layers_are_refused_in_another_layout():
+    model = models.Bert(dataclasses.replace(MODERN, conv_pool_layers=1))
+    with pytest.raises(ValueError, match="set conv_pool_after"):
+        toys.count_params(model, models.batch_sequences([IDS]))
