@@ -33,9 +33,8 @@ ARGUMENTS = {"design_choices.recipe": ["best", "shares"]}  # Its other studies h
 # The docs give these scripts' figures in sentences.
 IN_PROSE = {"pretrained.parity", "speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
 LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
-# Their stored results are missing. Take a script out once it has been run.
-TO_MEASURE = {"speed.hand_written", "speed.input_rate"}
-# Theirs were measured with version 1 of this code, as the docs must say. Likewise.
+# Their results were measured with version 1 of this code, as the docs must say. Take a script out
+# once it has been run again.
 STALE = {
     **dict.fromkeys(["presets.titles", "speed.own_texts", "speed.scaling"], "sentence splitter"),
     **dict.fromkeys(
@@ -109,12 +108,7 @@ def plain(markdown):
     return re.sub(r" *\| *", "|", markdown.replace("**", ""))
 
 
-def expected_to_be_stored(name):
-    mark = pytest.mark.xfail(name in TO_MEASURE, reason="to be run", raises=NotInTheStoreError)
-    return pytest.param(name, marks=mark)
-
-
-@pytest.mark.parametrize("name", [expected_to_be_stored(x) for x in SCRIPTS if x not in LIVE])
+@pytest.mark.parametrize("name", [name for name in SCRIPTS if name not in LIVE])
 def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path, capsys):
     run(name, *ARGUMENTS.get(name, ()), *["--allow-stale"] * (name in STALE))
     printed, warned = capsys.readouterr()

@@ -103,10 +103,10 @@ class ResidualConvPool(nn.Module):
         hidden, mask, unpooled = inputs_BxLxE, mask_BxL, []
         position_BxL = jnp.broadcast_to(jnp.arange(mask.shape[1]), mask.shape)
         kind = nn.remat(nn.Conv) if self.remat else nn.Conv
+        norm = nn.LayerNorm(1e-5, use_bias=False, use_scale=False, use_fast_variance=False)
         for layer in range(self.layers):
             convolve = kind(hidden.shape[2], (self.width,), dtype=self.dtype, name=f"conv_{layer}")
-            normed = jax.nn.standardize(hidden.astype(jnp.float32), algorithm="stable")
-            unpooled.append(hidden + gelu(convolve(jnp.where(mask[..., None], normed, 0))))
+            unpooled.append(hidden + gelu(convolve(jnp.where(mask[..., None], norm(hidden), 0))))
             hidden, mask, positions = _mean_pool(unpooled[-1], mask, self.pool)
             position_BxL = pick(positions, position_BxL)
         return hidden, mask, position_BxL, unpooled[0]

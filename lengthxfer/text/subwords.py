@@ -4,6 +4,7 @@ import array
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import filelock
 import numpy as np
@@ -134,7 +135,8 @@ def special_spellings(tokenizer: Tokenizer) -> dict[str, str]:
 
 
 def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
-    ids = {name: tokenizer.token_to_id(x) for name, x in special_spellings(tokenizer).items()}
+    spellings = special_spellings(tokenizer)
+    ids: dict[str, Any] = {name: tokenizer.token_to_id(x) for name, x in spellings.items()}
     stops = map(tokenizer.token_to_id, ".!?\N{IDEOGRAPHIC FULL STOP}")
     special = [i for i, token in tokenizer.get_added_tokens_decoder().items() if token.special]
     return SpecialTokens(

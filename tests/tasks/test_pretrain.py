@@ -39,7 +39,9 @@ def word_order_loss(folder, shuffle):
     others = random.permuted(others, axis=1) if shuffle else others
     rows = np.insert(others, [0, 7, 13], [2, 4, 3], axis=1)  # [CLS], [MASK] and [SEP].
     inputs = batch_sequences(rows).replace(predict_at=np.full((64, 1), 8))
-    outputs = jax.jit(BertForPretraining(model.config, next_sentence=False).apply)({"params": model.params}, inputs)
+    outputs = jax.jit(BertForPretraining(model.config, next_sentence=False).apply)(
+        {"params": model.params}, inputs
+    )
     return -jax.nn.log_softmax(outputs.token_logits[:, 0])[np.arange(64), hidden].mean()
 
 

@@ -84,4 +84,6 @@ def test_the_same_texts_always_give_the_same_vocabulary():
     assert all(other.to_str() == first.to_str() for other in others)
     assert first.get_vocab_size() == 200
     added = first.get_added_tokens_decoder()
-    assert {i: token.content for i, token in added.items()} == dict(enumerate(subwords.BERT_SPECIALS))
+    assert {i: token.content for i, token in added.items()} == dict(
+        enumerate(subwords.BERT_SPECIALS)
+    )

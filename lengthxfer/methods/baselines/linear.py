@@ -63,7 +63,7 @@ def nbsvm_classifier() -> Pipeline:
     return make_pipeline(features, OneVsRestClassifier(make_pipeline(LogCountRatio(), regression)))
 
 
-class LogCountRatio(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class LogCountRatio(TransformerMixin, BaseEstimator):
     """Scales feature v by log(p(v | class) / p(v | other classes)), with one added to counts."""
 
     def fit(self, features_NxV: sparse.csr_matrix, is_class_N: np.ndarray) -> "LogCountRatio":
