@@ -1,70 +1,103 @@
-"""Four ways to fine-tune a pretrained BERT on IMDb reviews of over 512 tokens.
+"""A pretrained encoder on IMDb reviews of over 512 tokens. Run nothing beside it.
 
-python -m experiments.pretrained.long_documents
+python -m experiments.pretrained.long_documents [dev] [test]
 """
 
+import time
+
+import jax
+import numpy as np
 from ml_collections import ConfigDict
+from scipy.special import softmax
+from sklearn.model_selection import RepeatedStratifiedKFold
 
 from experiments.common import script
-from experiments.common.configs import TFIDF, make_config
+from experiments.common.configs import make_config
 from experiments.common.costs import run_cost
 from experiments.common.store import stored
 from experiments.common.tables import print_table
 from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.evaluation import metrics
-from lengthxfer.methods.baselines.linear import tfidf_classifier
+from lengthxfer.fitting.fit import build_method
+from lengthxfer.methods import linear_probe
 
-BASE = "finetune_small_bert"
+BASE = "imdb_best"
 # A word is at least one token. Without the two sample sizes, all such reviews are used.
 SAMPLE = {"config": BASE, "data.min_words": 512, "data.train_texts": 400, "data.test_texts": 300}
-TRAINING = {
-    "model.pretrained": "sentence-transformers/all-MiniLM-L6-v2",
-    "model.dropout": 0.0,
-    "train.epochs": 1,
-    "train.batch_size": 4,
-    "train.learning_rate": 1e-4,
-    "train.checkpoint_seconds": 120.0,
+
+
+def residual(after: int) -> dict[str, int]:
+    """Pools after some layers. Filters stay at zero without fine-tuning, so the narrowest do."""
+    return {"model.conv_pool_layers": 1, "model.conv_pool_after": after, "model.conv_pool_width": 1}
+
+
+CANDIDATES = {
+    "e5-small-v2, in chunks of 256": {},
+    "Pooled after 1 layer": residual(1),
+    "Pooled after 2 layers": residual(2),
+    "all-MiniLM-L6-v2": {"model.pretrained": "sentence-transformers/all-MiniLM-L6-v2"},
 }
 STRATEGIES = {
-    "Truncation": {},
-    "Head plus tail": {"model.long_texts": "head_tail"},
-    "A bag of chunks": {"model.long_texts": "chunks", "data.max_length": 1024},
-    "The conv-pool encoder": {"model.conv_pool_layers": 1, "data.max_length": 1028},
+    "Every token, in chunks": {},
+    "With the residual conv-pool layer": residual(2),
+    "With the paper's conv-pool layer": {"model.conv_pool_layers": 1},
+    "The first 512 tokens": {"model.long_texts": "head", "data.max_length": 512},
 }
+BASELINES = {"TF-IDF": "tfidf", "NB-SVM": "nbsvm"}
+
+
+@stored("long_documents_dev")
+def cross_validate(config: ConfigDict) -> dict[str, float]:
+    """Scores the linear probe on the 400 labelled texts, over five times ten folds."""
+    splits = load_holdout_data(config).splits
+    method, labels_N = build_method(config, splits, None), splits.labelled.labels
+    params = method.initial_params(0, jax.random.key(config.seed))
+    tokens = method.network(params).tokens
+    rows = [
+        tokens.truncated(x, config.model.long_texts) for x in tokens.encode(splits.labelled.texts)
+    ]
+    started = time.monotonic()
+    features_NxH = linear_probe.features(method.model, params, rows, tokens.max_length)
+    seconds, scores = time.monotonic() - started, []
+    folds = RepeatedStratifiedKFold(n_splits=10, n_repeats=5, random_state=0)
+    for fitted, scored in folds.split(features_NxH, labels_N):
+        head = linear_probe.fit_head(features_NxH[fitted], labels_N[fitted], len(splits.classes))
+        logits = features_NxH[scored] @ head["kernel"] + head["bias"]
+        scores.append(metrics.score(softmax(logits, axis=1), labels_N[scored]))
+    return {key: np.mean([x[key] for x in scores]) for key in ("accuracy", "auc")} | {
+        "seconds": seconds
+    }
 
 
 @stored("long_documents")
-def fine_tune(config: ConfigDict) -> dict[str, float]:
+def score(config: ConfigDict) -> dict[str, float]:
     results, cost = run_cost(BASE, config)
-    cut = results["truncation"]["scored"]
+    cut = results["truncation"].get("scored", {"tokens_cut": 0, "tokens": 1})
     scores = {key: results[key] for key in ("accuracy", "auc")}
     return scores | {"tokens_read": 1 - cut["tokens_cut"] / cut["tokens"]} | cost
 
 
-@stored("long_documents", uses=[TFIDF])
-def baseline(config: ConfigDict, name: str) -> dict[str, float]:
-    data = load_holdout_data(config)
-    if name == "constant":
-        return metrics.best_constant(data.scored.labels, len(data.splits.classes))
-    training = data.splits.training()
-    model = tfidf_classifier().fit(training.texts, training.labels)
-    return metrics.score(model.predict_proba(data.scored.texts), data.scored.labels)
+def dev() -> None:
+    found = {x: cross_validate(make_config(SAMPLE | row)) for x, row in CANDIDATES.items()}
+    rows = [[title, x["accuracy"], x["auc"], round(x["seconds"])] for title, x in found.items()]
+    print_table(["Cross-validated", "Accuracy", "AUC", "Seconds"], rows)
+
+
+def test() -> None:
+    linear = {"train.epochs": 1}
+    systems = STRATEGIES | {title: linear | {"model.name": x} for title, x in BASELINES.items()}
+    rows = []
+    for title, overrides in systems.items():
+        x = score(make_config(SAMPLE | overrides))
+        cost = f"{x['minutes']:.1f}", f"{x['peak_gigabytes']:.1f}"
+        rows.append([title, f"{x['tokens_read']:.0%}", x["accuracy"], x["auc"], *cost])
+    print_table(["Strategy", "Share of tokens read", "Accuracy", "AUC", "Minutes", "Peak GB"], rows)
 
 
 def main() -> None:
-    script.parser().parse_args()
-    rows = []
-    for title, overrides in STRATEGIES.items():
-        config = make_config(SAMPLE | TRAINING | overrides)
-        x = fine_tune(config)
-        tokens = f"{config.data.max_length:,}", f"{x['tokens_read']:.0%}"
-        cost = f"{x['minutes']:.1f}", f"{x['peak_gigabytes']:.1f}"
-        rows.append([title, *tokens, x["accuracy"], x["auc"], *cost])
-    tfidf, constant = (baseline(make_config(SAMPLE), name) for name in ("tfidf", "constant"))
-    rows.append(["TF-IDF", "", "100%", tfidf["accuracy"], tfidf["auc"], "", ""])
-    rows.append(["Best constant answer", "", "", constant["accuracy"], constant["auc"], "", ""])
-    tokens = "Tokens at most", "Share of tokens read"
-    print_table(["Strategy", *tokens, "Accuracy", "AUC", "Minutes", "Peak GB"], rows)
+    tables = {"dev": dev, "test": test}
+    for name in script.chosen(tables):
+        tables[name]()
 
 
 if __name__ == "__main__":

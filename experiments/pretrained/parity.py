@@ -14,8 +14,14 @@ from experiments.common.store import stored
 from lengthxfer import pretrained
 from lengthxfer.models import Bert, batch_sequences
 
-MODELS = ["google-bert/bert-base-uncased", "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"]
-TEXTS = ["The plot drags, but the last half hour makes up for all of it. " * 4, "정말 재미있다!"]
+MODELS = [
+    "google-bert/bert-base-uncased",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+]
+# The first is longer than ModernBERT's local attention sees.
+TEXTS = ["The plot drags, but the last half hour makes up for all of it. " * 12, "정말 재미있다!"]
 
 
 @stored("parity")

@@ -31,28 +31,35 @@ def with_fitted_head(
     max_length: int,
 ) -> Params:
     """Replaces the head by a logistic regression, on at most 2,000 rows and one of each class."""
-    from sklearn.linear_model import LogisticRegression  # Slow to import.
-
     sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_TEXTS]
     sample = np.union1d(sample, np.unique(labels_N, return_index=True)[1])
-    features_NxH = _features(model, params, [rows[index] for index in sample], max_length)
+    features_NxH = features(model, params, [rows[index] for index in sample], max_length)
+    return params | {"lone_head": fit_head(features_NxH, labels_N[sample], model.num_classes)}
+
+
+def fit_head(features_NxH: np.ndarray, labels_N: np.ndarray, classes: int) -> Params:
+    """Returns a logistic regression's kernel [H, C] and bias [C]."""
+    from sklearn.linear_model import LogisticRegression  # Slow to import.
+
     centre_H = features_NxH.mean(axis=0)
     scale = (features_NxH - centre_H).std() or 1.0
     fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
-    fitted.fit((features_NxH - centre_H) / scale, labels_N[sample])
+    fitted.fit((features_NxH - centre_H) / scale, labels_N)
 
     # Of two classes, scikit-learn gives only the second a logit. An absent one gets a low bias.
     columns = fitted.classes_[-len(fitted.coef_) :]
-    kernel_HxC = np.zeros((len(centre_H), model.num_classes), np.float32)
-    bias_C = np.where(np.isin(np.arange(model.num_classes), fitted.classes_), 0, -20.0)
+    kernel_HxC = np.zeros((len(centre_H), classes), np.float32)
+    bias_C = np.where(np.isin(np.arange(classes), fitted.classes_), 0, -20.0)
     kernel_HxC[:, columns] = fitted.coef_.T / scale
     bias_C[columns] = fitted.intercept_ - centre_H @ kernel_HxC[:, columns]
-    return params | {"lone_head": {"kernel": kernel_HxC, "bias": bias_C.astype(np.float32)}}
+    return {"kernel": kernel_HxC, "bias": bias_C.astype(np.float32)}
 
 
-def _features(
+def features(
     model: BertClassifier, params: Params, rows: Sequence[np.ndarray], max_length: int
 ) -> np.ndarray:
+    """Returns what the head reads of each row of tokens, as [N, H]."""
+
     @jax.jit
     def forward(params: Params, shards: Any) -> jax.Array:
         texts = jax.tree.map(lambda array: array[0], shards)

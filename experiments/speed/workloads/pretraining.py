@@ -12,7 +12,7 @@ from lengthxfer.data.corpus import Corpus
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.methods import bert
-from lengthxfer.methods.masked_lm import PRETRAINING
+from lengthxfer.methods.masked_lm import MASKED_LM_ALONE, PRETRAINING
 from lengthxfer.models import BertForPretraining
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training.devices import Devices
@@ -30,7 +30,8 @@ class SmallBert:
             bert.architecture(config, None), vocabulary_size=tokenizer.get_vocab_size()
         )
         stream = TokenStream.cached(corpus.passages("train"), tokenizer, [corpus.key, "train"])
-        self.pairs = MaskedPairs(stream, special_tokens(tokenizer), config.data.length, seed=0)
+        rows = {"pairs": config.train.next_sentence, "share": config.train.mask_share}
+        self.pairs = MaskedPairs(stream, special_tokens(tokenizer), config.data.length, 0, **rows)
 
     def batches(self, count: int) -> list[Batch]:
         rows = self._config.train.batch_size
@@ -38,7 +39,8 @@ class SmallBert:
 
     def new_stepper(self) -> Callable[[Batch], float]:
         """Returns a step that is not traced yet, and starts from random weights."""
-        model = BertForPretraining(self.architecture)
+        model = BertForPretraining(self.architecture, self._config.train.next_sentence)
+        stage = PRETRAINING if model.next_sentence else MASKED_LM_ALONE
         optimizer = make_optimizer(self._config, self._config.train.steps, ["next_sentence_head"])
-        trainer = Trainer(model, [PRETRAINING], [optimizer], Devices.first())
+        trainer = Trainer(model, [stage], [optimizer], Devices.first())
         return stepper(trainer, bert.initial_params(model, None, jax.random.key(0)))
