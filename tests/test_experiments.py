@@ -36,14 +36,14 @@ LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
 # Their results were measured with version 1 of this code, as the docs must say. Take a script out
 # once it has been run again.
 STALE = {
-    **dict.fromkeys(["presets.titles", "speed.own_texts", "speed.scaling"], "sentence splitter"),
-    **dict.fromkeys(
-        [
-            *(f"encoder_paper.{x}" for x in ("pretraining", "rates", "table3")),
-            "speed.corpus_memory",
-        ],
-        "pretraining rows",
-    ),
+    "presets.titles": {"sentence splitter"},
+    "speed.own_texts": {"sentence splitter"},
+    "speed.scaling": {"sentence splitter"},
+    "speed.corpus_memory": {"pretraining rows"},
+    "encoder_paper.pretraining": {"pretraining rows"},
+    "encoder_paper.rates": {"pretraining rows", "method"},
+    "encoder_paper.table3": {"pretraining rows", "method"},
+    "encoder_paper.timing": {"method"},
 }
 DEMO = {"config": "demo", "model.name": "tfidf"}
 
@@ -113,7 +113,7 @@ def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path,
     run(name, *ARGUMENTS.get(name, ()), *["--allow-stale"] * (name in STALE))
     printed, warned = capsys.readouterr()
     reasons = set(re.findall("version 1 of the ([a-z ]+), not", warned))
-    assert reasons == ({STALE[name]} if name in STALE else set())
+    assert reasons == STALE.get(name, set())
     tables = [block + "\n" for block in printed.split("\n\n") if block.startswith("|")]
     plots = [f"(figures/{path.name})" for path in tmp_path.glob("*.png")]
     assert printed if name in IN_PROSE else tables or plots
@@ -128,7 +128,7 @@ def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path,
 @pytest.mark.parametrize("name", STALE)
 def test_stale_results_are_not_used_unasked(name, run):
     # A stale fine-tuning begins by training its pretraining.
-    with pytest.raises(NotInTheStoreError, match=f"^books-bert-pre|version 1 of the {STALE[name]}"):
+    with pytest.raises(NotInTheStoreError, match=f"^books-bert-pre|1 of the {min(STALE[name])}"):
         run(name)
 
 
@@ -180,7 +180,7 @@ def test_a_fine_tuning_is_stale_when_its_pretraining_is(run, monkeypatch, capsys
     monkeypatch.setitem(keys.TASK_KEYS, "pretrain", changed)
     with pytest.raises(SystemExit):
         run("encoder_paper.rates", "--dry-run")
-    assert capsys.readouterr().out.count("stale, since data.length is 128 there and 64 here") == 6
+    assert len(re.findall("stale, .*data.length is 128 there and 64", capsys.readouterr().out)) == 6
 
 
 @pytest.mark.parametrize("change", [change_a_default, raise_a_version])

@@ -22,6 +22,7 @@ CHANGES: dict[str, Row] = {
     "Learned positions": {"model.positions": "learned"},
     "Post-norm": {"model.norm": "post"},
     "AdamW": {"train.optimizer": "adamw"},
+    "32 rows a step": {"train.batch_size": 32},
     "15% masked": {"train.mask_share": 0.15},
     "40% masked": {"train.mask_share": 0.4},
     "With the next-sentence loss": {"train.next_sentence": True},

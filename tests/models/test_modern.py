@@ -33,7 +33,7 @@ def pretraining_logits(config, params, rows, length=None):
 
 @pytest.mark.parametrize(("length", "window"), [(5, 2), (7, 2), (12, 3), (13, 1)])
 def test_local_attention_equals_its_definition(length, window):
-    query, key, value = np.random.default_rng(0).normal(size=(3, 2, length, 2, 4))
+    query, key, value = np.random.default_rng(0).standard_normal((3, 2, length, 2, 4), np.float32)
     mask, places = np.arange(length) < np.array([[length], [3]]), np.arange(length)
     is_seen = mask[:, None, None] & (abs(places[:, None] - places) <= window)
     scores = np.where(is_seen, np.einsum("binq,bknq->bnik", query, key) / 2, -1e9)
