@@ -10,7 +10,7 @@ from lengthxfer.config import fine_tuning_config
 
 def get_config() -> ConfigDict:
     config = fine_tuning_config()
-    config.model.pretrained = "intfloat/e5-small-v2"
+    config.model.pretrained, config.model.pretrained_layers = "intfloat/e5-small-v2", 8
     config.model.long_texts, config.model.chunk_length = "chunks", 256
     config.data.max_length = 4096  # More than the longest review.
     config.model.mean_pooling, config.model.dropout = True, 0.0

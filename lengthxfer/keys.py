@@ -235,6 +235,19 @@ PRETRAINED = Key(
     "folder. It brings its architecture and vocabulary. In the transfer task it replaces the "
     "vectors and the CNN.",
 )
+
+
+def _has_bert(config: Any) -> bool:
+    return bool(config.model.pretrained)
+
+
+PRETRAINED_LAYERS = Key(
+    "model.pretrained_layers",
+    int,
+    "How many of its layers to use, from the bottom. Unset uses all.",
+    POSITIVE,
+    used_if=_has_bert,
+)
 DROPOUT = Key(
     "model.dropout", {"transfer": 0.5, "classify": 0.1, "pretrain": 0.1}, "Its rate.", FRACTION
 )
@@ -242,10 +255,6 @@ DROPOUT = Key(
 
 def _has_no_bert(config: Any) -> bool:
     return not config.model.pretrained
-
-
-def _has_bert(config: Any) -> bool:
-    return bool(config.model.pretrained)
 
 
 _EMBEDDING_SIZE = Key(
@@ -280,13 +289,7 @@ CNN = (
 
 FROZEN_BERT = (
     PRETRAINED,
-    Key(
-        "model.pretrained_layers",
-        int,
-        "How many of its layers to use, from the bottom. Unset uses all.",
-        POSITIVE,
-        used_if=_has_bert,
-    ),
+    PRETRAINED_LAYERS,
     Key(
         "model.tuned_layers",
         0,
@@ -416,6 +419,7 @@ BERT_CLASSIFIER = (
         "Classify the mean of the last states, not that of [CLS]. It suits brief pretraining. "
         "The modern architecture always does.",
     ),
+    PRETRAINED_LAYERS,
     Key(
         "model.linear_probe",
         True,

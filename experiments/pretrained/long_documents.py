@@ -3,8 +3,6 @@
 python -m experiments.pretrained.long_documents [dev] [test]
 """
 
-import time
-
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -32,10 +30,9 @@ def residual(after: int) -> dict[str, int]:
 
 
 CANDIDATES = {
-    "e5-small-v2, in chunks of 256": {},
-    "Pooled after 1 layer": residual(1),
-    "Pooled after 2 layers": residual(2),
-    "all-MiniLM-L6-v2": {"model.pretrained": "sentence-transformers/all-MiniLM-L6-v2"},
+    "12 layers, chunks of 256": {"model.pretrained_layers": None},
+    "8 layers, chunks of 256": {},
+    "8 layers, chunks of 512": {"model.chunk_length": 512},
 }
 STRATEGIES = {
     "Every token, in chunks": {},
@@ -56,17 +53,14 @@ def cross_validate(config: ConfigDict) -> dict[str, float]:
     rows = [
         tokens.truncated(x, config.model.long_texts) for x in tokens.encode(splits.labelled.texts)
     ]
-    started = time.monotonic()
     features_NxH = linear_probe.features(method.model, params, rows, tokens.max_length)
-    seconds, scores = time.monotonic() - started, []
+    scores = []
     folds = RepeatedStratifiedKFold(n_splits=10, n_repeats=5, random_state=0)
     for fitted, scored in folds.split(features_NxH, labels_N):
         head = linear_probe.fit_head(features_NxH[fitted], labels_N[fitted], len(splits.classes))
         logits = features_NxH[scored] @ head["kernel"] + head["bias"]
         scores.append(metrics.score(softmax(logits, axis=1), labels_N[scored]))
-    return {key: np.mean([x[key] for x in scores]) for key in ("accuracy", "auc")} | {
-        "seconds": seconds
-    }
+    return {key: np.mean([x[key] for x in scores]) for key in ("accuracy", "auc")}
 
 
 @stored("long_documents")
@@ -79,8 +73,8 @@ def score(config: ConfigDict) -> dict[str, float]:
 
 def dev() -> None:
     found = {x: cross_validate(make_config(SAMPLE | row)) for x, row in CANDIDATES.items()}
-    rows = [[title, x["accuracy"], x["auc"], round(x["seconds"])] for title, x in found.items()]
-    print_table(["Cross-validated", "Accuracy", "AUC", "Seconds"], rows)
+    rows = [[title, x["accuracy"], x["auc"]] for title, x in found.items()]
+    print_table(["Cross-validated", "Accuracy", "AUC"], rows)
 
 
 def test() -> None:

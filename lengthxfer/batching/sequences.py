@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -20,7 +20,7 @@ from lengthxfer.batching.batches import (
 
 _SHORTEST_ROW = 64
 _BATCHES_SORTED_TOGETHER = 16
-_PREDICTION_ROWS = 16  # In each shard.
+_PREDICTION_ROWS, _PREDICTION_TOKENS = 16, 8192  # The most in each shard.
 
 
 class Sequences(struct.PyTreeNode):
@@ -102,24 +102,28 @@ class SequenceBatcher:
         """Batches texts, each given as one row or as several parts that count equally."""
         rows = [row for parts in texts for row in parts]
         text_of_part = np.repeat(np.arange(len(texts)), [len(parts) for parts in texts])
-        by_length = np.argsort([len(row) for row in rows], kind="stable")
-        size = _PREDICTION_ROWS * self.shards
 
-        def batch(members: np.ndarray) -> PredictionBatch:
-            padded_size = 1 if len(members) == 1 else size  # A single text need not wait.
-            inputs = self._batch([rows[i] for i in members], None, padded_size).inputs
-            return PredictionBatch(inputs, among_all(inputs.batch_index, members))
+        def batches() -> Iterator[PredictionBatch]:
+            left = np.argsort([-len(row) for row in rows], kind="stable")
+            while len(left):
+                fitting = _PREDICTION_TOKENS // self._padded_length(len(rows[left[0]]))
+                size = min(max(fitting, 1), _PREDICTION_ROWS) * self.shards
+                members, left = left[:size], left[size:]
+                padded_size = 1 if len(members) == 1 else size  # A single text need not wait.
+                inputs = self._batch([rows[i] for i in members], None, padded_size).inputs
+                yield PredictionBatch(inputs, among_all(inputs.batch_index, members))
 
-        batches = map(batch, _runs(by_length, size))
-        return PredictionBatches(batches, text_of_part, np.ones(len(rows), int))
+        return PredictionBatches(batches(), text_of_part, np.ones(len(rows), int))
 
     def _batch(self, rows: Sequence[np.ndarray], labels: np.ndarray | None, size: int) -> Batch:
-        """Pads to a power of two, to halfway between two, or to `max_length`."""
-        longest = max(map(len, rows))
+        padded = batch_sequences(rows, self._padded_length(max(map(len, rows))))
+        return into_shards(Batch(padded, labels), size, self.shards)
+
+    def _padded_length(self, longest: int) -> int:
+        """Rounds up to a power of two, to halfway between two, or to `max_length`."""
         power = 2 ** (max(longest, _SHORTEST_ROW) - 1).bit_length()
         halfway = power * 3 // 4
-        length = min(halfway if _SHORTEST_ROW < longest <= halfway else power, self.max_length)
-        return into_shards(Batch(batch_sequences(rows, length), labels), size, self.shards)
+        return min(halfway if _SHORTEST_ROW < longest <= halfway else power, self.max_length)
 
 
 def _runs(indices: np.ndarray, size: int) -> list[np.ndarray]:

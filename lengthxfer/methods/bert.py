@@ -38,6 +38,8 @@ _log = logging.getLogger(__name__)
 def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
     """Builds the fine-tuning of a BERT classifier."""
     source = load_source(config)
+    if source and config.model.pretrained_layers:
+        source = _lowest_layers(source, config.model.pretrained_layers)
     shape, chunk_length = architecture(config, source), _chunk_length(config)
     length = min(config.data.max_length, chunk_length or config.data.max_length)
     if not source:
@@ -182,6 +184,16 @@ def initial_params(
         new = jax.tree.map(jnp.zeros_like, new) if is_residual else passing_through(new)
         params["bert"] = params["bert"] | {"conv_pool": new}
     return params
+
+
+def _lowest_layers(source: Pretrained, count: int) -> Pretrained:
+    layers, after = source.config.layers, source.config.conv_pool_after or 0
+    if not after < count <= layers:
+        raise UserError(f"model.pretrained_layers must be from {after + 1} to {layers} here")
+    unused = {f"layer_{index}" for index in range(count, layers)}
+    kept = {name: each for name, each in source.params["bert"].items() if name not in unused}
+    shape = dataclasses.replace(source.config, layers=count)
+    return dataclasses.replace(source, config=shape, params=source.params | {"bert": kept})
 
 
 def _chunk_length(config: ConfigDict) -> int | None:

@@ -153,3 +153,10 @@ def test_batches_hold_each_text_once_beside_its_label(count, batch_size, shards)
         for part, length in zip(batch.part_of_row.flat, batch.inputs.mask.sum(-1).flat, strict=True)
     }
     assert [lengths[index] for index in range(count)] == list(map(len, texts))
+
+
+def test_a_prediction_batch_of_long_texts_has_fewer_rows():
+    texts = [[np.ones(length, int)] for length in [9000, *[2000] * 5, *[10] * 40]]
+    batches = SequenceBatcher(10_000, shards=1).for_prediction(texts).batches
+    shapes = [batch.inputs.ids.shape[1:] for batch in batches]
+    assert shapes == [(1, 10_000), *[(4, 2048)] * 2, *[(16, 64)] * 3]

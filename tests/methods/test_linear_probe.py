@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lengthxfer import models
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.fit import build_method
 from lengthxfer.methods.linear_probe import with_fitted_head
 from lengthxfer.training.progress import ACCURACY
 from tests import toys
@@ -47,3 +48,20 @@ def test_the_probe_is_kept_when_fine_tuning_does_harm(tmp_path):
     assert (harmed["auc"], harmed["folds"][0]["stages"][0]["best_step"]) == (alone["auc"], 0)
     with pytest.raises(UserError, match=r"train\.epochs must be above 0"):
         run("nothing", {"train.epochs": 0, "model.linear_probe": False})
+
+
+def test_a_classifier_may_take_only_the_lowest_pretrained_layers(tmp_path):
+    texts, labels = toys.raw_reviews(20, labels=(0, 1))
+    folder, splits = toys.write_bert(tmp_path / "bert", texts), toys.splits(texts, labels)
+    settings = {"model.name": "bert", "model.pretrained": folder, "data.max_length": 16}
+
+    def first_params(layers):
+        config = toys.task_config("classify", settings | {"model.pretrained_layers": layers})
+        return build_method(config, splits, None).initial_params(0, jax.random.key(0))["bert"]
+
+    whole, lowest = first_params(None), first_params(1)
+    assert [name for name in lowest if name.startswith("layer")] == ["layer_0"]
+    assert len(whole) > len(lowest)
+    toys.assert_trees_close(lowest, {name: whole[name] for name in lowest}, tolerance=0)
+    with pytest.raises(UserError, match="pretrained_layers must be from 1 to"):
+        first_params(9)
