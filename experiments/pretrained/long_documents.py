@@ -36,7 +36,7 @@ CANDIDATES = {
 }
 STRATEGIES = {
     "Every token, in chunks": {},
-    "With the residual conv-pool layer": residual(2),
+    "With the residual conv-pool layer": residual(1),
     "With the paper's conv-pool layer": {"model.conv_pool_layers": 1},
     "The first 512 tokens": {"model.long_texts": "head", "data.max_length": 512},
 }
