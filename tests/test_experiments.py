@@ -31,7 +31,7 @@ README = (ROOT / "README.md").read_text()
 PAGES = [path.read_text() for path in (ROOT / "docs").glob("*.md")]
 ARGUMENTS = {"design_choices.recipe": ["best", "shares"]}  # Its other studies have no table there.
 # The docs give these scripts' figures in sentences.
-IN_PROSE = {"pretrained.parity", "speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
+IN_PROSE = {"speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
 LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
 # Their results were measured with version 1 of this code, as the docs must say. Take a script out
 # once it has been run again.

@@ -4,6 +4,8 @@ pip install -e '.[parity]'
 python -m experiments.pretrained.parity
 """
 
+from pathlib import Path
+
 import jax
 import numpy as np
 from ml_collections import ConfigDict
@@ -11,6 +13,7 @@ from ml_collections import ConfigDict
 from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.store import stored
+from experiments.common.tables import print_table
 from lengthxfer import pretrained
 from lengthxfer.models import Bert, batch_sequences
 
@@ -20,31 +23,46 @@ MODELS = [
     "FacebookAI/xlm-roberta-base",
     "answerdotai/ModernBERT-base",
 ]
-# The first is longer than ModernBERT's local attention sees.
-TEXTS = ["The plot drags, but the last half hour makes up for all of it. " * 12, "정말 재미있다!"]
+TEXTS = {
+    # About 300 tokens, more than ModernBERT's local attention sees.
+    "Prose": " ".join((Path(__file__).parents[2] / "LICENSE").read_text()[:1800].split()),
+    "Korean, padded": "정말 재미있다!",
+    "One sentence 12 times": "The plot drags, but the last half hour makes up for all of it. " * 12,
+}
 
 
 @stored("parity")
-def largest_gap(config: ConfigDict) -> dict[str, float]:
+def largest_gaps(config: ConfigDict) -> dict[str, list[float]]:
+    """Returns, in millionths, our gap in each text, and that between two of their kernels."""
     import torch  # These two are extras, which printing a stored result does not need.
     import transformers
 
     ours = pretrained.load(config.model.pretrained)
-    texts = batch_sequences([ours.tokenizer.encode(text).ids for text in TEXTS])
+    texts = batch_sequences([ours.tokenizer.encode(text).ids for text in TEXTS.values()])
     hidden, _ = jax.jit(Bert(ours.config).apply)({"params": ours.params["bert"]}, texts)
-    with torch.no_grad():
-        theirs = transformers.AutoModel.from_pretrained(config.model.pretrained)(
-            torch.tensor(texts.ids).long(), attention_mask=torch.tensor(texts.mask).long()
-        )
-    gaps = np.abs(np.asarray(hidden) - theirs.last_hidden_state.numpy())[texts.mask]
-    return {"millionths": 1e6 * float(gaps.max())}
+
+    @torch.no_grad()
+    def theirs(kernel: str) -> np.ndarray:
+        name = config.model.pretrained
+        model = transformers.AutoModel.from_pretrained(name, attn_implementation=kernel)
+        ids, mask = (torch.tensor(each).long() for each in (texts.ids, texts.mask))
+        return model(ids, attention_mask=mask).last_hidden_state.numpy()
+
+    default, others = theirs("sdpa"), {"ours": np.asarray(hidden), "own": theirs("eager")}
+    return {
+        name: 1e6 * (np.abs(each - default).max(axis=2) * texts.mask).max(axis=1).astype(float)
+        for name, each in others.items()
+    }
 
 
 def main() -> None:
     script.parser().parse_args()
+    rows = []
     for name in MODELS:
-        gap = largest_gap(make_config({"config": "finetune_small_bert", "model.pretrained": name}))
-        print(f"{name}: {gap['millionths'] / 1e6:.0e}")
+        x = largest_gaps(make_config({"config": "finetune_small_bert", "model.pretrained": name}))
+        pairs = zip(x["ours"], x["own"], strict=True)
+        rows.append([name, *(f"{ours:,.0f} ({own:,.0f})" for ours, own in pairs)])
+    print_table(["Largest gap, in millionths", *TEXTS], rows)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ METHODS = {
     "cnnx2": Entry("transfer", lambda: cnns.cnnx2, _CNN_OR_BERT),
     "milnet": Entry("transfer", lambda: cnns.milnet, _CNN_OR_BERT, source="long"),
     "bow": Entry("transfer", lambda: linear.bag_of_words, is_baseline=True),
-    "tfidf": Entry("transfer", lambda: linear.tfidf, is_baseline=True),
+    "tfidf": Entry("transfer classify", lambda: linear.tfidf, is_baseline=True),
     "nbsvm": Entry("transfer classify", lambda: linear.nbsvm, is_baseline=True),
     "scl": Entry("transfer", lambda: scl.Scl, **_SCL),
     "neuscl": Entry("transfer", lambda: scl.NeuScl, **_SCL),

@@ -34,7 +34,7 @@ def bag_of_words(config: ConfigDict, splits: Splits, folder: epath.Path | None) 
 
 
 def tfidf(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
-    return Linear(splits, tfidf_classifier(), splits.joined)
+    return Linear(splits, tfidf_classifier(), _as_read(config, splits))
 
 
 def tfidf_classifier(*, characters: bool = True) -> Pipeline:
@@ -50,7 +50,12 @@ def tfidf_classifier(*, characters: bool = True) -> Pipeline:
 
 
 def nbsvm(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
-    return Linear(splits, nbsvm_classifier(), splits.joined if config.task == "transfer" else list)
+    return Linear(splits, nbsvm_classifier(), _as_read(config, splits))
+
+
+def _as_read(config: ConfigDict, splits: Splits) -> Callable[[Sequence[Text]], list[str]]:
+    """The transfer task reads a text as its joined segments, and the classify task as it is."""
+    return splits.joined if config.task == "transfer" else list  # type: ignore[return-value]
 
 
 def nbsvm_classifier() -> Pipeline:
