@@ -1,5 +1,7 @@
 """A pretrained encoder that reads every token of IMDb's reviews, as a bag of chunks.
 
+Only its head is fitted. --config.train.epochs=1 --config.train.learning_rate=3e-5 fine-tunes it too.
+
 python -m lengthxfer.main --config=configs/imdb_best.py
 """
 

@@ -78,7 +78,7 @@ def dev() -> None:
 
 
 def test() -> None:
-    linear = {"train.epochs": 1}
+    linear = {"model.pretrained": "", "model.pretrained_layers": None, "train.epochs": 1}
     systems = STRATEGIES | {title: linear | {"model.name": x} for title, x in BASELINES.items()}
     rows = []
     for title, overrides in systems.items():
