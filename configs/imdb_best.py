@@ -1,7 +1,5 @@
 """A pretrained encoder that reads every token of IMDb's reviews, as a bag of chunks.
 
-Only its head is fitted. --config.train.epochs=1 --config.train.learning_rate=3e-5 fine-tunes it too.
-
 python -m lengthxfer.main --config=configs/imdb_best.py
 """
 
@@ -16,5 +14,5 @@ def get_config() -> ConfigDict:
     config.model.long_texts, config.model.chunk_length = "chunks", 256
     config.data.max_length = 4096  # More than the longest review.
     config.model.mean_pooling, config.model.dropout = True, 0.0
-    config.train.epochs = 0
+    config.train.epochs = 0  # Only the head is fitted, as a linear probe.
     return config

@@ -137,10 +137,10 @@ def test_the_recipes_other_studies_are_stored(run, capsys):
     assert capsys.readouterr().out.count("\n\n") == 3
 
 
-@pytest.mark.parametrize("machine", ["avx512", "avx2"])
-def test_the_stored_benchmark_is_current_but_for_the_pretraining_rows(machine):
-    reasons = set(benchmark_result(machine).why_stale().split("; "))
-    assert reasons == {"it had version 1 of the pretraining rows, not 2"}
+def test_the_stored_benchmark_is_current():
+    assert benchmark_result("avx2").is_current()
+    reasons = set(benchmark_result("avx512").why_stale().split("; "))
+    assert reasons == {"it had version 1 of the pretraining rows, not 2"}  # Rows the docs omit.
 
 
 def test_no_file_imports_a_script():

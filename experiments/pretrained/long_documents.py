@@ -79,6 +79,7 @@ def dev() -> None:
 
 def test() -> None:
     linear = {"model.pretrained": "", "model.pretrained_layers": None, "train.epochs": 1}
+    linear |= {"model.long_texts": "head"}  # They read every word all the same.
     systems = STRATEGIES | {title: linear | {"model.name": x} for title, x in BASELINES.items()}
     rows = []
     for title, overrides in systems.items():

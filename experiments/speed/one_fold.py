@@ -17,7 +17,7 @@ from experiments.common.store import stored
 ROW = {"config": "mov_en", "data.direction": "long_to_short", "train.folds": 1}
 PARTS = ("compilation", "validation", "checkpoints")
 _COMPILING, _LOWERING = "backend_compile_duration", "jaxpr_to_mlir_module_duration"
-_SAVING = "/jax/orbax/write/total_duration_secs"
+_SAVING = "/jax/orbax/write/async/blocking_duration_secs"  # The rest runs beside training.
 _LARGE_PROGRAM_SECONDS = 0.5
 
 

@@ -47,8 +47,9 @@ def word_order_loss(folder, shuffle):
 
 @pytest.mark.parametrize("layers", [0, 1])
 def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data, tmp_path, layers):
-    quick = {"train.steps": 400, "train.batch_size": 16, "train.learning_rate": 0.01}
-    quick["train.steps"] //= 1 + layers  # The convolution shows a token its neighbours at once.
+    # The convolution shows a token its neighbours at once.
+    steps, rate = (200, 0.01) if layers else (800, 0.005)
+    quick = {"train.steps": steps, "train.batch_size": 16, "train.learning_rate": rate}
     folder, corpus = tmp_path / "pretrained", toys.write_corpus(tmp_path / "corpus")
     settings = quick | {"model.conv_pool_layers": layers, "model.dropout": 0.0}
     results = run(folder, corpus, settings | {"data.held_out_rows": 256})
