@@ -42,7 +42,7 @@ COMMAND = [sys.executable, "-m", "lengthxfer.main"]
         ("--config=res_en --config.data.target=mov_en --config.data.labels=fine", "mov_en has no"),
         ("--config.task=pretrain", "the task decides"),
         ("--config=imdb --config.data.direction=long_to_short", "belongs to the transfer task"),
-        ("--config=imdb --config.model.name=letranets", "must be one of encoder_lstm"),
+        ("--config=imdb --config.model.name=letranets", "nbsvm, encoder_lstm, lstm"),
         ("--config=imdb --config.train.folds=2", "does one run"),
         ("--config=imdb --config.model.pretrained=x", "does not apply"),
         ("--config=kindle --config.data.variant=2020", "data.variant must be one of"),

@@ -127,7 +127,7 @@ def test_frozen_layers_multiply_in_true_float32_unless_told_otherwise(chosen, us
         return np.zeros((*texts.ids.shape, 2)), texts.mask
 
     seen, params = [], {"tokens": {"embedding": np.zeros((9, 2))}, "layer_0": None}
-    monkeypatch.setattr(frozen, "_compiled", lambda config: (embed, apply_layer))
+    monkeypatch.setattr(frozen, "_compiled", lambda config, layers: (embed, apply_layer))
     with jax.default_matmul_precision(chosen):
         frozen.FrozenBert(models.BertConfig(9, 2, 1), 1, 2, pooled=True).read(params, [[[5]]])
     assert seen == [used]

@@ -28,8 +28,7 @@ def classifier_step(config, folder):
     texts, _ = toys.raw_reviews(40, sentences=3)
     if config.model.pretrained:
         config.model.pretrained = toys.write_bert(folder, texts, positions=256)
-        if config.task == "transfer":
-            config.model.pretrained_layers = None
+        config.model.pretrained_layers = None
     elif config.model.name != "bert":
         config.model.vectors = "random"
     config.train.folds = 1
