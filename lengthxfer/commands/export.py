@@ -2,7 +2,9 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
+from etils import epath
 from tokenizers import Regex, Tokenizer, normalizers
 
 from lengthxfer.config import default_config, flatten
@@ -50,19 +52,29 @@ def _files(name: str) -> tuple[dict[str, bytes], str]:
     if not Checkpoint.is_one(name):
         if not (folder / workdir.RESULTS).exists():
             raise UserError(f"{name} is no saved model, finished run's workdir or checkpoint")
-        stored = read_record(folder / workdir.RESULTS, workdir.FORMAT_VERSION)["config"]
+        stored = read_record(folder / workdir.RESULTS, workdir.FORMAT_VERSION).get("config")
+        if not stored:
+            raise UserError(f"{folder / workdir.RESULTS} is damaged: it has no config")
         if stored["model"]["name"] != "bert":
             raise UserError(f"{name} has model.name={stored['model']['name']}; {_ONLY_BERT}")
         if stored["task"] == "classify":
-            if not (folder / workdir.MODEL).exists():
-                _log.info("Restoring the run, to save its model as %s", folder / workdir.MODEL)
-                config = default_config("classify")
-                config.update_from_flattened_dict(flatten(stored))
-                classify.run(config, folder, save_model=True)
-            return _classifier_files(model_folder.load(folder / workdir.MODEL))
+            return _classifier_files(_model_of_run(folder, stored))
     source = load_pretrained(name)
     length = source.config.max_length
     return hugging_face.to_files(source.config, source.params, source.tokenizer, length)
+
+
+def _model_of_run(folder: epath.Path, stored: dict[str, Any]) -> TrainedModel:
+    """Loads a run's saved model, after saving it if it is missing or from before an extension."""
+    if (folder / workdir.MODEL).exists():
+        model = model_folder.load(folder / workdir.MODEL)
+        if model.about["config"] == stored:
+            return model
+    _log.info("Restoring the run, to save its model as %s", folder / workdir.MODEL)
+    config = default_config("classify")
+    config.update_from_flattened_dict(flatten(stored))
+    classify.run(config, folder, save_model=True)
+    return model_folder.load(folder / workdir.MODEL)
 
 
 def _classifier_files(model: TrainedModel) -> tuple[dict[str, bytes], str]:

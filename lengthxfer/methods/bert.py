@@ -103,6 +103,8 @@ def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:
     if source:
         _refuse_contradictions(config, source.config)
         shape = source.config
+        if model.architecture == "modern" and not shape.is_modern:
+            _log.warning("warning: %s is not modern, and keeps its architecture", model.pretrained)
     else:
         shape = _new_architecture(model)
     if model.conv_pool_layers and not shape.conv_pool_layers:

@@ -13,9 +13,11 @@ import numpy as np
 
 from lengthxfer.batching.batches import PADDING_ROW
 from lengthxfer.batching.sequences import SequenceBatcher
+from lengthxfer.errors import UserError
 from lengthxfer.models import BertClassifier
 from lengthxfer.ops.products import true_float32
 from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.training import hosts
 from lengthxfer.training.stages import Params
 
 _MOST_TEXTS = 2000
@@ -34,7 +36,12 @@ def with_fitted_head(
     sample = np.random.default_rng(0).permutation(len(rows))[:_MOST_TEXTS]
     sample = np.union1d(sample, np.unique(labels_N, return_index=True)[1])
     features_NxH = features(model, params, [rows[index] for index in sample], max_length)
-    return params | {"lone_head": fit_head(features_NxH, labels_N[sample], model.num_classes)}
+    if not np.isfinite(features_NxH).all():
+        raise UserError("the pretrained model's states are not finite; its weights are damaged")
+    own = fit_head(features_NxH, labels_N[sample], model.num_classes)
+    # Hosts may round differently, and all must start from the same weights.
+    head = hosts.on_leader(lambda: {name: each.tolist() for name, each in own.items()})
+    return params | {"lone_head": {name: np.array(x, np.float32) for name, x in head.items()}}
 
 
 def fit_head(features_NxH: np.ndarray, labels_N: np.ndarray, classes: int) -> Params:

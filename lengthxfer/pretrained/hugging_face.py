@@ -47,7 +47,8 @@ def read(name: str) -> Pretrained:
     params = {}
     for source, ours in names.items():
         tensor = weights.pop(source)
-        tensor = tensor[-config.max_positions :] if "position_embeddings" in source else tensor
+        if "position_embeddings" in source:  # RoBERTa never reads its first rows.
+            tensor = tensor[theirs["max_position_embeddings"] - config.max_positions :]
         for path, part in zip(ours, np.array_split(tensor, len(ours)), strict=True):
             params[path] = np.ascontiguousarray(part.T if path.endswith("/kernel") else part)
     wrong = [x for x, ours in names.items() if any(params[k].shape != shapes[k] for k in ours)]

@@ -1,6 +1,5 @@
 """The classify task: fit a sequence model on one set of long texts, and score it."""
 
-import json
 import logging
 from typing import Any
 
@@ -8,17 +7,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.config import validate
-from lengthxfer.data.holdout_splits import check_set, has_own_test, load_holdout_data
+from lengthxfer.data.holdout_splits import check_set, load_holdout_data
 from lengthxfer.data.splits import TaskData
-from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.inference.model import TrainedModel
-from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.methods.table import METHODS, check_can_save, check_method
-from lengthxfer.pretrained.stored import TOKENIZER
-from lengthxfer.storage import folder_path
 from lengthxfer.tasks import scores
-from lengthxfer.tasks.workdir import CONFIG, Workdir
+from lengthxfer.tasks.task_corpus import refuse_pretraining_on
+from lengthxfer.tasks.workdir import Workdir
 
 _log = logging.getLogger(__name__)
 
@@ -28,9 +24,9 @@ def run(config: ConfigDict, folder: Folder, *, save_model: bool = False) -> dict
     check(config)
     if save_model:
         check_can_save(config)
-    _refuse_pretraining_on_test_texts(config)
     workdir = Workdir(folder, config)
     data = load_holdout_data(config)
+    refuse_pretraining_on(data.scored.texts, config)
     _log.info("%s; workdir %s", data.description, folder)
     method = build_method(config, data.splits, folder)
     with workdir.claim(data.checksums | dict(method.checksums)):
@@ -48,25 +44,6 @@ def check(config: ConfigDict) -> None:
     validate(config)
     check_method(config)
     check_set(config.data.name, config.data.variant)
-
-
-def _refuse_pretraining_on_test_texts(config: ConfigDict) -> None:
-    """Refuses weights that were pretrained on another split of the same texts."""
-    folder = folder_path(config.model.pretrained)
-    folder = folder.parent.parent if folder.parent.name == "checkpoints" else folder
-    if not (
-        config.model.pretrained and (folder / TOKENIZER).exists() and (folder / CONFIG).exists()
-    ):
-        return
-    data, theirs = config.data, json.loads((folder / CONFIG).read_bytes()).get("config", {})
-    if theirs.get("data", {}).get("name") != TASK_CORPUS + data.name or has_own_test(data):
-        return
-    for key in "variant", "min_words", "label_column":
-        if theirs["data"][key] != data[key]:
-            raise UserError(
-                f"{folder} was pretrained with data.{key}={theirs['data'][key]}, which holds out "
-                "other test texts than this run; give both the same value"
-            )
 
 
 def _score(

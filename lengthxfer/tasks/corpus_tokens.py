@@ -15,16 +15,15 @@ from etils import epath
 from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
-from lengthxfer.config import default_config
 from lengthxfer.data.corpus import SPLITS, Corpus
-from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.errors import UserError
 from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.methods import bert
 from lengthxfer.pretrained import Pretrained
 from lengthxfer.pretrained.stored import TOKENIZER
-from lengthxfer.storage import atomic_file, cache_folder, fingerprint, is_remote
+from lengthxfer.storage import atomic_file, cache_folder, is_remote
+from lengthxfer.tasks.task_corpus import task_texts
 from lengthxfer.tasks.workdir import CONFIG
 from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.training import hosts
@@ -58,7 +57,7 @@ class CorpusTokens:
 
     def _open(self) -> dict[str, str]:
         data = self._config.data
-        texts = _task_texts(data) if data.name.startswith(TASK_CORPUS) else ()
+        texts = task_texts(data.to_dict()) if data.name.startswith(TASK_CORPUS) else ()
         self._corpus = Corpus(data.name, data.text_column, data.encoding, texts)
         # A workdir belongs to its files for good, so a bad corpus must show before it is claimed.
         if not (self._workdir / CONFIG).exists():
@@ -110,16 +109,6 @@ class CorpusTokens:
 
     def _parse(self, content: str) -> Tokenizer:
         return parse_tokenizer(content.encode(), self._workdir / TOKENIZER)
-
-
-def _task_texts(data: ConfigDict) -> list[str]:
-    """Returns the texts that the classify task may train on, which leaves out its test texts."""
-    task = default_config("classify")
-    task.data.name = data.name.removeprefix(TASK_CORPUS)
-    for key in "variant", "min_words", "text_column", "label_column", "encoding":
-        task.data[key] = data[key]
-    # Files often come sorted by class, and a row that spans two texts would then learn of labels.
-    return sorted(set(load_holdout_data(task).splits.labelled.texts), key=fingerprint)
 
 
 def _on_leader(action: Callable[[], Any]) -> Any:

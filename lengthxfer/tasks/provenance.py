@@ -1,6 +1,5 @@
 """Naming a run after its config, and telling whether today's code would give a stored result."""
 
-import math
 import shutil
 import subprocess
 from collections.abc import Collection, Mapping
@@ -65,7 +64,8 @@ def raised_limits(record: Mapping[str, Any], config: ConfigDict) -> list[str]:
     return [
         f"train.{key}"
         for key in ("steps", "epochs")
-        if (config.train[key] or math.inf) > (stored[key] or math.inf)
+        if stored[key] is not None
+        and (config.train[key] is None or config.train[key] > stored[key])
     ]
 
 

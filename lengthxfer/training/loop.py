@@ -82,7 +82,7 @@ def train(trainer: Trainer, run: Run) -> tuple[Params, History]:
                 kept = f"the checkpoint of step {loop.saved_step} is kept"
                 raise UserError(
                     f"{run.title}: {symptom}, so training stopped "
-                    f"({kept if loop.saved_step else 'no checkpoint was due yet'}); "
+                    f"({kept if loop.saved_step > 0 else 'no checkpoint was due yet'}); "
                     "try a lower train.learning_rate"
                 ) from None
     if hosts.anywhere(terminated.is_set())[0]:  # It came during the very last steps.
@@ -115,13 +115,18 @@ class _Loop:
                 self.best = trainer.devices.place(run.warm_start(run.params))
             self.state = trainer.start_stage(0, self.best, run.key)
             if run.warm_start:
-                self._validate(trainer.stages[0].validated_head)
+                try:
+                    self._validate(trainer.stages[0].validated_head)
+                except Diverged as symptom:
+                    raise UserError(f"{run.title}: {symptom}, before any training") from None
         hosts.on_leader(lambda: _write_missing(run.files, run.folder))
 
         progress = self.progress
         max_steps = progress.step - progress.stage_step + sum(run.max_steps[progress.stage :])
         self.log = TrainingLog(run.folder, run.title, progress, max_steps, trainer.devices)
         self.saved_step, self._saved_at = progress.step, time.monotonic()
+        if run.warm_start and not saved:  # It is worth a checkpoint, even if no step follows.
+            self.saved_step = -1
         self._started_at = self._saved_at - progress.seconds
         self._poll = hosts.Poll()
 

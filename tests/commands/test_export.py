@@ -88,6 +88,11 @@ def test_transformers_classifies_as_the_exported_run_does(architecture, tmp_path
     for path in (tmp_path / "out").iterdir():
         assert path.read_bytes() == (tmp_path / "again" / path.name).read_bytes()
 
+    toys.run(toys.task_config("classify", settings | {"train.steps": 2}), tmp_path / "run")
+    with toys.on_devices(1):
+        assert export(tmp_path / "run", tmp_path / "extended") == 0
+    assert lengthxfer.load(tmp_path / "run/model").about_["config"]["train"]["steps"] == 2
+
 
 @pytest.mark.parametrize(
     ("layout", "reason"),

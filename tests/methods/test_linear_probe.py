@@ -43,6 +43,13 @@ def test_the_probe_is_kept_when_fine_tuning_does_harm(tmp_path):
     alone = run("alone", {"train.epochs": 0})
     assert alone["steps"] == 0
     assert min(alone["accuracy"], alone[ACCURACY]) > 0.9
+    with pytest.MonkeyPatch.context() as patch:  # It was saved, so it is not fitted again.
+        patch.setattr("lengthxfer.methods.linear_probe.fit_head", None)
+        extended = run("alone", {"train.epochs": 1})
+    assert extended["steps"] > 0
+    assert extended[ACCURACY] >= alone[ACCURACY]
+    with pytest.raises(UserError, match="different config"):
+        run("alone", {"train.epochs": 0})
     harmed = run("harmed", {"train.steps": 2, "train.learning_rate": 3.0})
     assert toys.logged(tmp_path, "harmed")[-1][ACCURACY] < alone[ACCURACY]
     assert (harmed["auc"], harmed["folds"][0]["stages"][0]["best_step"]) == (alone["auc"], 0)

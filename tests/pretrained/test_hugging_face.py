@@ -112,6 +112,10 @@ def test_old_names_load_and_pytorch_is_not_needed(tmp_path):
         (lambda w: {k: x for k, x in w.items() if "pooler.dense.bias" not in k}, "lacks weights"),
         (lambda w: w | {"bert.encoder.layer.2.output.dense.bias": np.ones(1)}, "unexpected"),
         (lambda w: w | {"bert.pooler.dense.bias": np.ones(1)}, "wrongly shaped"),
+        (
+            lambda w: w | {k: np.tile(x, (2, 1)) for k, x in w.items() if "position_emb" in k},
+            "wrongly shaped",
+        ),
     ],
 )
 def test_missing_or_unexpected_weights_are_an_error(tmp_path, change, message):

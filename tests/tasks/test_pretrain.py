@@ -158,7 +158,7 @@ def test_the_modern_recipe_learns_word_order_and_serves_both_tasks(toy_data, tmp
 
 
 def test_pretraining_on_a_tasks_texts_reads_no_test_text(tmp_path):
-    texts = [f"text number q{index}q of the file" for index in range(100)]
+    texts = [f"text number q{index}q of the file{' too' * (index % 2)}" for index in range(100)]
     file = toys.write_table(tmp_path / "a.csv", text=texts, label=["a"] * 50 + ["b"] * 50)
     config = modern_config({"data.name": f"task:{file}", "train.steps": 1})
     config.model.vocabulary_size = 400
@@ -170,6 +170,7 @@ def test_pretraining_on_a_tasks_texts_reads_no_test_text(tmp_path):
     assert np.count_nonzero(np.diff(is_second_class)) > 20  # The order tells nothing of labels.
 
     toys.run(config, tmp_path / "run")
-    settings = {"data.name": file, "model.pretrained": str(tmp_path / "run"), "data.min_words": 2}
-    with pytest.raises(UserError, match="holds out other test texts"):
-        fine_tune(tmp_path / "tuned", settings)
+    settings = {"data.name": f"{tmp_path}/./a.csv", "model.pretrained": str(tmp_path / "run")}
+    assert fine_tune(tmp_path / "same split", settings | {"data.min_words": 2})["steps"] == 2
+    with pytest.raises(UserError, match=r"pretrained on \d+ of this run's test texts"):
+        fine_tune(tmp_path / "other split", settings | {"data.min_words": 7})
