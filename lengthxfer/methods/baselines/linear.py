@@ -64,7 +64,7 @@ def nbsvm_classifier() -> Pipeline:
     Logistic regression stands in for the SVM, as in Mesnil et al. (2015), for its probabilities.
     """
     features = presence().set_params(token_pattern=r"\w+|[^\w\s]")
-    regression = LogisticRegression(solver="liblinear", dual=True, max_iter=1000, random_state=0)
+    regression = LogisticRegression(solver="liblinear", random_state=0)
     return make_pipeline(features, OneVsRestClassifier(make_pipeline(LogCountRatio(), regression)))
 
 
