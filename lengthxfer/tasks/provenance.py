@@ -27,7 +27,8 @@ def run_name(config: ConfigDict) -> str:
     """Names a run after what differs from the defaults, so that new keys don't rename old runs."""
     kind = config.data.get("direction", config.task)
     changes = fingerprint(changed_values(config))
-    return "-".join([Path(config.data.name).name, config.model.name, kind, changes])
+    data = Path(config.data.name).name.replace(":", "-")  # Some file systems allow no colon.
+    return "-".join([data, config.model.name, kind, changes])
 
 
 def code_versions(config: ConfigDict) -> dict[str, int]:

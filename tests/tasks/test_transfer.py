@@ -151,3 +151,4 @@ def test_a_folder_with_somebody_elses_files_is_refused(tmp_path):
 def test_default_workdirs_differ_when_configs_do():
     changes = [{}, {}, {"seed": 1}, {"model.filter_widths": (2, 4)}, {"train.steps": 9}]
     assert len({provenance.run_name(toys.config(change)) for change in changes}) == 4
+    assert ":" not in provenance.run_name(toys.config({"data.name": "task:imdb"}))
