@@ -311,12 +311,19 @@ LETRANETS = (
     Key("model.stepwise_pretraining", True, "Train in four stages, or else in one."),
 )
 
+_WORD_DROPOUT = Key(
+    "model.word_dropout",
+    0.0,
+    "The share of tokens that are hidden in training: as zeros or, in BERT, as [MASK].",
+    FRACTION,
+)
+
 WORDS = (
     VECTORS,
     _EMBEDDING_SIZE,
     Key("model.train_embeddings", True, "False freezes the word vectors."),
     Key("model.keep_stop_words", False, "True keeps them, and words under three letters."),
-    Key("model.word_dropout", 0.0, "The share of words that read as zeros in training.", FRACTION),
+    _WORD_DROPOUT,
     *TRAINING,
     Key("train.l2", 0.01, "The penalty on the squared weights of the last layer.", at_least(0)),
 )
@@ -419,6 +426,7 @@ BERT_CLASSIFIER = (
         "Classify the mean of the last states, not that of [CLS]. It suits brief pretraining. "
         "The modern architecture always does.",
     ),
+    _WORD_DROPOUT,
     PRETRAINED_LAYERS,
     Key(
         "model.linear_probe",

@@ -54,8 +54,15 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
     tokenizer, tokenizer_file = vocabulary(config, source, folder, texts, fingerprint(texts))
     if not source:
         shape = dataclasses.replace(shape, vocabulary_size=tokenizer.get_vocab_size())
-    model = BertClassifier(shape, len(splits.classes), chunk_length, config.model.mean_pooling)
     special = special_tokens(tokenizer)
+    model = BertClassifier(
+        shape,
+        len(splits.classes),
+        chunk_length,
+        mean_pooling=config.model.mean_pooling,
+        word_dropout=config.model.word_dropout,
+        mask_id=special.mask,
+    )
     tokens = SequenceTokens(
         tokenizer,
         config.data.max_length,

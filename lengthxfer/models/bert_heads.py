@@ -61,17 +61,25 @@ class BertClassifier(nn.Module):
             [CLS]. Their pooled states are averaged, weighted by their numbers of tokens.
         mean_pooling: Take the mean of all states instead. After brief pretraining, [CLS] has
             yet to learn to gather the text.
+        word_dropout: In training, this share of the tokens reads as `mask_id`, but no [CLS].
     """
 
     config: BertConfig
     num_classes: int
     chunk_length: int | None = None
     mean_pooling: bool = False
+    word_dropout: float = 0.0
+    mask_id: int = 0
 
     @nn.compact
     def __call__(self, texts: Sequences, *, train: bool = False) -> Outputs:
         c, count, bert = self.config, len(texts.ids), Bert(self.config, name="bert")
         chunks = _into_chunks(texts, self.chunk_length or texts.ids.shape[1])
+        if train and self.word_dropout:
+            ones_BPxL = jnp.ones(chunks.ids.shape)
+            dropout = RowDropout(self.word_dropout, name="word_dropout")
+            is_kept_BPxL = dropout(ones_BPxL, chunks.batch_index, train=True).at[:, 0].set(1) > 0
+            chunks = chunks.replace(ids=jnp.where(is_kept_BPxL, chunks.ids, self.mask_id))
         if self.mean_pooling or c.is_modern:
             pooled_BPxH = _mean_state(*bert(chunks, train=train))
         else:

@@ -111,3 +111,23 @@ def test_the_papers_layers_are_refused_in_another_layout():
     model = models.Bert(dataclasses.replace(MODERN, conv_pool_layers=1))
     with pytest.raises(ValueError, match="set conv_pool_after"):
         toys.count_params(model, models.batch_sequences([IDS]))
+
+
+@pytest.mark.parametrize("chunk_length", [None, 100])
+def test_word_dropout_masks_its_share_of_tokens_in_training_alone(chunk_length):
+    config = dataclasses.replace(MODERN, layers=1)
+    model = models.BertClassifier(config, 2, chunk_length, word_dropout=0.3, mask_id=4)
+    texts = models.batch_sequences([[5] * 400] * 4)
+    params = toys.random_params(model, texts)
+
+    def is_masked(train):
+        options = {"rngs": {"dropout": jax.random.key(0)}, "capture_intermediates": True}
+        _, state = model.apply({"params": params}, texts, train=train, **options)
+        vectors = state["intermediates"]["bert"]["tokens"]["__call__"][0]
+        return np.all(vectors == params["bert"]["tokens"]["embedding"][4], axis=-1)
+
+    assert not is_masked(train=False).any()
+    masked = is_masked(train=True)
+    assert masked.mean() == pytest.approx(0.3, abs=0.04)
+    assert not masked[:, 0].any()
+    assert len({row.tobytes() for row in masked}) == len(masked)
