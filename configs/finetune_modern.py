@@ -2,6 +2,8 @@
 
     python -m lengthxfer.main --config=configs/finetune_modern.py \\
         --config.model.pretrained=PRETRAINING_WORKDIR
+
+The rate suits our own small models. Lower it for a large one, such as ModernBERT-base.
 """
 
 from ml_collections import ConfigDict

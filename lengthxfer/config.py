@@ -63,8 +63,9 @@ def modern_config(task: str) -> ConfigDict:
     config.update_from_flattened_dict(SMALL_MODERN)
     config.model.name, config.model.dropout = "bert", 0.0
     if task == "classify":
-        config.data.max_length = 1024
-        config.train.epochs, config.train.batch_size, config.train.learning_rate = 2, 16, 3e-4
+        config.data.max_length, config.model.long_texts = 512, "head_tail"
+        config.model.word_dropout = 0.25
+        config.train.epochs, config.train.batch_size, config.train.learning_rate = 3, 16, 1e-3
         return config
     config.model.conv_pool_layers = 1
     config.data.max_length, config.train.long_share = 512, 0.0
