@@ -400,8 +400,16 @@ BERT_ARCHITECTURE = (
     Key("model.feed_forward_size", 800, "Of each layer's feed-forward network.", POSITIVE),
 )
 
-# The model of the shipped modern configs. Like a default, it gives way to a pretrained one.
+# The models of the shipped modern configs. Like defaults, they give way to a pretrained one.
 SMALL_MODERN = {"model.architecture": "modern", "model.heads": 5, "model.feed_forward_size": 512}
+TINY_MODERN = SMALL_MODERN | {
+    "model.layers": 3,
+    "model.hidden_size": 128,
+    "model.heads": 2,
+    "model.feed_forward_size": 256,
+    "model.vocabulary_size": 8192,
+    "model.conv_pool_size": 4,
+}
 
 BERT = (
     PRETRAINED,

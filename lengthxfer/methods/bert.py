@@ -115,6 +115,8 @@ def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:
     else:
         shape = _new_architecture(model)
     if model.conv_pool_layers and not shape.conv_pool_layers:
+        if source:
+            _log.info("Adding new conv-pool layers to %s, which has none", model.pretrained)
         after = model.conv_pool_after
         if after is not None and after >= shape.layers:
             raise UserError(f"model.conv_pool_after must be below the {shape.layers} layers")
@@ -229,9 +231,11 @@ def _refuse_contradictions(config: ConfigDict, brought: BertConfig) -> None:
         "positions": "rotary" if brought.is_rotary else "learned",
         "norm": "pre" if brought.is_pre_norm else "post",
     }
+    is_tiny = keys.TINY_MODERN.items() <= {f"model.{k}": x for k, x in config.model.items()}.items()
+    shipped = keys.TINY_MODERN if is_tiny else keys.SMALL_MODERN
     for key in keys.BERT_ARCHITECTURE + conv_pool:
         name = key.name.removeprefix("model.")
-        harmless = None, key.default, keys.SMALL_MODERN.get(key.name), values.get(name)
+        harmless = None, key.default, shipped.get(key.name), values.get(name)
         if config.model[name] not in harmless:
             raise UserError(
                 f"{key.name}={config.model[name]} contradicts {config.model.pretrained}, "

@@ -127,7 +127,7 @@ def their_config(config: BertConfig) -> dict[str, Any]:
     if config.conv_pool_layers:
         raise UserError(
             "this model has conv-pool layers, which no model in transformers has; "
-            "train it with model.conv_pool_layers=0 to export it"
+            "to export, pretrain and fine-tune one with model.conv_pool_layers=0"
         )
     if not config.is_modern == config.is_rotary == config.is_pre_norm:
         raise UserError(

@@ -12,6 +12,7 @@ from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.flags import load_config
+from lengthxfer.methods import bert
 from lengthxfer.models import Bert, BertForPretraining, batch_sequences
 from lengthxfer.tasks import report
 from lengthxfer.tasks.corpus_tokens import CorpusTokens
@@ -146,6 +147,14 @@ def test_the_modern_recipe_learns_word_order_and_serves_both_tasks(toy_data, tmp
     for name, value in ("norm", "post"), ("conv_pool_after", 1):
         with pytest.raises(UserError, match=f"{name}={value} contradicts"):
             fine_tune(tmp_path / "other", source | {f"model.{name}": value})
+
+    for name in "pretrain_modern", "pretrain_modern_tiny":  # Their sizes give way.
+        config = load_config(name)
+        config.model.pretrained = str(folder)
+        assert (
+            bert.architecture(config, bert.load_source(config)).hidden_size
+            == (toys.PRETRAINING_SETTINGS["model.hidden_size"])
+        )
 
     frozen = toys.method(source).network({}).frozen
     loaded, ids = pretrained.load(str(folder)), [7, 9, 8, 11, 6]
