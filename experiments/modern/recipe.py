@@ -16,7 +16,8 @@ from experiments.common.sweep import Sweep
 from experiments.common.tables import print_table
 from experiments.speed.workloads.pretraining import SmallBert
 
-STEPS = 180  # Of the recipe: about 110 seconds on two AVX2 cores.
+# The recipe's steps: about 110 seconds on two AVX2 cores, and the shipped 11 minutes.
+BRIEF, SHIPPED = 180, 1000
 RECIPE = {"config": "pretrain_modern"}
 CHANGES: dict[str, Row] = {
     "The recipe": {},
@@ -30,7 +31,14 @@ CHANGES: dict[str, Row] = {
     "Convolution without pooling": {"model.conv_pool_size": 1},
     "Pooling, with filters one token wide": {"model.conv_pool_width": 1},
 }
-SEEDS = {"The recipe": 3}  # The others have one.
+# How many seeds a change has at each length.
+SEEDS = {
+    BRIEF: dict.fromkeys(CHANGES, 1)
+    | dict.fromkeys(["The recipe", "Convolution without pooling"], 3),
+    SHIPPED: dict.fromkeys(
+        ["The recipe", "AdamW", "No conv-pool layer", "Convolution without pooling"], 1
+    ),
+}
 _TURNS = 9
 
 
@@ -49,12 +57,14 @@ def step_seconds(*configs: ConfigDict) -> dict[str, list[float]]:
     return {title: [turn[title] for turn in turns] for title in timers}
 
 
-def runs(title: str) -> list[Row]:
-    """Returns a change's runs, with as many steps as fit the recipe's time."""
+def runs(title: str, recipe_steps: int) -> list[Row]:
+    """Returns a change's runs, with as many steps as fit the time of the recipe's."""
     seconds = step_seconds(*(make_config(RECIPE | change) for change in CHANGES.values()))
-    steps = round(STEPS * np.median(np.divide(seconds["The recipe"], seconds[title])))
-    row = RECIPE | CHANGES[title] | {"train.steps": steps, "train.validate_every": steps}
-    return [row | {"seed": seed} for seed in range(SEEDS.get(title, 1))]
+    steps = round(recipe_steps * np.median(np.divide(seconds["The recipe"], seconds[title])))
+    row = RECIPE | CHANGES[title] | {"train.steps": steps}
+    if recipe_steps == BRIEF:
+        row["train.validate_every"] = steps
+    return [row | {"seed": seed} for seed in range(SEEDS[recipe_steps].get(title, 0))]
 
 
 def gain(results: dict) -> float:
@@ -62,13 +72,20 @@ def gain(results: dict) -> float:
 
 
 def main() -> None:
-    found = {title: runs(title) for title in CHANGES} | {"The recipe as shipped": [RECIPE]}
-    sweep = Sweep([row for each in found.values() for row in each], fixed=["train.steps"])
-    rows = []
-    for title, each in found.items():
-        steps = sweep[each[0]]["config"]["train"]["steps"]
-        rows.append([title, f"{steps:,}", ", ".join(f"{gain(sweep[row]):.2f}" for row in each)])
-    print_table(["", "Steps", "Nats under the unigram, by seed"], rows)
+    found = {title: [runs(title, steps) for steps in SEEDS] for title in CHANGES}
+    sweep = Sweep(
+        [row for lengths in found.values() for rows in lengths for row in rows],
+        fixed=["train.steps"],
+    )
+
+    def cells(rows: list[Row]) -> list[str]:
+        gains = ", ".join(f"{gain(sweep[row]):.2f}" for row in rows)
+        return [f"{rows[0]['train.steps']:,}" if rows else "", gains]
+
+    print_table(
+        ["", "Steps in 2 minutes", "Nats, by seed", "Steps in 11 minutes", "Nats"],
+        [[title, *cells(brief), *cells(shipped)] for title, (brief, shipped) in found.items()],
+    )
 
 
 if __name__ == "__main__":

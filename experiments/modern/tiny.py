@@ -1,0 +1,29 @@
+"""The tiny modern encoder's pretrainings, which the fine-tunings in this folder start from."""
+
+from ml_collections import ConfigDict
+
+from experiments.common import store
+from experiments.common.configs import make_config
+
+# Short texts, which these tasks leave out, are worth reading too.
+_ALL_LENGTHS = {"data.min_words": 0}
+_CORPORA = {
+    "books": {"data.name": "books", "train.steps": 2000},
+    "imdb": {},
+    "newsgroups": {"data.name": "task:newsgroups", "train.steps": 3000} | _ALL_LENGTHS,
+    "stackoverflow": {"data.name": "task:stackoverflow", "train.steps": 1500} | _ALL_LENGTHS,
+}
+PRETRAININGS = {
+    corpus: make_config({"config": "pretrain_modern_tiny", **row})
+    for corpus, row in _CORPORA.items()
+}
+
+
+def workdir(corpus: str) -> str:
+    return str(store.workdir(PRETRAININGS[corpus]))
+
+
+def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
+    """Returns the pretrainings whose weights or vocabulary a run reads."""
+    sources = config.model.pretrained, config.model.tokenizer
+    return [each for corpus, each in PRETRAININGS.items() if workdir(corpus) in sources]
