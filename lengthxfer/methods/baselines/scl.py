@@ -84,6 +84,8 @@ def projection(
     with ThreadPoolExecutor() as threads:
         weights_XxP = np.stack(list(threads.map(weights, pivots_NxP.astype(bool).T.toarray())), 1)
     directions, strengths, _ = np.linalg.svd(weights_XxP, full_matrices=False)
+    # Beyond the rank, directions are rounding noise, which standardising would blow up.
+    strengths[np.linalg.matrix_rank(weights_XxP) :] = 0
     return np.asarray(directions[:, :_RANK] * strengths[:_RANK])
 
 
