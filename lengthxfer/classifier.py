@@ -9,15 +9,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from lengthxfer.data.classes import class_finder
+from lengthxfer.data import arrays
+from lengthxfer.data.classes import class_names
 from lengthxfer.data.own_splits import ClassWeights
-from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG, UserError
+from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.errors import UserError
+from lengthxfer.evaluation.predictions import confidences, to_label_next
+from lengthxfer.evaluation.scorecard import Scorecard
+from lengthxfer.export.onnx_folder import export_onnx
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
-from lengthxfer.text.sentences import is_blank
+from lengthxfer.keys import POSITIVE, PROBABILITY
+from lengthxfer.text.sentences import count_words, is_blank, normalise
 
 __all__ = ["LengthTransferClassifier", "load"]
 
@@ -29,15 +34,18 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     raises a `ValueError`.
 
     Args:
-        preset: "fast" is LeTraNets on a CNN; "best" reads with a pretrained transformer.
+        preset: "fast" reads n-grams and token vectors; "best" adds a pretrained transformer.
         direction: "short_to_long" or "long_to_short". None decides from the lengths.
         language: "english", or any other for the multilingual model. None decides from the texts.
         class_weight: "balanced", or weights by label.
         random_state: The seed, or a generator to draw it from.
-        config: Config overrides by dotted key, such as `{"train.epochs": 3}`.
+        config: Config overrides by dotted key, such as `{"model.name": "letranets"}`.
+        multi_label: Each of `y` is a list of labels. An indicator matrix needs no declaring.
+        ordinal: Whether the labels are ratings. None decides from the labels and the texts.
 
     Attributes:
-        classes_: The labels, sorted, in the order of `predict_proba`'s columns.
+        classes_: The labels, sorted, in the order of `predict_proba`'s columns. For an
+            indicator matrix, its columns' names or numbers.
         about_: The resolved `config`, and the `validation` scores beside two baselines.
     """
 
@@ -50,6 +58,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         class_weight: ClassWeights = None,
         random_state: int | np.random.RandomState | None = 0,
         config: Mapping[str, Any] | None = None,
+        multi_label: bool = False,
+        ordinal: bool | None = None,
     ) -> None:
         self.preset = preset
         self.direction = direction
@@ -57,36 +67,39 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
         self.random_state = random_state
         self.config = config
+        self.multi_label = multi_label
+        self.ordinal = ordinal
 
     def fit(
-        self, X: Iterable[str], y: Iterable[Any], unlabeled: Iterable[str] | None = None
+        self,
+        X: Iterable[str],
+        y: Iterable[Any],
+        unlabeled: Iterable[str] | None = None,
+        *,
+        target_labeled: tuple[Iterable[str], Iterable[Any]] | None = None,
+        sample_weight: Iterable[float] | None = None,
     ) -> Self:
         """Trains on the texts `X` and their labels `y`.
 
-        `unlabeled` are texts like those that you will classify. They decide the direction, and
-        calibrate the model.
+        Args:
+            unlabeled: Texts like those that you will classify. The model is adapted to them.
+            target_labeled: A few such texts, and their labels. They train and calibrate the model,
+                and `about_["target_validation"]` has its cross-validated accuracy on them.
+            sample_weight: For each text of `X`. Only their ratios matter, and 0 leaves a text out.
         """
-        texts, labels = _texts(X), _labels(y)
-        if len(texts) != len(labels):
-            raise UserError(f"there are {len(texts)} texts but {len(labels)} labels")
-        kept = [index for index, text in enumerate(texts) if not is_blank(text)]
-        if blank := len(texts) - len(kept):
-            warnings.warn(f"skipped {blank} blank texts", stacklevel=2)
-        others = [] if unlabeled is None else [x for x in _texts(unlabeled) if not is_blank(x)]
-        texts, labels = [texts[i] for i in kept], [labels[i] for i in kept]
+        own = arrays.own_texts(X, y, unlabeled, target_labeled, sample_weight, self.multi_label)
 
         # Late: a loaded model needs nothing that trains.
         from lengthxfer.fitting import own_texts, validation
 
         plan = own_texts.plan(
-            texts,
-            labels,
-            others,
+            own,
             preset=self.preset,
             direction=self.direction,
             language=self.language,
             class_weight=self.class_weight,
             seed=_seed(self.random_state),
+            ordinal=self.ordinal,
             # NumPy's numbers, as a grid search gives them, become Python's.
             overrides={key: np.asarray(x).tolist() for key, x in (self.config or {}).items()},
         )
@@ -100,39 +113,93 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
         """Returns [texts, classes]. A blank text gets the training class prior, and a warning."""
         check_is_fitted(self)
-        texts = _texts(X)
+        texts = arrays.texts(X)
         if blank := sum(map(is_blank, texts)):
             warnings.warn(f"{blank} blank texts get the commonest training class", stacklevel=2)
         return self._model.probabilities(texts)[:, self._columns]
 
-    def predict(self, X: Iterable[str]) -> np.ndarray:
-        """Returns the likeliest label of each text."""
-        columns = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[columns])
+    def predict(self, X: Iterable[str], *, min_confidence: float | None = None) -> np.ndarray:
+        """Returns the likeliest label of each text or, for multi-label data, an indicator matrix.
+
+        With `min_confidence` it is an array of objects, and has None for each less likely answer.
+        """
+        probabilities, multi_label = self.predict_proba(X), self._model.multi_label
+        if multi_label:
+            labels = (probabilities > 0.5).astype(int)
+        else:
+            labels = np.asarray(self.classes_[probabilities.argmax(axis=1)])
+        if min_confidence is not None:
+            PROBABILITY.check("min_confidence", min_confidence)
+            labels = labels.astype(object)
+            labels[confidences(probabilities, multi_label=multi_label) < min_confidence] = None
+        return labels
+
+    def predict_rating(self, X: Iterable[str]) -> np.ndarray:
+        """Returns the expected rating of each text."""
+        probabilities = self.predict_proba(X)
+        if not self._model.ratings:
+            raise UserError("this model's classes are no ratings; fit it with ordinal=True")
+        return np.asarray(probabilities @ np.array(self._model.ratings)[self._columns])
+
+    def least_sure(self, X: Iterable[str], count: int) -> np.ndarray:
+        """Returns the indices of the texts to label next, without blank ones and copies."""
+        check_is_fitted(self)
+        POSITIVE.check("count", count)
+        texts, model = arrays.texts(X), self._model
+        sureness = confidences(model.probabilities(texts), multi_label=model.multi_label)
+        return np.array(to_label_next(texts, sureness.tolist(), count), int)
 
     def score(self, X: Iterable[str], y: Iterable[Any], sample_weight: Any = None) -> float:
         """Returns the accuracy. Labels match the classes as they do in `lengthxfer evaluate`."""
-        predicted, number_of = self.predict_proba(X).argmax(axis=1), class_finder(self.classes_)
-        true = [number_of(label) for label in _labels(y)]
-        true_or_unknown = [-1 if number is None else number for number in true]
-        return float(accuracy_score(true_or_unknown, predicted, sample_weight=sample_weight))
+        _, probabilities, true = self._predicted_and_true(X, y)
+        is_right = LabelledTexts([], true).is_right(probabilities)
+        return float(np.average(is_right, weights=sample_weight))
+
+    def evaluate(self, X: Iterable[str], y: Iterable[Any]) -> dict[str, Any]:
+        """Returns what `lengthxfer evaluate --json` prints, and the indices of the `mistakes`.
+
+        The most confident mistakes come first.
+        """
+        texts, probabilities, true = self._predicted_and_true(X, y)
+        if (true < 0).any():
+            raise UserError(f"the label of text {np.argwhere(true < 0)[0, 0]} is none of classes_")
+        model, words = self._model, [count_words(normalise(text)) for text in texts]
+        names, multi_label = class_names(model.classes), model.multi_label
+        card = Scorecard(names, multi_label=multi_label, ratings=model.ratings)
+        is_right = card.add(true.astype(bool) if multi_label else true, probabilities, words)
+        order = np.argsort(-confidences(probabilities, multi_label=multi_label), kind="stable")
+        return card.scores() | {"mistakes": order[~is_right[order]].tolist()}
 
     def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
-        """Returns each text's `label`, `probabilities` and `sentences`.
+        """Returns each text's `label` or `labels`, `probabilities` and `sentences`.
 
-        A sentence has `start`, `end`, `text`, `label`, `probabilities` and `weight`.
+        A sentence has the first two of those, and `start`, `end`, `text` and `weight`.
         """
         check_is_fitted(self)
-        return list(self._model.explain(_texts(X)))
+        return list(self._model.explain(arrays.texts(X)))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes the folder that `lengthxfer.load` and the `lengthxfer` command read."""
         check_is_fitted(self)
         folder.save(self._model, path, overwrite=overwrite)
 
+    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes the folder for ONNX Runtime that `lengthxfer export --format onnx` writes."""
+        check_is_fitted(self)
+        export_onnx(self._model, Path(path), overwrite=overwrite)
+
+    def _predicted_and_true(self, X: Any, y: Any) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """Returns the texts, and both in the model's own order of classes. -1 is an unknown one."""
+        check_is_fitted(self)
+        texts, model = arrays.texts(X), self._model
+        true = arrays.numbered(y, model.classes, multi_label=model.multi_label)
+        if not 0 < len(texts) == len(true):
+            raise UserError(f"there are {len(texts)} texts but {len(true)} labels")
+        return texts, model.probabilities(texts), true
+
     def _adopt(self, model: TrainedModel) -> Self:
         # scikit-learn wants sorted classes. A model of the first format keeps its own order.
-        is_sorted = "estimator" in model.about
+        is_sorted = "estimator" in model.about and not model.multi_label
         columns = np.argsort(model.classes) if is_sorted else np.arange(len(model.classes))
         self._model, self._columns = model, columns
         self.classes_, self.about_ = np.array(model.classes)[columns], model.about
@@ -171,45 +238,3 @@ def _seed(random_state: int | np.random.RandomState | None) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31 - 1))
     return int(random_state or 0)
-
-
-def _column(values: Any, name: str) -> list[Any]:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise UserError(
-            f"the {name} must be a list, an array or a column, not {type(values).__name__}"
-        )
-    if hasattr(values, "__array__"):
-        values = np.asarray(values, object)
-        values = values[:, 0] if values.shape[1:] == (1,) else values
-        if values.ndim != 1:
-            raise UserError(f"the {name} must be one column, not a table of shape {values.shape}")
-    return [x.item() if isinstance(x, np.generic) else x for x in values]
-
-
-def _is_missing(value: Any) -> bool:
-    return value is None or (not isinstance(value, str) and str(value) in ("nan", "<NA>"))
-
-
-def _texts(values: Any) -> list[str]:
-    texts = ["" if _is_missing(value) else value for value in _column(values, "texts")]
-    for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise UserError(f"text {index} is of type {type(text).__name__}, not str")
-        if len(text) > MAX_CHARACTERS:
-            raise UserError(f"text {index}: {TEXT_TOO_LONG}")
-    return texts
-
-
-def _labels(values: Any) -> list[Any]:
-    labels = _column(values, "labels")
-    for index, label in enumerate(labels):
-        if _is_missing(label) or label == "":
-            raise UserError(f"label {index} is missing; pass such texts as unlabeled")
-        if not isinstance(label, str | int | float):
-            raise UserError(
-                f"label {index} is of type {type(label).__name__}, but must be one string or "
-                "number; multi-label classification is not supported"
-            )
-    if len({isinstance(label, str) for label in labels}) > 1:
-        raise UserError("the labels mix strings and numbers")
-    return labels

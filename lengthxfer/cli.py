@@ -28,12 +28,21 @@ def _parser() -> console.Parser:
         return command
 
     train = add("train", "train a model on a labelled file")
-    train.epilog = "--config.KEY=VALUE overrides a model or training key, such as train.epochs."
+    train.epilog = "--config.KEY=VALUE overrides a model or training key, such as model.name."
     train.add_argument("--out", metavar="MODEL", required=True, help="the folder to save it as")
     train.add_argument("--overwrite", action="store_true", help="replace a model saved there")
     train.add_argument("--unlabeled", metavar="FILE", help="texts like those you will classify")
+    train.add_argument("--target-labeled", metavar="FILE", help="a few of those, with labels")
     train.add_argument(
-        "--preset", default="fast", help="fast (a CNN; the default) or best (a transformer)"
+        "--preset", default="fast", help="fast (the default) or best (adds a transformer)"
+    )
+    train.add_argument(
+        "--multi-label", action="store_true", help="a text may have any number of labels"
+    )
+    train.add_argument(
+        "--ordinal",
+        action=argparse.BooleanOptionalAction,
+        help="whether the labels are ratings on a scale (default: by the labels and texts)",
     )
     train.add_argument("--direction", help="short_to_long or long_to_short (default: by length)")
     train.add_argument("--language", help="english, or any other (default: by the texts)")
@@ -44,21 +53,32 @@ def _parser() -> console.Parser:
     predict = add("predict", "give each text a label and probabilities")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
     predict.add_argument("--format", choices=["jsonl", "csv"], help="default: by --out, or jsonl")
+    predict.add_argument(
+        "--min-confidence", metavar="P", type=float, help="give no label below this probability"
+    )
+    predict.add_argument(
+        "--least-sure", metavar="N", type=int, help="list only the N texts to label next"
+    )
 
     evaluate = add("evaluate", "score a model on a labelled file")
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    evaluate.add_argument("--plot", metavar="FILE", help="accuracy by length, as png, svg or pdf")
+    evaluate.add_argument(
+        "--plot", metavar="FILE", help="accuracy by length, confidence and coverage: png, svg, pdf"
+    )
+    evaluate.add_argument(
+        "--mistakes", metavar="FILE", help="the errors, most confident first, as .csv or .jsonl"
+    )
 
     explain = add("explain", "give each sentence its probabilities and weight, as JSON Lines")
     explain.add_argument("--out", metavar="FILE", help="write here, not to standard output")
     explain.add_argument("--html", metavar="FILE", help="also write a page with coloured sentences")
 
-    summary = "write a pretrained or fine-tuned BERT for another library"
+    summary = "write a preset's model for ONNX Runtime, or a BERT for transformers"
     export = commands.add_parser("export", help=summary, description=summary, allow_abbrev=False)
     export.add_argument(
         "file", metavar="WORKDIR_OR_MODEL", help="a finished run, a checkpoint or a saved model"
     )
-    export.add_argument("--format", required=True, choices=["huggingface"])
+    export.add_argument("--format", required=True, choices=["onnx", "huggingface"])
     export.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
     export.add_argument("--overwrite", action="store_true", help="replace an export there")
     return parser
@@ -83,7 +103,7 @@ def _run(arguments: Sequence[str] | None) -> None:
     if flags.command == "export":
         from lengthxfer.commands.export import export
 
-        export(flags.file, flags.out, overwrite=flags.overwrite)
+        export(flags.file, flags.out, flags.format, overwrite=flags.overwrite)
         return
     options = reading_flags.options(flags)
     file = STDIN if flags.file is None else flags.file
@@ -94,12 +114,14 @@ def _run(arguments: Sequence[str] | None) -> None:
     elif flags.command == "evaluate":
         from lengthxfer.commands.evaluate import evaluate
 
-        evaluate(flags.model, file, options, flags.json, flags.plot)
+        outputs = {"as_json": flags.json, "plot": flags.plot, "mistakes": flags.mistakes}
+        evaluate(flags.model, file, options, **outputs)
     else:
         from lengthxfer.commands.predict import explain, predict
 
         if flags.command == "predict":
-            predict(flags.model, file, options, flags.out, flags.format)
+            names = "out", "format", "min_confidence", "least_sure"
+            predict(flags.model, file, options, **{name: getattr(flags, name) for name in names})
         else:
             explain(flags.model, file, options, flags.out, flags.html)
 

@@ -43,6 +43,7 @@ def at_least(lowest: int) -> Range:
 
 ANY = Range("", lambda _: True)
 POSITIVE = Range("above 0", lambda value: 0 < value < math.inf)
+PROBABILITY = Range("from 0 to 1", lambda value: 0 <= value <= 1)
 FRACTION = Range("at least 0 and below 1", lambda value: 0 <= value < 1)
 
 
@@ -298,6 +299,23 @@ FROZEN_BERT = (
         used_if=_has_bert,
     ),
     Key("train.tuning_rate", 5e-5, "Adam's rate for those layers.", POSITIVE, used_if=_has_bert),
+)
+
+ENSEMBLE = (
+    _EMBEDDING_SIZE,
+    PRETRAINED,
+    PRETRAINED_LAYERS,
+    Key(
+        "model.ridge_penalty", 1.0, "A factor on the penalty of every view's regression.", POSITIVE
+    ),
+    Key("model.self_training", True, "Train again with soft labels for the unlabelled texts."),
+    Key(
+        "model.training_sentences",
+        8,
+        "The most sentences of a text that the encoder reads in training. Prediction reads all.",
+        POSITIVE,
+        used_if=_has_bert,
+    ),
 )
 
 LETRANETS = (

@@ -19,7 +19,7 @@ from lengthxfer.batching.documents import batch_documents
 from lengthxfer.batching.layouts import Bucketed, Packed
 from lengthxfer.batching.sequences import into_shards
 from lengthxfer.config import default_config
-from lengthxfer.data.own_splits import split_own_texts
+from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.fitting import presets
@@ -27,7 +27,7 @@ from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import Bert, BertConfig, batch_sequences
 from lengthxfer.pretrained import stored
 from lengthxfer.tasks import TASKS
-from lengthxfer.text.subwords import train_wordpiece
+from lengthxfer.text.wordpiece import train_wordpiece
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.progress import Work
@@ -138,7 +138,7 @@ def transfer_data(name, direction, labels, score_on):
 def adapted(texts, unlabelled, preset="fast", direction=None, language=None, overrides=()):
     """The config that the estimator settles on for many texts like these, and what it says."""
     toy, many = presets.preset_config(preset, direction, dict(overrides)), range(2000)
-    own, _ = split_own_texts(list(map(str, many)), [x % 2 for x in many], unlabelled, None, 0)
+    own, _ = split_own_texts(OwnTexts(list(map(str, many)), [x % 2 for x in many], unlabelled))
     given = [*overrides, "data.direction"] if direction else overrides
     options = {"preset": preset, "language": language, "given": given}
     return toy, presets.adapt_to_texts(toy, own, texts, **options)

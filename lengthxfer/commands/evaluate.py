@@ -1,44 +1,61 @@
 """`lengthxfer evaluate`: a saved model's scores on a labelled file."""
 
+import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from lengthxfer.commands.answers import Answer, AnswerFile
+from lengthxfer.commands.plots import PLOT_FORMATS, plot_scores
 from lengthxfer.commands.predict import load_with_named_classes
-from lengthxfer.commands.scorecard import (
-    PLOT_FORMATS,
-    Scorecard,
-    band_name,
-    plot_accuracy_by_length,
-)
-from lengthxfer.commands.streams import check_output, in_batches, text_output
+from lengthxfer.commands.streams import check_output, in_batches, is_stream, text_output
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError, quoted
+from lengthxfer.evaluation.scorecard import Scorecard, band_name
 from lengthxfer.storage import atomic_file
 from lengthxfer.text.sentences import count_words, normalise
 
+_TITLES = {
+    "micro_f1": "Micro F1",
+    "macro_f1": "Macro F1",
+    "rmse": "RMSE",
+    "auc": "AUC",
+    "log_loss": "Log loss",
+}
 _MAX_CLASSES_IN_A_PRINTED_MATRIX = 30
 _BAR = 30
 
 
 def evaluate(
-    model_name: str, file: str, options: ReadOptions, as_json: bool, plot: str | None
+    model_name: str,
+    file: str,
+    options: ReadOptions,
+    *,
+    as_json: bool,
+    plot: str | None,
+    mistakes: str | None,
 ) -> None:
     """Scores the model's predictions against the file's labels, and prints the report."""
     plot_format = Path(plot or "").suffix.lower()[1:]
     if plot and plot_format not in PLOT_FORMATS:
         raise UserError(f"--plot must end in one of {', '.join(PLOT_FORMATS)}")
-    check_output(plot, file, model_name)
+    for output in plot, mistakes:
+        check_output(output, file, model_name)
+    if mistakes == "-" or (mistakes and not is_stream(mistakes) and mistakes == plot):
+        raise UserError("--mistakes needs a file of its own")
     model = load_with_named_classes(model_name)
+    mistakes_file = AnswerFile(model, mistakes, None, with_text=True, with_truth=True)
     classes = list(map(str, model.classes))
-    card, number_of = Scorecard(classes), class_finder(classes)
-    scored = 0
+    card = Scorecard(classes, multi_label=model.multi_label, ratings=model.ratings)
+    number_of, scored = class_finder(classes), 0
+    wrong: list[Answer] = []
 
-    def number(record: Record, reading: Reading) -> int:
-        label = str(record.label)
+    def number(label: str, record: Record, reading: Reading) -> int:
         if (found := number_of(label)) is None:
             raise reading.error(
                 record.place,
@@ -47,43 +64,60 @@ def evaluate(
             )
         return found
 
+    def truth(record: Record, reading: Reading) -> Any:
+        if isinstance(record.label, tuple):
+            return np.isin(range(len(classes)), [number(x, record, reading) for x in record.label])
+        return number(str(record.label), record, reading)
+
     def handle(records: list[Record], reading: Reading) -> None:
         nonlocal scored
-        labels = [number(record, reading) for record in records]
-        predictions = model.probabilities([record.text for record in records]).argmax(axis=1)
-        for record, label, prediction in zip(records, labels, predictions, strict=True):
-            card.add(label, prediction, count_words(normalise(record.text)))
+        true = np.array([truth(record, reading) for record in records])
+        probabilities = model.probabilities([record.text for record in records])
+        words = [count_words(normalise(record.text)) for record in records]
+        is_right = card.add(true, probabilities, words)
+        if mistakes:
+            for i in np.flatnonzero(~is_right):
+                names = np.array(classes, object)[true[i]]
+                label = tuple(names) if model.multi_label else names
+                wrong.append(Answer.of(model, records[i]._replace(label=label), probabilities[i]))
         scored += len(records)
 
+    options = dataclasses.replace(options, multi_label=model.multi_label)
     reading = in_batches(file, options, handle, labelled=True)
     if not scored:
         raise UserError(f"{reading.name} has no labelled rows to score")
     scores = card.scores()
+    report = json.dumps(scores, ensure_ascii=False) if as_json else "\n".join(_report(scores))
     with text_output(None) as write:
-        write(
-            (json.dumps(scores, ensure_ascii=False) if as_json else "\n".join(_report(scores)))
-            + "\n"
-        )
+        write(report + "\n")
+    if mistakes:
+        with mistakes_file.open() as write_answers:
+            write_answers(sorted(wrong, key=lambda answer: -answer.confidence))
     if plot:
         with atomic_file(Path(plot).expanduser().resolve()) as image:
-            plot_accuracy_by_length(scores, image, plot_format)
+            plot_scores(scores, image, plot_format)
 
 
 def _report(scores: Mapping[str, Any]) -> Iterator[str]:
     """Yields the lines and tables of the printed report."""
+
+    def interval(name: str) -> str:
+        return "95% interval {:.3f} to {:.3f}".format(*scores["intervals"][name])
+
     yield (
         f"Accuracy {scores['accuracy']:.3f} on {scores['texts']:,} texts "
-        f"(best constant answer {scores['constant_accuracy']:.3f})"
+        f"(best constant answer {scores['constant_accuracy']:.3f}; {interval('accuracy')})"
     )
-    yield f"Macro F1 {scores['macro_f1']:.3f}"
-    if "rmse" in scores:
-        yield f"RMSE {scores['rmse']:.3f}"
+    if "micro_f1" in scores:
+        yield "  A text counts as right only if its whole set of labels is."
+    yield from (f"{x} {scores[k]:.3f} ({interval(k)})" for k, x in _TITLES.items() if k in scores)
     by_class = [[name, *each.values()] for name, each in scores["per_class"].items()]
     yield "\n" + table(["Class", "precision", "recall", "F1", "texts"], by_class)
-    if len(names := scores["classes"]) <= _MAX_CLASSES_IN_A_PRINTED_MATRIX:
-        rows = [[name, *row] for name, row in zip(names, scores["confusion_matrix"], strict=True)]
+    names, confusion = scores["classes"], scores.get("confusion_matrix")
+    if confusion and len(names) <= _MAX_CLASSES_IN_A_PRINTED_MATRIX:
+        rows = [[name, *row] for name, row in zip(names, confusion, strict=True)]
         yield "\nConfusion matrix\n" + table(["true \\ predicted", *names], rows)
-    else:
+    elif confusion:
         yield "\nThe confusion matrix is too wide to print; --json has it."
     bands = [
         [
@@ -95,3 +129,6 @@ def _report(scores: Mapping[str, Any]) -> Iterator[str]:
         for x in scores["by_length"]
     ]
     yield "\nAccuracy by length\n" + table(["Words", "texts", "accuracy", ""], bands)
+    cuts = [[f"{x['min_confidence']:g}", x["coverage"], x["accuracy"]] for x in scores["coverage"]]
+    header = ["--min-confidence", "share answered", "accuracy"]
+    yield "\nAccuracy against coverage\n" + table(header, cuts)

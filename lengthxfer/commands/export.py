@@ -1,7 +1,7 @@
-"""`lengthxfer export`: a pretrained or fine-tuned BERT as a folder that transformers loads."""
+"""`lengthxfer export`: a model for ONNX Runtime, or a BERT as a folder that transformers loads."""
 
+import functools
 import logging
-from pathlib import Path
 from typing import Any
 
 from etils import epath
@@ -9,12 +9,14 @@ from tokenizers import Regex, Tokenizer, normalizers
 
 from lengthxfer.config import default_config, flatten
 from lengthxfer.errors import UserError
+from lengthxfer.export.destination import write_export
+from lengthxfer.export.onnx_folder import export_onnx
 from lengthxfer.inference import folder as model_folder
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import BertClassifier
 from lengthxfer.pretrained import hugging_face
-from lengthxfer.storage import atomic_folder, check_writable, folder_path, read_record
+from lengthxfer.storage import folder_path, read_record
 from lengthxfer.tasks import classify, workdir
 from lengthxfer.training.checkpoints import Checkpoint
 
@@ -22,27 +24,15 @@ _log = logging.getLogger(__name__)
 _ONLY_BERT = "only a pretraining or a classifier with model.name=bert has a form in transformers"
 
 
-def export(name: str, out: str, *, overwrite: bool) -> None:
-    """Exports a saved model, a finished run's workdir, or a pretraining's checkpoint."""
-    destination = Path(out).expanduser()
-    _check_destination(destination, overwrite)
-    files, loader = _files(name)
-    with atomic_folder(destination) as folder:
-        for file, content in files.items():
-            (folder / file).write_bytes(content)
-    print(f"Exported to {out}. Load it with transformers' {loader} and AutoTokenizer.")
-
-
-def _check_destination(path: Path, overwrite: bool) -> None:
-    if path.exists():
-        found = {each.name for each in path.iterdir()} - {".DS_Store"} if path.is_dir() else {""}
-        if found and found != set(hugging_face.FILES):
-            raise UserError(f"{path} exists and is not just an export; choose another folder")
-        if found and not overwrite:
-            raise UserError(f"{path} holds an export already; replace it with --overwrite")
-    if path.resolve() == Path.cwd():
-        raise UserError("can't export over the current folder; name a new one")
-    check_writable(path)
+def export(name: str, out: str, format: str, *, overwrite: bool) -> None:
+    """Exports a saved model or, for transformers, also a finished run's workdir or a checkpoint."""
+    if format == "onnx":
+        export_onnx(model_folder.load(name), out, overwrite=overwrite)
+        print(f"Exported to {out}. Install its requirements.txt, and call predict.py's predict().")
+        return
+    made = functools.cache(lambda: _files(name))
+    write_export(out, lambda: made()[0], set(hugging_face.FILES).__eq__, overwrite=overwrite)
+    print(f"Exported to {out}. Load it with transformers' {made()[1]} and AutoTokenizer.")
 
 
 def _files(name: str) -> tuple[dict[str, bytes], str]:
@@ -80,7 +70,8 @@ def _model_of_run(folder: epath.Path, stored: dict[str, Any]) -> TrainedModel:
 def _classifier_files(model: TrainedModel) -> tuple[dict[str, bytes], str]:
     module, params, tokens = model.network.module, model.network.params, model.network.tokens
     if not isinstance(module, BertClassifier):
-        raise UserError(f"this model is a {type(module).__name__}; {_ONLY_BERT}")
+        name = model.about.get("config", {}).get("model", {}).get("name", type(module).__name__)
+        raise UserError(f"this model has model.name={name}; {_ONLY_BERT}")
     is_mean_of_bert = module.mean_pooling and not module.config.is_modern
     length = min(tokens.max_length, module.chunk_length or tokens.max_length)
     exported = hugging_face.to_files(

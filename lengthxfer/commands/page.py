@@ -52,12 +52,12 @@ class Page:
         for each in sentences:
             pieces += [escape(text[done : each["start"]]), self._mark(each, len(sentences))]
             rows.append(
-                f"<tr><td>{self._chip(each['label'])}<td>{_confidence(each):.0%}"
+                f"<tr><td>{self._chips(each)}<td>{_confidence(each):.0%}"
                 f'<td>{each["weight"]:.1%}<td dir="auto" lang="">{escape(each["text"])}'
             )
             done = each["end"]
         return (
-            f"<section><h2>{name}: {self._chip(explanation['label'])} "
+            f"<section><h2>{name}: {self._chips(explanation)} "
             f"{_confidence(explanation):.0%}</h2>\n"
             f'<p class="text" dir="auto" lang="">{"".join(pieces).strip()}</p>\n'
             "<details><summary>Sentence by sentence</summary><table>"
@@ -71,19 +71,30 @@ class Page:
     def _chip(self, label: Any) -> str:
         return f'<mark style="--hue:{self._hues[label]}"><bdi>{escape(str(label))}</bdi></mark>'
 
+    def _chips(self, prediction: Mapping[str, Any]) -> str:
+        return " ".join(map(self._chip, _labels(prediction))) or "no label"
+
     def _mark(self, sentence: Mapping[str, Any], count: int) -> str:
-        chance = 1 / len(self._hues)
+        if not (labels := _labels(sentence)):
+            return escape(sentence["text"])
+        chance = 0.5 if "labels" in sentence else 1 / len(self._hues)
         depth = 0.08 + 0.62 * (_confidence(sentence) - chance) / (1 - chance)
         thickness = min(sentence["weight"] * count * 1.5, 5)
         likeliest = sorted(sentence["probabilities"].items(), key=lambda each: -each[1])
         tooltip = ", ".join(f"{name} {p:.0%}" for name, p in likeliest[:_CLASSES_IN_A_TOOLTIP])
         return (
-            f'<mark style="--hue:{self._hues[sentence["label"]]};--sure:{depth:.2f};'
+            f'<mark style="--hue:{self._hues[labels[0]]};--sure:{depth:.2f};'
             f'--weight:{thickness:.1f}px" '
             f'title="{escape(tooltip)}; weight {sentence["weight"]:.1%}">'
             f"{escape(sentence['text'])}</mark>"
         )
 
 
+def _labels(prediction: Mapping[str, Any]) -> list[Any]:
+    """Returns the predicted labels, the likeliest first."""
+    return list(prediction["labels"]) if "labels" in prediction else [prediction["label"]]
+
+
 def _confidence(prediction: Mapping[str, Any]) -> float:
-    return float(prediction["probabilities"][prediction["label"]])
+    """Returns the probability of the likeliest class."""
+    return float(max(prediction["probabilities"].values()))

@@ -3,50 +3,63 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import Any
 
+from lengthxfer.commands.answers import Answer, AnswerFile
 from lengthxfer.commands.page import Page
 from lengthxfer.commands.streams import (
     check_output,
-    csv_line,
     in_batches,
-    is_stream,
     json_line,
     text_output,
 )
+from lengthxfer.data.classes import class_names
 from lengthxfer.data.files import STDIN
-from lengthxfer.data.files.reading import Reading, ReadOptions, Record, label_name
+from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError
+from lengthxfer.evaluation.predictions import to_label_next
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.keys import POSITIVE, PROBABILITY
 
 
 def predict(
-    model_name: str, file: str, options: ReadOptions, out: str | None, format: str | None
+    model_name: str,
+    file: str,
+    options: ReadOptions,
+    *,
+    out: str | None,
+    format: str | None,
+    min_confidence: float | None,
+    least_sure: int | None,
 ) -> None:
+    """Answers each record as it comes or, with `least_sure`, only that many at the end."""
     check_output(out, file, model_name)
-    suffix = Path(out or "").suffix.lower()
-    if not format and suffix in (".tsv", ".xlsx", ".xls", ".parquet", ".gz"):
-        raise UserError(f"can't write a {suffix} file; name a .csv or .jsonl one")
-    model, is_csv = load_with_named_classes(model_name), (format or suffix[1:]) == "csv"
-    with text_output(out) as write:
-
-        def line(record: Record, prediction: dict[str, Any]) -> str:
-            if not is_csv:
-                return json_line(record.id, prediction)
-            flag = "true" if "blank" in prediction else "false"
-            return csv_line(
-                [record.id, prediction["label"], *prediction["probabilities"].values(), flag]
-            )
+    if min_confidence is not None:
+        PROBABILITY.check("--min-confidence", min_confidence)
+    if least_sure is not None:
+        POSITIVE.check("--least-sure", least_sure)
+    model = load_with_named_classes(model_name)
+    output = AnswerFile(
+        model, out, format, min_confidence=min_confidence, with_text=bool(least_sure)
+    )
+    kept: list[Answer] = []
+    with output.open() as write:
 
         def handle(records: list[Record], _: Reading) -> None:
             rows = zip(records, model.probabilities([x.text for x in records]), strict=True)
-            write("".join(line(x, model.describe(x.text, row)) for x, row in rows))
+            answers = [Answer.of(model, *row) for row in rows]
+            if least_sure:
+                candidates = kept + answers
+                texts, sureness = (
+                    [x.record.text for x in candidates],
+                    [x.confidence for x in candidates],
+                )
+                kept[:] = [candidates[i] for i in to_label_next(texts, sureness, least_sure)]
+            else:
+                write(answers)
 
-        if is_csv:
-            mark = "" if is_stream(out) else "\ufeff"  # Excel needs it to read UTF-8.
-            write(mark + csv_line(["id", "label", *(f"p_{x}" for x in model.classes), "blank"]))
         in_batches(file, options, handle)
+        write(kept)
 
 
 def explain(
@@ -79,5 +92,4 @@ def explain(
 def load_with_named_classes(name: str) -> TrainedModel:
     """Loads a model with its classes as strings, as all labels are in files."""
     model = folder.load(name)
-    names = [label if isinstance(label, str) else label_name(label) for label in model.classes]
-    return dataclasses.replace(model, classes=list(names))
+    return dataclasses.replace(model, classes=class_names(model.classes))

@@ -17,6 +17,10 @@ def add_to(command: argparse.ArgumentParser, *, labelled: bool) -> None:
     column = "a name, a number from 1, or a path into JSON such as data.text"
     group.add_argument("--text-column", metavar="NAME", help=f"{column}; A,B joins two")
     group.add_argument("--label-column" if labelled else "--id-column", metavar="NAME", help=column)
+    if labelled:
+        group.add_argument(
+            "--label-separator", metavar="TEXT", help="between the labels in a multi-label cell"
+        )
     group.add_argument("--header", metavar="ROW", help="its row, such as 1 or 1-3, or none")
     group.add_argument(
         "--where",

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from lengthxfer.console import raising_on_sigterm
-from lengthxfer.data.classes import checked_classes
+from lengthxfer.data.classes import checked_classes, classes_of_label_sets
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
-from lengthxfer.data.own_files import read_unlabelled
+from lengthxfer.data.own_files import read_other_file
+from lengthxfer.data.own_splits import OwnTexts
 from lengthxfer.errors import MAX_CLASSES, UserError
 from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
@@ -58,24 +59,37 @@ def in_batches(
 
 
 def read_training_files(
-    file: str, unlabeled: str | None, options: ReadOptions
-) -> tuple[list[str], list[Any], list[str]]:
-    """Reads the texts, their labels and any unlabelled texts, and prints what it read."""
-    if file == unlabeled == STDIN:
-        raise UserError("only one of the two files can be standard input")
+    file: str, unlabeled: str | None, target_labeled: str | None, options: ReadOptions
+) -> OwnTexts:
+    """Reads the labelled file and any others, and prints what it read."""
+    if [file, unlabeled, target_labeled].count(STDIN) > 1:
+        raise UserError("only one of the files can be standard input")
     records = _read(RecordFile(file, options, labelled=True))
-    texts, labels = [record.text for record in records], [record.label for record in records]
-    others = [x.text for x in read_unlabelled(unlabeled, options, _read)] if unlabeled else []
-    return texts, labels, others
+    labels: list[Any] = [record.label for record in records]
+    classes = classes_of_label_sets(labels) if options.multi_label else None
+    others = read_other_file(unlabeled, options, _read, labelled=False) if unlabeled else []
+    target = (
+        read_other_file(target_labeled, options, _read, labelled=True) if target_labeled else []
+    )
+    return OwnTexts(
+        [record.text for record in records],
+        labels,
+        unlabelled=[record.text for record in others],
+        target_texts=[record.text for record in target],
+        target_labels=[record.label for record in target],
+        classes=classes,
+    )
 
 
 def _read(file: RecordFile) -> list[Record]:
-    records, labels = [], set()
+    records: list[Any] = []
+    labels: set[str | None] = set()
     for record in file.with_text():
         records.append(record)
-        labels.add(record.label)
-        if len(labels) > MAX_CLASSES:
-            checked_classes([each.label for each in records])
+        is_set = isinstance(record.label, tuple)
+        labels.update(record.label if isinstance(record.label, tuple) else [record.label])
+        if len(labels) > MAX_CLASSES:  # Refuse it before the rest is read.
+            (classes_of_label_sets if is_set else checked_classes)([x.label for x in records])
     print(*file.reading.account(), sep="\n", flush=True)
     if not records:
         raise UserError(f"{file.reading.name} has no usable rows")

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lengthxfer.commands.streams import read_training_files
+from lengthxfer.commands.summary import describe_fit
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.reading import ReadOptions, label_name
@@ -17,7 +18,6 @@ from lengthxfer.fitting import own_texts, validation
 from lengthxfer.fitting.presets import preset_config, task_of
 from lengthxfer.flags import parse_overrides, split_overrides
 from lengthxfer.inference import folder
-from lengthxfer.inference.model import TrainedModel
 
 _MAX_CLASSES_LISTED = 30
 
@@ -28,18 +28,19 @@ def train(flags: argparse.Namespace, override_flags: Sequence[str], options: Rea
     # Refuse bad flags before the files are read.
     preset_config(flags.preset, flags.direction, overrides)
     folder.check_destination(flags.out, overwrite=flags.overwrite)
-    texts, labels, unlabelled = read_training_files(flags.file, flags.unlabeled, options)
-    _print_labels(labels)
+    if flags.label_separator and not flags.multi_label:
+        raise UserError("--label-separator needs --multi-label")
+    own = read_training_files(flags.file, flags.unlabeled, flags.target_labeled, options)
+    _print_labels([x for each in own.labels for x in each] if own.classes else own.labels)
     plan = own_texts.plan(
-        texts,
-        labels,
-        unlabelled,
+        own,
         preset=flags.preset,
         direction=flags.direction,
         language=flags.language,
         class_weight=class_weight,
         seed=0,
         overrides=overrides,
+        ordinal=flags.ordinal,
     )
     print(*plan.choices, sep="\n", flush=True)
     _print_warnings(plan.warnings)
@@ -48,7 +49,7 @@ def train(flags: argparse.Namespace, override_flags: Sequence[str], options: Rea
     try:  # The baselines come after the saving, so that no failure of theirs costs the model.
         validation.add_report(model, plan.splits)
         folder.update_about(flags.out, model.about)
-        _print_scores(model)
+        print("", *describe_fit(model, plan.splits), sep="\n")
     finally:
         print(f"\nSaved the model in {flags.out}", flush=True)
     _print_warnings(model.about["warnings"])
@@ -66,24 +67,6 @@ def _print_labels(labels: Sequence[Any]) -> None:
         listed = [(label, counts[label]) for label in in_class_order(counts) if label in commonest]
         print("", table(["Label", "texts"], listed), sep="\n")
         print(f"and {len(counts) - len(listed)} more\n" if len(counts) > len(listed) else "")
-
-
-def _print_scores(model: TrainedModel) -> None:
-    scores = model.about["validation"]
-    names = {
-        "model": model.about["config"]["model"]["name"],
-        "constant": "constant answer",
-        "tfidf": "TF-IDF",
-    }
-    rows = [[title, *scores[name].values()] for name, title in names.items()]
-    kind = "held-out" if scores["held_out"] else "training"
-    print(f"\nValidation on {scores['texts']:,} {kind} texts, of the labelled texts' length:")
-    print(table(["", "accuracy", "balanced accuracy"], rows))
-    if model.calibration:
-        shares = zip(model.classes[:_MAX_CLASSES_LISTED], model.calibration.shares, strict=False)
-        listed_shares = ", ".join(f"{label!r} {share:.0%}" for label, share in shares)
-        kind = "ratings" if model.calibration.rating_variance else "classes"
-        print(f"\nCalibrated for the other length, taking its {kind} to be {listed_shares}")
 
 
 def _parse_weights(arguments: Sequence[str] | None) -> ClassWeights:

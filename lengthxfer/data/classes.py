@@ -1,10 +1,13 @@
 """The classes that a user's labels make up."""
 
+import contextlib
 import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from lengthxfer.data.files.reading import label_name
 from lengthxfer.errors import MAX_CLASSES, UserError, quoted
@@ -26,14 +29,55 @@ def checked_classes(labels: Sequence[Any]) -> list[Any]:
 
 def class_finder(classes: Iterable[Any]) -> Callable[[Any], int | None]:
     """Returns a function from a label to its class's number. Case counts only if it must."""
-    numbers = {label_name(name): number for number, name in enumerate(classes)}
+    exact = {name: number for number, name in enumerate(classes)}
+    numbers = {label_name(name): number for name, number in exact.items()}
     folded = {name.casefold(): number for name, number in numbers.items()}
     folded = folded if len(folded) == len(numbers) else {}
-    return lambda label: numbers.get(label_name(label), folded.get(label_name(label).casefold()))
+
+    def number_of(label: Any) -> int | None:
+        if label in exact:
+            return exact[label]
+        return numbers.get(label_name(label), folded.get(label_name(label).casefold()))
+
+    return number_of
+
+
+def class_names(classes: Iterable[Any]) -> list[Any]:
+    """Returns the classes as strings, as all labels are in files."""
+    return [label if isinstance(label, str) else label_name(label) for label in classes]
+
+
+def classes_of_label_sets(label_sets: Iterable[Iterable[Any]]) -> list[Any]:
+    """Returns the classes of multi-label data."""
+    classes = {label for labels in label_sets for label in labels}
+    if not 0 < len(classes) <= MAX_CLASSES:
+        raise UserError(
+            f"the texts have {len(classes):,} different labels, but training needs from 1 to "
+            f"{MAX_CLASSES:,}. Is that the right label column?"
+        )
+    return in_class_order(classes)
 
 
 def in_class_order(labels: Collection[Any]) -> list[Any]:
     return sorted(labels, key=int if all(map(_is_whole_number, labels)) else None)
+
+
+def rating_values(classes: Iterable[Any], *, ordinal: bool = False) -> np.ndarray | None:
+    """Returns the classes as numbers, if all are. Two count only if declared to be `ordinal`."""
+    with contextlib.suppress(ValueError):
+        values = np.array([float(str(name).replace(",", ".")) for name in classes])
+        if (ordinal or len(values) > 2) and np.isfinite(values).all():
+            return values
+    return None
+
+
+def in_rating_order(classes: Sequence[Any]) -> list[Any]:
+    if (values := rating_values(classes, ordinal=True)) is None:
+        raise UserError(
+            f"ordinal labels must be numbers, not {quoted(list(map(str, classes)))}; "
+            "number them in their order"
+        )
+    return [classes[index] for index in np.argsort(values, kind="stable")]
 
 
 def are_consecutive_numbers(classes: Sequence[Any]) -> bool:

@@ -35,21 +35,26 @@ def read_own_file(
     options = ReadOptions(text_column, label_column, encoding=encoding, from_config=True)
     if labelled:
         return _own_file(RecordFile(name, options, labelled=True))
-    return read_unlabelled(name, options, _own_file)
+    return read_other_file(name, options, _own_file, labelled=False)
 
 
-def read_unlabelled(name: str, options: ReadOptions, read: Callable[[RecordFile], _Read]) -> _Read:
-    """The options describe the labelled file. They apply to this one too where they fit it."""
-    whole = dataclasses.replace(options, label_column="", id_column="")
+def read_other_file(
+    name: str, options: ReadOptions, read: Callable[[RecordFile], _Read], *, labelled: bool
+) -> _Read:
+    """The options describe the training file. They apply to this one too where they fit it."""
+    label_column = options.label_column if labelled else ""
+    whole = dataclasses.replace(options, label_column=label_column, id_column="")
     fitting = dataclasses.replace(whole, input_format="", sheet="", header="", where=())
-    detected = ReadOptions(from_config=options.from_config)
+    general = "multi_label", "label_separator", "from_config"
+    detected = ReadOptions(**{name: getattr(options, name) for name in general})
     errors = []
     for each in [fitting] if name == STDIN else dict.fromkeys([fitting, detected, whole]):
         try:
-            return read(RecordFile(name, each, labelled=False))
+            return read(RecordFile(name, each, labelled=labelled))
         except UserError as error:
             errors.append(error)
-    advice = " (flags apply to both files; where they differ, save this one as UTF-8 text lines)"
+    plain = "CSV with the columns text and label" if labelled else "text lines"
+    advice = f" (flags apply to both files; where they differ, save this one as UTF-8 {plain})"
     raise UserError(f"{errors[0]}{advice if ' pass --' in str(errors[0]) else ''}")
 
 

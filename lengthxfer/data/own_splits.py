@@ -1,5 +1,6 @@
 """A user's labelled texts: their classes, class weights and validation split."""
 
+import dataclasses
 import hashlib
 import math
 from collections import Counter, defaultdict
@@ -8,7 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from lengthxfer.data.classes import are_consecutive_numbers, checked_classes
+from lengthxfer.data.classes import (
+    are_consecutive_numbers,
+    checked_classes,
+    class_finder,
+    in_rating_order,
+)
 from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.text.sentences import normalise
@@ -17,52 +23,117 @@ ClassWeights = str | Mapping[Any, float] | None
 _HELD_OUT_EVERY = 5
 
 
+@dataclasses.dataclass(frozen=True)
+class OwnTexts:
+    """What a user gives for training.
+
+    Attributes:
+        labels: One for each text. With `classes`, each is a collection of any number of those.
+        weights: Of each labelled text, all above 0.
+        classes: Of multi-label data.
+    """
+
+    texts: Sequence[str]
+    labels: Sequence[Any]
+    unlabelled: Sequence[str] = ()
+    target_texts: Sequence[str] = ()
+    target_labels: Sequence[Any] = ()
+    weights: Sequence[float] | None = None
+    classes: list[Any] | None = None
+
+
 def split_own_texts(
-    texts: Sequence[str],
-    labels: Sequence[Any],
-    unlabelled: Sequence[str],
-    weights: ClassWeights,
-    seed: int,
+    own: OwnTexts, weights: ClassWeights = None, seed: int = 0, ordinal: bool | None = None
 ) -> tuple[Splits, list[str]]:
     """Holds every fifth text of a class out for validation. Returns the splits, and warnings.
 
     The order of the rows changes nothing, and copies of a text stay on one side. If there are
     too few texts to hold any out, the training texts serve for validation too.
     """
-    classes = checked_classes(labels)
-    numbers = {label: number for number, label in enumerate(classes)}
-    rows = sorted(
-        (_shuffle_key(text, seed), numbers[label], text)
-        for text, label in zip((normalise(text).strip() for text in texts), labels, strict=True)
-    )
-    data = LabelledTexts([text for *_, text in rows], np.array([x for _, x, _ in rows], np.int32))
+    multi_label = own.classes is not None
+    if multi_label and (ordinal or weights):
+        raise UserError(
+            f"multi-label data can't {'be ordinal' if ordinal else 'have class weights'}"
+        )
+    classes = checked_classes(own.labels) if own.classes is None else own.classes
+    if ordinal:
+        classes = in_rating_order(classes)
+    data = _in_shuffled_order(own.texts, own.labels, own.weights, classes, seed, multi_label)
 
     seen: Counter[int] = Counter()
     is_held_out: dict[bytes, bool] = {}
-    for key, label, _ in rows:
+    keys = [_shuffle_key(text, seed) for text in data.texts]
+    for key, stratum in zip(keys, [0] * len(keys) if multi_label else data.labels, strict=True):
         if key not in is_held_out:
-            seen[label] += 1
-            is_held_out[key] = seen[label] % _HELD_OUT_EVERY == 0
-    held = np.array([is_held_out[key] for key, *_ in rows])
-    is_split = len(set(data.labels[held])) > 1 and len(set(data.labels[~held])) == len(classes)
+            seen[stratum] += 1
+            is_held_out[key] = seen[stratum] % _HELD_OUT_EVERY == 0
+    held = np.array([is_held_out[key] for key in keys])
+    has_class = data.one_hot(len(classes)) > 0
+    is_trained, is_validated = has_class[~held].any(axis=0), has_class[held].any(axis=0)
+    is_split = held.any() if multi_label else is_validated.sum() > 1 and is_trained.all()
     training = data.take(np.flatnonzero(~held)) if is_split else data
     validation = data.take(np.flatnonzero(held)) if is_split else data
 
     warnings = [f"the labels {quoted(x)} are different classes" for x in _lookalikes(classes)]
-    if unchecked := sorted(set(training.labels) - set(validation.labels)):
+    if is_split and not (multi_label or is_validated.all()):
         warnings.append(
             f"with under {_HELD_OUT_EVERY} different texts, these classes are trained on but not "
-            f"validated: {quoted([str(classes[number]) for number in unchecked])}"
+            f"validated: {quoted([str(classes[i]) for i in np.flatnonzero(~is_validated)])}"
         )
+    target = None
+    if own.target_texts:
+        given = own.target_texts, own.target_labels, None
+        target = _in_shuffled_order(*given, classes, seed, multi_label)
+        if copies := len({_shuffle_key(text, seed) for text in target.texts}.intersection(keys)):
+            warnings.append(
+                f"{copies} of the labelled target texts are training texts too, so the accuracy "
+                "on them is too high"
+            )
+    may_be_ratings = ordinal is None and not multi_label and are_consecutive_numbers(classes)
+    unlabelled = sorted(normalise(text).strip() for text in own.unlabelled)
+    labelled_too = set(target.texts if target else ())
     splits = Splits.of(
         classes,
         training,
         validation,
-        unlabelled=sorted(normalise(text).strip() for text in unlabelled),
-        class_weights=_class_weights(weights, classes, training.labels),
-        ratings=None if are_consecutive_numbers(classes) else False,
+        unlabelled=[text for text in unlabelled if text not in labelled_too],
+        class_weights=None if multi_label else _class_weights(weights, classes, training.labels),
+        ratings=None if may_be_ratings else bool(ordinal),
+        target=target,
     )
     return splits, warnings
+
+
+def _in_shuffled_order(
+    texts: Sequence[str],
+    labels: Sequence[Any],
+    weights: Sequence[float] | None,
+    classes: list[Any],
+    seed: int,
+    multi_label: bool,
+) -> LabelledTexts:
+    """Numbers the labels, and sorts the rows by a hash of their text."""
+    number_of = class_finder(classes)
+
+    def numbers(label: Any) -> list[int]:
+        found = {each: number_of(each) for each in (label if multi_label else [label])}
+        if unknown := [str(each) for each, number in found.items() if number is None]:
+            raise UserError(
+                f"a target text has the label {quoted(unknown)}, which no training text has "
+                f"({quoted(list(map(str, classes)))}); correct it, or add that text to training"
+            )
+        return sorted(number for number in found.values() if number is not None)
+
+    texts = [normalise(text).strip() for text in texts]
+    weights_N = np.ones(len(texts)) if weights is None else np.divide(weights, np.mean(weights))
+    keys = (_shuffle_key(text, seed) for text in texts)
+    rows = sorted(zip(keys, map(numbers, labels), texts, weights_N.tolist(), strict=True))
+    if multi_label:
+        numbered = np.array([np.isin(range(len(classes)), row[1]) for row in rows])
+    else:
+        numbered = np.array([row[1][0] for row in rows], np.int32)
+    weights_N = np.array([row[3] for row in rows])
+    return LabelledTexts([row[2] for row in rows], numbered, None if weights is None else weights_N)
 
 
 def _shuffle_key(text: str, seed: int) -> bytes:

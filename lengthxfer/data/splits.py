@@ -8,13 +8,24 @@ import numpy as np
 
 from lengthxfer.text.segments import Segmenter, Text
 
+_MAX_IN_POOL = 1600
+_ENOUGH_IN_POOL = 200
+_CHARACTERS_IN_POOL = 3_500_000
+
 
 @dataclasses.dataclass(frozen=True)
 class LabelledTexts:
-    """Texts with the numbers of their classes."""
+    """Texts with their classes.
+
+    Attributes:
+        labels: The number of each text's class or, if it may have several, [texts, classes] of
+            booleans.
+        weights: Of each text. None weighs all alike.
+    """
 
     texts: list[str]
     labels: np.ndarray
+    weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, rows: Sequence[tuple[str, str]], classes: Sequence[str]) -> "LabelledTexts":
@@ -23,14 +34,40 @@ class LabelledTexts:
         return cls([text for text, _ in rows], np.array([numbers[x] for _, x in rows], np.int32))
 
     def take(self, indices: Sequence[int] | np.ndarray) -> "LabelledTexts":
-        return LabelledTexts([self.texts[i] for i in indices], self.labels[np.array(indices, int)])
+        rows = np.array(indices, int)
+        weights = None if self.weights is None else self.weights[rows]
+        return LabelledTexts([self.texts[i] for i in rows], self.labels[rows], weights)
 
     def without(self, texts: Iterable[str]) -> "LabelledTexts":
         unwanted = set(texts)
         return self.take([i for i, text in enumerate(self.texts) if text not in unwanted])
 
     def __add__(self, other: "LabelledTexts") -> "LabelledTexts":
-        return LabelledTexts(self.texts + other.texts, np.concatenate([self.labels, other.labels]))
+        labels, weights = np.concatenate([self.labels, other.labels]), None
+        if self.weights is not None or other.weights is not None:
+            weights = np.concatenate([self.weights_or_ones(), other.weights_or_ones()])
+        return LabelledTexts(self.texts + other.texts, labels, weights)
+
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self.texts)) if self.weights is None else self.weights
+
+    def one_hot(self, classes: int) -> np.ndarray:
+        """Returns [texts, classes], with 1 where a text has a label."""
+        has_label = self.labels if self.labels.ndim > 1 else self.labels[:, None] == range(classes)
+        return np.asarray(has_label, np.float32)
+
+    def is_right(self, probabilities: np.ndarray) -> np.ndarray:
+        """Tells for each text whether its likeliest class, or its set of labels, is right."""
+        if self.labels.ndim > 1:
+            return np.asarray(((probabilities > 0.5) == self.labels).all(axis=1))
+        return np.asarray(probabilities.argmax(axis=1) == self.labels)
+
+    def stratified(self, folds: int) -> np.ndarray:
+        """Deals the texts out to folds, one class after another. Copies of a text share a fold."""
+        fold_of: dict[str, int] = {}
+        for index in np.lexsort(np.atleast_2d(self.labels.T)):
+            fold_of.setdefault(self.texts[index], len(fold_of) % folds)
+        return np.array([fold_of[text] for text in self.texts], int)
 
 
 class Fold(NamedTuple):
@@ -47,11 +84,12 @@ class Fold(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Splits:
-    """All that a method may learn from. No target label and no test text is in here.
+    """All that a method may learn from. No test text is in here.
 
     Attributes:
         unlabelled: Texts of the target's kind.
         unlabelled_source: Further texts of the labelled ones' kind.
+        target: A few labelled texts of the target's kind, which only a user can give.
         class_weights: [classes], in the loss and in validation.
         ratings: Whether the classes lie on a scale. None leaves it to the validation texts.
     """
@@ -64,6 +102,7 @@ class Splits:
     class_weights: np.ndarray | None = None
     ratings: bool | None = False
     segmenter: Segmenter = dataclasses.field(default_factory=Segmenter)
+    target: LabelledTexts | None = None
 
     @classmethod
     def of(
@@ -78,6 +117,17 @@ class Splits:
 
     def validation(self, fold: int = 0) -> LabelledTexts:
         return self.labelled.take(self.folds[fold].validation)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labelled.labels.ndim > 1
+
+    def pool(self) -> list[str]:
+        """Takes as many unlabelled texts as are worth their time, evenly spaced."""
+        texts = self.unlabelled
+        affordable = _CHARACTERS_IN_POOL * len(texts) // max(1, sum(map(len, texts)))
+        count = min(len(texts), _MAX_IN_POOL, max(affordable, _ENOUGH_IN_POOL))
+        return [texts[index * len(texts) // count] for index in range(count)]
 
     def segmented(self, texts: Iterable[Text]) -> list[Sequence[str]]:
         """Cuts texts of this data set into segments, by the rule that is known to suit them."""

@@ -18,6 +18,16 @@ def softmax(logits_NxC: np.ndarray) -> np.ndarray:
     return np.asarray(np.exp(logits_NxC - np.logaddexp.reduce(logits_NxC, axis=1, keepdims=True)))
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    """Inverts `sigmoid`, with a limit where that has rounded to 0 or 1."""
+    clipped = np.clip(probabilities, 1e-15, 1 - 1e-15)
+    return np.asarray(np.log(clipped) - np.log1p(-clipped))
+
+
 def class_means(logits_VxC: np.ndarray, labels_V: np.ndarray) -> np.ndarray:
     return np.array([logits_VxC[labels_V == x].mean(axis=0) for x in range(logits_VxC.shape[1])])
 

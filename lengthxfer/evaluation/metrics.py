@@ -52,6 +52,13 @@ def best_constant(
     }
 
 
+def wilson_interval(right: int, count: int) -> list[float]:
+    """Returns the 95% confidence interval of an accuracy."""
+    from scipy.stats import binomtest
+
+    return list(map(float, binomtest(right, count).proportion_ci(method="wilson")))
+
+
 def class_shares(classes_N: np.ndarray, num_classes: int) -> list[float]:
     return [float(count / len(classes_N)) for count in np.bincount(classes_N, None, num_classes)]
 

@@ -4,7 +4,7 @@ Shapes: N texts, V held-out source texts, P unlabelled target texts (the pool), 
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -16,18 +16,33 @@ from lengthxfer.evaluation.logits import centred_logits, class_means, softmax, s
 from lengthxfer.evaluation.metrics import class_shares
 from lengthxfer.fitting.class_prior import estimate_prior, tilted
 from lengthxfer.inference.model import Calibration, TrainedModel
+from lengthxfer.training.progress import History
 
 MIN_IN_POOL = 100
 MIN_IN_POOL_FOR_A_CLASS = 10
 MIN_HELD_OUT_FOR_A_CLASS = 3
-_MAX_IN_POOL = 1600
-_ENOUGH_IN_POOL = 200
-_CHARACTERS_IN_POOL = 3_500_000
 _LARGE_CHANGE = 0.1
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.
 _PSEUDO_TEXTS, _SHARE_OF_ONE_LABEL = 800, 0.75
 
 Segment = TypeVar("Segment")
+
+
+class Fitted(NamedTuple):
+    """A trained network with its calibration.
+
+    Attributes:
+        ratings: Whether the classes were taken to lie on a scale.
+        about: Entries for `TrainedModel.about`.
+        held_out: The validation texts' probabilities, if the network itself has trained on them.
+    """
+
+    network: Any
+    history: History
+    calibration: Calibration | None
+    ratings: bool
+    about: dict[str, Any]
+    held_out: np.ndarray | None = None
 
 
 def check_calibration(config: ConfigDict, num_classes: int | None = None) -> None:
@@ -53,7 +68,7 @@ def calibrate(
         pool, prior = pseudo, np.bincount(labels)
     else:
         given = config.model.target_shares
-        pool, prior = splits.segmented(pool_sample(splits.unlabelled)), np.array(given, float)
+        pool, prior = splits.segmented(splits.pool()), np.array(given, float)
     if reason := shortage(len(pool), labels, splits.classes):
         return None, [f"calibration was skipped: {reason}"]
 
@@ -72,13 +87,6 @@ def calibrate(
     if ratings or is_prior_known:
         return calibration, []
     return calibration, _large_change(pool_PxC, calibration(pool_PxC))
-
-
-def pool_sample(texts: Sequence[str]) -> list[str]:
-    """Takes as many unlabelled texts as are worth their time, evenly spaced."""
-    affordable = _CHARACTERS_IN_POOL * len(texts) // max(1, sum(map(len, texts)))
-    count = min(len(texts), _MAX_IN_POOL, max(affordable, _ENOUGH_IN_POOL))
-    return [texts[index * len(texts) // count] for index in range(count)]
 
 
 def _large_change(before_PxC: np.ndarray, after_PxC: np.ndarray) -> list[str]:
@@ -112,6 +120,8 @@ def shortage(pool_size: int, labels_V: np.ndarray, classes: Sequence[Any]) -> st
 
 def lie_on_a_scale(held_out_VxC: np.ndarray, labels_V: np.ndarray) -> bool:
     """Tells whether the classes' mean logits lie along one line in order, as ratings' do."""
+    if len(np.unique(labels_V)) < held_out_VxC.shape[1]:
+        return False
     means_CxC = class_means(centred_logits(held_out_VxC), labels_V)
     places_CxC, lengths_C, _ = np.linalg.svd(means_CxC - means_CxC.mean(axis=0))
     count, steps = len(lengths_C), np.diff(places_CxC[:, 0])
@@ -164,13 +174,13 @@ def fit_calibration(
         scale = min(max(1, scale * explained**0.5), scale)
         bias_C = mean_C - scale * pool_PxC.mean(axis=0) + np.log(ratio_C)
     else:
-        bias_C = _bias_for_prior(scale * pool_PxC, prior_C)
+        bias_C = bias_for_prior(scale * pool_PxC, prior_C)
         bias_C += 0 if class_weights_C is None else np.log(class_weights_C)
     bias, prior = tuple(bias_C.tolist()), tuple(prior_C.tolist())
     return Calibration(float(confidence * scale), bias, prior, variance)
 
 
-def _bias_for_prior(logits_PxC: np.ndarray, prior_C: np.ndarray) -> np.ndarray:
+def bias_for_prior(logits_PxC: np.ndarray, prior_C: np.ndarray) -> np.ndarray:
     """Finds the bias under which each class is the likeliest for its share of the texts."""
     from scipy.optimize import minimize
 

@@ -2,15 +2,20 @@
 
 import dataclasses
 import os
+from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
 import lengthxfer
 from lengthxfer.config import warn_of_unused
+from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
-from lengthxfer.evaluation.metrics import class_shares
-from lengthxfer.fitting.calibration import calibrate, check_calibration
+from lengthxfer.fitting.calibration import Fitted, calibrate, check_calibration
+from lengthxfer.fitting.self_training import fit_ensemble
+from lengthxfer.fitting.target_labels import calibrate_on_labels
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.methods.ensemble import Ensemble
 from lengthxfer.methods.method import Baseline, Method
 from lengthxfer.methods.table import METHODS
 from lengthxfer.storage import folder_path
@@ -32,12 +37,44 @@ def fit(
     vocabulary and compiled steps among folds.
     """
     method = method or build_method(config, splits, folder)
+    if isinstance(method, Ensemble):
+        fitted = fit_ensemble(config, splits, fold, method)
+    else:
+        fitted = _train_and_calibrate(config, splits, folder, fold, method)
+    values = rating_values(splits.classes, ordinal=True) if fitted.ratings else None
+    about = {"lengthxfer": lengthxfer.__version__, "config": config.to_dict(), "warnings": []}
+    return dataclasses.replace(
+        _model(fitted.network, splits),
+        about=about | fitted.about,
+        calibration=fitted.calibration,
+        history=fitted.history,
+        ratings=None if values is None else values.tolist(),
+        held_out=fitted.held_out,
+    )
+
+
+def _train_and_calibrate(
+    config: ConfigDict, splits: Splits, folder: Folder, fold: int, method: Method | Baseline
+) -> Fitted:
     network, history = method.train(fold, folder_path(folder))
-    prior = class_shares(splits.labelled.labels, len(splits.classes))
-    about = {"lengthxfer": lengthxfer.__version__, "config": config.to_dict()}
-    model = TrainedModel(network, list(splits.classes), prior, about, history=history)
+    model = _model(network, splits)
     calibration, warnings = calibrate(config, splits, fold, model)
-    return dataclasses.replace(model, calibration=calibration, about=about | {"warnings": warnings})
+    ratings = bool(splits.ratings or (calibration and calibration.rating_variance))
+    about: dict[str, Any] = {"warnings": warnings}
+    if splits.target:
+        calibration, about["target_validation"] = calibrate_on_labels(
+            model.probabilities(splits.target.texts),
+            splits.target,
+            calibration,
+            splits.class_weights,
+        )
+    return Fitted(network, history, calibration, ratings, about)
+
+
+def _model(network: Any, splits: Splits) -> TrainedModel:
+    labelled, classes = splits.labelled, list(splits.classes)
+    prior_C = np.average(labelled.one_hot(len(classes)), 0, labelled.weights_or_ones())
+    return TrainedModel(network, classes, prior_C.tolist(), {}, multi_label=splits.multi_label)
 
 
 def build_method(

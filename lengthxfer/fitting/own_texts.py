@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 import lengthxfer
-from lengthxfer.data.own_splits import ClassWeights, split_own_texts
+from lengthxfer.data.own_splits import ClassWeights, OwnTexts, split_own_texts
 from lengthxfer.data.splits import Splits
 from lengthxfer.fitting import presets
 from lengthxfer.fitting.fit import build_method, fit
@@ -39,9 +39,7 @@ class Plan:
 
 
 def plan(
-    texts: Sequence[str],
-    labels: Sequence[Any],
-    unlabelled: Sequence[str],
+    own: OwnTexts,
     *,
     preset: str,
     direction: str | None,
@@ -49,19 +47,24 @@ def plan(
     class_weight: ClassWeights,
     seed: int,
     overrides: Mapping[str, Any],
+    ordinal: bool | None = None,
 ) -> Plan:
     """Splits the texts, and settles the config that suits them."""
     config = presets.preset_config(preset, direction, {"seed": seed, **overrides})
-    splits, warnings = split_own_texts(texts, labels, unlabelled, class_weight, config.seed)
     given = [*overrides, "data.direction"] if direction else list(overrides)
+    if own.classes is not None or own.weights is not None:
+        feature = "sample_weight" if own.classes is None else "multi-label data"
+        presets.require_ensemble(config, given, feature)
+    splits, warnings = split_own_texts(own, class_weight, config.seed, ordinal)
     choices = presets.adapt_to_texts(
-        config, splits, texts, preset=preset, language=language, given=given
+        config, splits, own.texts, preset=preset, language=language, given=given
     )
     weights: Any = class_weight
     if isinstance(weights, Mapping):  # JSON's keys would all be strings.
         weights = [[np.asarray(x).item() for x in pair] for pair in weights.items()]
     arguments = {"preset": preset, "direction": direction, "language": language}
     extra = {"class_weight": weights, "random_state": config.seed, "config": overrides or None}
+    extra |= {"multi_label": splits.multi_label, "ordinal": ordinal}
     return Plan(config, splits, choices, warnings, arguments | extra)
 
 
@@ -75,7 +78,8 @@ def fitted(plan: Plan) -> Iterator[TrainedModel]:
         model = fit(plan.config, plan.splits, checkpoints, method=method)
         model.about["estimator"] = plan.arguments
         yield model
-        shutil.rmtree(checkpoints)
+        if checkpoints.exists():  # The ensemble needs none.
+            shutil.rmtree(checkpoints)
 
 
 def _checkpoint_folder(config: ConfigDict, splits: Splits, checksums: Mapping[str, str]) -> Path:

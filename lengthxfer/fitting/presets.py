@@ -13,6 +13,7 @@ from lengthxfer.config import (
     default_config,
     fine_tuning_config,
     flat_defaults,
+    flatten,
     validate,
 )
 from lengthxfer.data.splits import Splits
@@ -32,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 def task_of(overrides: Mapping[str, Any]) -> str:
     """Returns the task whose keys apply to the model that the overrides name."""
-    name = overrides.get("model.name", "letranets")
+    name = overrides.get("model.name", "ensemble")
     one_of([key for key in METHODS if not METHODS[key].is_baseline]).check("model.name", name)
     return METHODS[name].task
 
@@ -44,11 +45,17 @@ def preset_config(preset: str, direction: str | None, overrides: Mapping[str, An
     if preset == "best" and task != "transfer":
         names = [name for name, entry in methods_of("transfer").items() if not entry.is_baseline]
         raise UserError(f"the best preset needs one of the models {', '.join(names)}")
-    if overrides.get("model.name") == "bert":
+    name = overrides.get("model.name", None if _network_keys(overrides) else "ensemble")
+    if name == "bert":
         config = fine_tuning_config()
+    elif name == "ensemble":
+        config = default_config()
+        config.model.name = name
     else:
         config = best_config() if preset == "best" else default_config(task)
     config.data.name, config.train.folds = "", 1
+    if preset == "best":
+        _choose_encoder(config, overrides, is_english=True)
     for key, value in overrides.items():
         _override(config, key, value)
     if direction:
@@ -58,6 +65,16 @@ def preset_config(preset: str, direction: str | None, overrides: Mapping[str, An
             config.data.direction = direction
     validate(config)
     return config
+
+
+def require_ensemble(config: ConfigDict, given: Collection[str], feature: str) -> None:
+    """Refuses a feature that the networks lack, and names the key that asked for a network."""
+    if config.model.name != "ensemble":
+        flat = flatten(config.to_dict())
+        keys = (
+            ["model.name"] if "model.name" in given else _network_keys({x: flat[x] for x in given})
+        )
+        raise UserError(f"{config.model.name} can't train on {feature}; leave out {keys[0]}")
 
 
 def adapt_to_texts(
@@ -72,14 +89,17 @@ def adapt_to_texts(
     """Sets the keys that the user has not `given`, and returns a line on each choice."""
     labelled = Profile.of(texts)
     unlabelled = Profile.of(splits.unlabelled) if splits.unlabelled else None
+    target = Profile.of(splits.target.texts) if splits.target else None
     lines = [f"Labelled texts: {labelled}"]
     if unlabelled:
         lines.append(f"Unlabelled texts: {unlabelled}")
+    if target:
+        lines.append(f"Labelled target texts: {target}")
 
     if config.task == "transfer":
         why = "as given"
         if "data.direction" not in given:
-            config.data.direction, why = _direction(labelled, unlabelled)
+            config.data.direction, why = _direction(labelled, unlabelled or target)
         lines.append(f"Direction: {config.data.direction} ({why})")
         if "model.calibration" not in given:
             config.model.calibration = _calibration(config, splits)
@@ -93,7 +113,7 @@ def adapt_to_texts(
     if language:
         is_english, why = language.lower() in ("en", "eng", "english"), "as given"
     else:
-        is_english = labelled.is_english and (not unlabelled or unlabelled.is_english)
+        is_english = all(each.is_english for each in (labelled, unlabelled or target) if each)
         why = "the texts are clearly English" if is_english else "the texts are not clearly English"
     lines.append(f"Language: {'English' if is_english else 'multilingual'} ({why})")
     lines += _choose_weights(config, preset, given, is_english=is_english)
@@ -101,10 +121,22 @@ def adapt_to_texts(
     # On few texts an epoch is a step or two, and patience would end before learning began.
     steps_per_epoch = math.ceil(len(splits.training().texts) / config.train.batch_size)
     for key in "epochs", "patience":
-        if f"train.{key}" not in given:
+        if f"train.{key}" not in given and config.model.name != "ensemble":
             config.train[key] *= math.ceil(_MIN_STEPS_IN_AN_EPOCH / steps_per_epoch)
+    if splits.multi_label and config.model.target_shares:
+        raise UserError("model.target_shares does not apply to multi-label data")
     check_method(config)
     return lines
+
+
+def _network_keys(overrides: Mapping[str, Any]) -> list[str]:
+    """Lists the overrides that mean something only to a network, and so ask for the paper's."""
+    own = {key.name for key in METHODS["ensemble"].keys}
+    names = {key.name for key in METHODS["letranets"].keys} - own - {"train.fast_path"}
+    names |= {"train.batch_size", "train.learning_rate"}
+    return [
+        x for x in overrides if x in names or (x, overrides[x]) == ("model.calibration", "pseudo")
+    ]
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
@@ -126,19 +158,32 @@ def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]
         return "long_to_short" if is_long else "short_to_long", why
     ratio = unlabelled.words.mean() / labelled.words.mean()
     if ratio > _CLEARLY_LONGER:
-        return "short_to_long", "the unlabelled texts are longer"
+        return "short_to_long", "the target texts are longer"
     if ratio < 1 / _CLEARLY_LONGER:
-        return "long_to_short", "the unlabelled texts are shorter"
+        return "long_to_short", "the target texts are shorter"
     return "long_to_long" if is_long else "short_to_short", "both are about as long"
 
 
 def _calibration(config: ConfigDict, splits: Splits) -> str:
     """Chooses `model.calibration`. Without a pool, pseudo-texts help a BERT, but not the CNN."""
     crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
-    can_stand_in = config.model.pretrained and crosses_lengths and not config.model.target_shares
+    is_network_on_bert = config.model.pretrained and config.model.name != "ensemble"
+    can_stand_in = is_network_on_bert and crosses_lengths and not config.model.target_shares
     if can_stand_in and len(splits.unlabelled) < smallest_pool(len(splits.classes)):
         return "pseudo"
     return "unlabeled" if splits.unlabelled else "none"
+
+
+def _choose_encoder(config: ConfigDict, given: Collection[str], *, is_english: bool) -> None:
+    """Sets the `best` preset's encoder and its depth, as far as they are not given."""
+    model, usual = config.model, best_config(english=is_english).model
+    name, layers = usual.pretrained, usual.pretrained_layers
+    if model.name == "ensemble" and not is_english:  # A quarter of LaBSE's size and time.
+        name, layers = MULTILINGUAL_VECTORS, None
+    if "model.pretrained" not in given:
+        model.pretrained = name
+    if "model.pretrained_layers" not in given:
+        model.pretrained_layers = None if "model.pretrained" in given else layers
 
 
 def _choose_weights(
@@ -146,10 +191,8 @@ def _choose_weights(
 ) -> list[str]:
     """Sets the pretrained encoder or vectors that suit the language."""
     model = config.model
-    if preset == "best" and "model.pretrained" not in given:
-        model.pretrained = best_config(english=is_english).model.pretrained
-    elif preset == "best" and "model.pretrained_layers" not in given:
-        model.pretrained_layers = None
+    if preset == "best":
+        _choose_encoder(config, given, is_english=is_english)
     if model.pretrained:
         if "model.vectors" in given and config.task == "transfer":
             _log.warning("warning: this model does not use model.vectors")

@@ -15,15 +15,18 @@ from tokenizers import Tokenizer
 
 from lengthxfer import models
 from lengthxfer.errors import UserError
+from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
 from lengthxfer.inference.model import Calibration, TrainedModel
 from lengthxfer.inference.networks import DocumentNetwork, SequenceNetwork
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
 from lengthxfer.storage import atomic_file, atomic_folder, check_version, check_writable
 from lengthxfer.text.subwords import parse_tokenizer
-from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
+from lengthxfer.text.tokens import Lexicon, SentenceTokens, SequenceTokens
 
-FORMAT_VERSION = 2  # Version 1 names no sentence splitter, and no module of a method's own.
+# Version 1 names no sentence splitter, and no module of a method's own. Version 2 has no ensemble,
+# and neither says whether its classes are ratings or several to a text.
+FORMAT_VERSION = 3
 RECORD = "model.json"
 _WEIGHTS = "weights.safetensors"
 _TOKENIZER = "tokenizer.json"
@@ -31,7 +34,8 @@ _WORDS = "words.json"
 # A record names these classes and their fields, so a field can be added, with a default, but
 # never renamed.
 _KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
-    kind.__name__: kind for kind in (SentenceTokens, SequenceTokens, FrozenBert, Calibration)
+    kind.__name__: kind
+    for kind in (SentenceTokens, SequenceTokens, FrozenBert, Calibration, Pooling)
 }
 _OWN_MODULES = ("lengthxfer.methods.", "lengthxfer.models.")  # Other modules go by their path.
 _NOT_STORED = ("parent", "name", "lexicon")
@@ -89,15 +93,13 @@ def load(name: AnyName) -> TrainedModel:
 
 def to_files(model: TrainedModel) -> dict[str, bytes]:
     network = model.network
-    lexicon, files = network.tokens.lexicon, {_WEIGHTS: pack_weights(network.params)}
-    if isinstance(lexicon, Tokenizer):
-        files[_TOKENIZER] = lexicon.to_str().encode()
-    else:
-        files[_WORDS] = json.dumps(lexicon, ensure_ascii=False).encode()
+    files = {_WEIGHTS: pack_weights(network.params)} | lexicon_file(network.tokens.lexicon)
     record = {
         "format_version": FORMAT_VERSION,
         "classes": model.classes,
         "class_shares": model.class_prior,
+        "multi_label": model.multi_label,
+        "ratings": model.ratings,
         "module": _describe(network.module),
         "tokens": _describe(network.tokens),
         "frozen": _describe(getattr(network, "frozen", None)),
@@ -106,6 +108,12 @@ def to_files(model: TrainedModel) -> dict[str, bytes]:
         "checksums": {file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
     }
     return files | {RECORD: _with_checksum(record)}
+
+
+def lexicon_file(lexicon: Lexicon) -> dict[str, bytes]:
+    if isinstance(lexicon, Tokenizer):
+        return {_TOKENIZER: lexicon.to_str().encode()}
+    return {_WORDS: json.dumps(lexicon, ensure_ascii=False).encode()}
 
 
 def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
@@ -138,14 +146,20 @@ def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
         )
     module, params = _build(record["module"], place), unpack_weights(weights.result())
     tokens = _build(record["tokens"], place, lexicon=lexicon)
-    network = (
-        DocumentNetwork(module, params, tokens, _build(record["frozen"], place))
-        if isinstance(tokens, SentenceTokens)
-        else SequenceNetwork(module, params, tokens)
-    )
-    calibration = _build(record["calibration"], place)
+    network: Any
+    if isinstance(tokens, SentenceTokens):
+        kind = EnsembleNetwork if isinstance(module, Pooling) else DocumentNetwork
+        network = kind(module, params, tokens, _build(record["frozen"], place))
+    else:
+        network = SequenceNetwork(module, params, tokens)
     return TrainedModel(
-        network, record["classes"], record["class_shares"], record["about"], calibration
+        network,
+        record["classes"],
+        record["class_shares"],
+        record["about"],
+        _build(record["calibration"], place),
+        multi_label=record.get("multi_label", False),
+        ratings=record.get("ratings"),
     )
 
 

@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from lengthxfer.evaluation.logits import centred_logits, softmax
-from lengthxfer.inference.predict import Predictions
+from lengthxfer.evaluation.logits import centred_logits, log_odds, sigmoid, softmax
+from lengthxfer.evaluation.predictions import PREDICTION, Predictions
 from lengthxfer.text import sentences
 from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import History
-from lengthxfer.training.stages import PREDICTION
 
 Label = str | int | float | bool
 # Prediction holds no more than this, and one more text, in memory.
 TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1_000_000
+_LEAST_CONFIDENCE_KEPT = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,14 +26,18 @@ class Calibration:
         shares: The class prior that it took the target to have.
         rating_variance: For ratings. The result is then a bell curve of this variance
             around the expected rating, so that the likeliest class is the nearest.
+        multi_label: The probabilities are independent, and their logits are log-odds.
     """
 
     scale: float
     bias: tuple[float, ...]
     shares: tuple[float, ...]
     rating_variance: float | None = None
+    multi_label: bool = False
 
     def __call__(self, probabilities_NxC: np.ndarray) -> np.ndarray:
+        if self.multi_label:
+            return sigmoid(self.scale * log_odds(probabilities_NxC) + self.bias)
         calibrated_NxC = softmax(self.scale * centred_logits(probabilities_NxC) + self.bias)
         if self.rating_variance is None:
             return calibrated_NxC
@@ -47,12 +51,15 @@ class TrainedModel:
     """What `fit` returns, what the tasks score, and what is saved.
 
     Attributes:
-        network: A `DocumentNetwork` or a `SequenceNetwork`; for a baseline, anything else
-            with their `predict`.
+        network: An `EnsembleNetwork`, a `DocumentNetwork` or a `SequenceNetwork`; for a baseline,
+            anything else with their `predict`.
         classes: In the order of the network's outputs.
         class_prior: Of the labelled texts. It is the prediction for a blank text.
         about: How it was trained and what it scored, for people to read.
         history: Of its training. It is not saved.
+        multi_label: A text may have any number of labels, each with its own probability.
+        ratings: The classes' values, if they lie on a scale.
+        held_out: As in `Fitted`. It is not saved.
     """
 
     network: Any
@@ -61,13 +68,19 @@ class TrainedModel:
     about: dict[str, Any]
     calibration: Calibration | None = None
     history: History = dataclasses.field(default_factory=History)
+    multi_label: bool = False
+    ratings: list[float] | None = None
+    held_out: np.ndarray | None = None
 
     def probabilities(self, texts: Sequence[Text], **options: Any) -> np.ndarray:
         """Returns [texts, classes]. Every text is read on its own."""
         return self.predict(texts, **options).heads[PREDICTION]
 
-    def predict(self, texts: Sequence[Text], **options: Any) -> Predictions:
-        """Predicts in bounded memory, with the `options` of the network's `predict`."""
+    def predict(self, texts: Sequence[Text], *, doubt: bool = True, **options: Any) -> Predictions:
+        """Predicts in bounded memory, with the `options` of the network's `predict`.
+
+        With `doubt`, texts that are unlike the training texts lose confidence.
+        """
         prior = np.tile(self.class_prior, (len(texts), 1))
         heads = {PREDICTION: prior.copy()}
         attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
@@ -78,6 +91,8 @@ class TrainedModel:
             found = self.network.predict([_normalised(texts[i]) for i in chunk], **options)
             if self.calibration:
                 found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
+            if doubt and found.familiarity is not None:
+                found.heads[PREDICTION] = self._doubted(found.heads[PREDICTION], found.familiarity)
             for head, probabilities in found.heads.items():
                 if head not in heads:
                     heads[head] = prior.copy()
@@ -92,10 +107,10 @@ class TrainedModel:
             yield from self._explain([texts[index] for index in chunk])
 
     def _explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
-        heads, attention = self.predict(texts)
+        heads, attention, _ = self.predict(texts)
         spans = [self._spans(text) for text in texts]
         pieces = [text[a:b] for text, each in zip(texts, spans, strict=True) for a, b in each]
-        alone = iter(self.probabilities(pieces))
+        alone = iter(self.probabilities(pieces, doubt=False))
         for index, text in enumerate(texts):
             count = len(spans[index])
             weights = attention[index] if len(attention[index]) else np.ones(count) / count
@@ -110,14 +125,26 @@ class TrainedModel:
 
     def describe(self, text: str, probabilities_C: np.ndarray) -> dict[str, Any]:
         """Returns one prediction as the commands print it."""
+        answer: dict[str, Any]
+        if self.multi_label:
+            ranked = np.argsort(-probabilities_C, kind="stable")
+            answer = {"labels": [self.classes[i] for i in ranked if probabilities_C[i] > 0.5]}
+        else:
+            answer = {"label": self.classes[probabilities_C.argmax()]}
         rounded = probabilities_C.round(8).tolist()
-        return {
-            "label": self.classes[probabilities_C.argmax()],
-            "probabilities": dict(zip(self.classes, rounded, strict=True)),
-        } | ({"blank": True} if sentences.is_blank(text) else {})
+        answer["probabilities"] = dict(zip(self.classes, rounded, strict=True))
+        if self.ratings:
+            answer["expected_rating"] = round(float(probabilities_C @ self.ratings), 8)
+        return answer | ({"blank": True} if sentences.is_blank(text) else {})
 
     def uncalibrated(self) -> Self:
         return dataclasses.replace(self, calibration=None)
+
+    def _doubted(self, probabilities_NxC: np.ndarray, familiarity_N: np.ndarray) -> np.ndarray:
+        """Blends the probabilities with even ones, which changes no predicted label."""
+        kept_Nx1 = np.maximum(familiarity_N, _LEAST_CONFIDENCE_KEPT)[:, None]
+        even = 0.5 if self.multi_label else 1 / len(self.classes)
+        return np.asarray(kept_Nx1 * probabilities_NxC + (1 - kept_Nx1) * even)
 
     def _spans(self, text: str) -> list[sentences.Span]:
         if sentences.is_blank(text):

@@ -9,11 +9,13 @@ import flax.linen as nn
 import numpy as np
 
 from lengthxfer.batching.document_batcher import DocumentBatcher
+from lengthxfer.batching.documents import Document
 from lengthxfer.batching.layouts import Bucketed, Layout, Packed
 from lengthxfer.batching.sequences import SequenceBatcher
-from lengthxfer.inference.predict import Predictions, predict
+from lengthxfer.evaluation.predictions import Predictions
+from lengthxfer.inference.predict import predict
 from lengthxfer.models import TextCNN
-from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert, on_device
+from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert
 from lengthxfer.text.segments import Text
 from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.training.devices import Devices
@@ -39,7 +41,7 @@ class DocumentNetwork:
     features: Callable[[Sequence[Text]], np.ndarray] | None = None
 
     def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
-        documents = self.tokens.encode(texts)
+        documents: Sequence[Document] = self.tokens.encode(texts)
         if self.frozen:
             documents, vectors = self.frozen.read(self._frozen_params, documents, self.cache)
         else:
@@ -63,7 +65,7 @@ class DocumentNetwork:
 
     @functools.cached_property
     def _frozen_params(self) -> Params:
-        return on_device(self.params["frozen"])
+        return FrozenBert.on_device(self.params["frozen"])
 
 
 def document_layout(module: nn.Module, frozen: FrozenBert | None, devices: Devices) -> Layout:

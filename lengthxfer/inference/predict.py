@@ -1,8 +1,8 @@
 """Running a classifier over batches of texts, for validation, scoring and serving alike."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,15 +10,9 @@ import numpy as np
 
 from lengthxfer.batching.batches import PADDING_ROW, PredictionBatches
 from lengthxfer.evaluation.logits import softmax
+from lengthxfer.evaluation.predictions import PREDICTION, Predictions
 from lengthxfer.training.devices import AXIS, Devices
-from lengthxfer.training.stages import PREDICTION, Params
-
-
-class Predictions(NamedTuple):
-    """Probabilities [texts, classes] by head, and the weights of each text's segments, if any."""
-
-    heads: dict[str, np.ndarray]  # The model's own prediction is under `PREDICTION`.
-    attention: Sequence[np.ndarray] = ()
+from lengthxfer.training.stages import Params
 
 
 def predict(

@@ -24,7 +24,7 @@ from lengthxfer.inference.networks import DocumentNetwork
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import Embedding, TextBert, TextCNN
 from lengthxfer.ops.products import true_float32
-from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert, on_device
+from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert
 from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, open_vectors, word_table
 from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.subwords import special_tokens
@@ -56,7 +56,7 @@ class CnnBackbone:
         self._config, segmented = config, list(map(segmenter, texts))
         vectors = open_vectors(config.model.vectors, config.model.embedding_size)
         self.checksums = vectors.checksums()
-        lexicon, self._table = _vocabulary(vectors, segmenter, segmented, config.seed)
+        lexicon, self._table = vocabulary(vectors, segmenter, segmented, config.seed)
         self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
 
         segments = [ids for document in self._tokens.encode(segmented) for ids in document]
@@ -88,7 +88,7 @@ class CnnBackbone:
         return DocumentNetwork(model, params, self._tokens, devices=devices)
 
 
-def _vocabulary(
+def vocabulary(
     vectors: WordVectors | SubwordVectors,
     segmenter: Segmenter,
     texts: Sequence[Sequence[str]],
@@ -122,17 +122,17 @@ class BertBackbone:
                 "use it frozen, or fine-tune it in the classify task"
             )
         self.checksums = source.checksums
-        self._tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
+        self.tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
         lower, special = used - tuned, special_tokens(source.tokenizer)
         architecture = dataclasses.replace(
             source.config, layers=lower, dtype=train.dtype, remat=train.remat
         )
         self.frozen = FrozenBert(architecture, special.cls, special.sep, pooled=not tuned)
-        self._cache = FeatureCache([source.checksums, lower, not tuned, *self.frozen.arithmetic()])
+        self.cache = FeatureCache([source.checksums, lower, not tuned, *self.frozen.arithmetic()])
 
         weights = dict(source.params["bert"])
         above = [weights.pop(f"layer_{index}") for index in range(lower, source.config.layers)]
-        self._frozen_params = weights
+        self.frozen_params = weights
         self._tuned_params = {f"layer_{index}": above[index] for index in range(tuned)}
         self._apply_encoder = jax.jit(self.encoder().apply)
 
@@ -144,8 +144,8 @@ class BertBackbone:
 
     def encode(self, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
         """Returns texts as rows of the frozen layers' outputs, and those outputs."""
-        documents = self._tokens.encode(texts)
-        return self.frozen.read(on_device(self._frozen_params), documents, self._cache)
+        documents = self.tokens.encode(texts)
+        return self.frozen.read(self.frozen.on_device(self.frozen_params), documents, self.cache)
 
     def encoder_params(self, documents: Sequence[Document], vectors: np.ndarray | None) -> Params:
         """Returns an encoder's first weights, which standardise its outputs on these documents."""
@@ -164,8 +164,8 @@ class BertBackbone:
         return params | {"centre": encodings_NxH.mean(axis=0), "scale": scale_H}
 
     def network(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentNetwork:
-        params = trained | {"frozen": self._frozen_params}
-        return DocumentNetwork(model, params, self._tokens, self.frozen, devices, self._cache)
+        params = trained | {"frozen": self.frozen_params}
+        return DocumentNetwork(model, params, self.tokens, self.frozen, devices, self.cache)
 
 
 Backbone = CnnBackbone | BertBackbone

@@ -24,8 +24,9 @@ from lengthxfer.pretrained import Pretrained, stored
 from lengthxfer.pretrained.hub import model_file
 from lengthxfer.pretrained.stored import TOKENIZER
 from lengthxfer.storage import fingerprint
-from lengthxfer.text.subwords import cached_wordpiece, parse_tokenizer, special_tokens
+from lengthxfer.text.subwords import parse_tokenizer, special_tokens
 from lengthxfer.text.tokens import SequenceTokens
+from lengthxfer.text.wordpiece import cached_wordpiece
 from lengthxfer.training import hosts
 from lengthxfer.training.checkpoints import Checkpoint
 from lengthxfer.training.losses import cross_entropy

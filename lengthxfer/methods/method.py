@@ -100,7 +100,7 @@ class Method:
 
 
 class Baseline(Protocol):
-    """A system that is not one Flax model, and so trains itself. It can't be saved."""
+    """A system that is not one Flax model, and so trains itself."""
 
     @property
     def checksums(self) -> Mapping[str, str]: ...

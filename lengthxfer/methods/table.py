@@ -12,7 +12,7 @@ from lengthxfer.errors import UserError
 from lengthxfer.keys import Key
 
 with epy.lazy_imports():  # They load JAX, which --help should not wait for. Hence the lambdas.
-    from lengthxfer.methods import bert, cnns, letranets, word_models
+    from lengthxfer.methods import bert, cnns, ensemble, letranets, word_models
     from lengthxfer.methods.baselines import linear, masm, scl
     from lengthxfer.pretrained import vectors
 
@@ -52,6 +52,12 @@ METHODS = {
     "cnn": Entry("transfer", lambda: cnns.cnn, _CNN_OR_BERT),
     "cnnx2": Entry("transfer", lambda: cnns.cnnx2, _CNN_OR_BERT),
     "milnet": Entry("transfer", lambda: cnns.milnet, _CNN_OR_BERT, source="long"),
+    "ensemble": Entry(
+        "transfer",
+        lambda: ensemble.Ensemble,
+        keys.ENSEMBLE,
+        check=lambda config: ensemble.check(config),
+    ),
     "bow": Entry("transfer", lambda: linear.bag_of_words, is_baseline=True),
     "tfidf": Entry("transfer classify", lambda: linear.tfidf, is_baseline=True),
     "nbsvm": Entry("transfer classify", lambda: linear.nbsvm, is_baseline=True),

@@ -125,6 +125,19 @@ class FrozenBert:
             [np.concatenate([rows_of[key] for key in segment]) for segment in each] for each in keys
         ], np.concatenate(blocks)
 
+    def mean_states(
+        self, params: dict[str, Any], segments: Sequence[np.ndarray], cache: FeatureCache | None
+    ) -> np.ndarray:
+        """Returns [segments, H], of as many tokens of each segment as fit in the model."""
+        fitting = [ids[: self.config.max_length - 2] for ids in segments]
+        (rows,), states = self.read(params, [fitting], cache)
+        return np.asarray(states[np.concatenate(rows)])
+
+    @staticmethod
+    def on_device(params: dict[str, Any]) -> dict[str, Any]:
+        """Puts weights on the device, except the token vectors, of which a batch needs few."""
+        return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
+
     def _windows(self, segment: Any) -> Iterator[bytes]:
         count = max(1, -(-len(segment) // (self.config.max_length - 2)))
         for window in np.array_split(np.asarray(segment) - 1, count):
@@ -154,11 +167,6 @@ class FrozenBert:
             hidden_BxKxH[row][mask_BxK[row]].astype(np.float32) for row in range(len(members))
         ]
         return [each.mean(axis=0) for each in states] if self.pooled else states
-
-
-def on_device(params: dict[str, Any]) -> dict[str, Any]:
-    """Puts weights on the device, except the token vectors, of which a batch needs few."""
-    return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
 
 
 @functools.cache

@@ -10,11 +10,11 @@ import numpy as np
 from lengthxfer.data.splits import TaskData
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.metrics import encode_errors
+from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import fingerprint
 from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import ACCURACY
-from lengthxfer.training.stages import PREDICTION
 
 PREDICTIONS = "predictions.json"
 

@@ -100,7 +100,8 @@ def check(config: ConfigDict) -> None:
     needs_unlabelled = (
         config.model.calibration == "unlabeled" or METHODS[config.model.name].needs_unlabelled
     )
-    if bool(data.unlabeled) != (has_own_files and needs_unlabelled):
+    may_use_unlabelled = has_own_files and config.model.name == "ensemble" and data.unlabeled
+    if bool(data.unlabeled) != (has_own_files and needs_unlabelled) and not may_use_unlabelled:
         raise UserError(
             "data.unlabeled goes with files of your own and SCL or model.calibration=unlabeled, "
             "which need it; a named set brings its own unlabelled texts"

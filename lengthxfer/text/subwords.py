@@ -1,26 +1,21 @@
-"""Subword tokenisers: reading one, training one, the ids of texts, and the special tokens."""
+"""Subword tokenisers: reading one, the ids of texts, and the special tokens."""
 
 import array
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import filelock
 import numpy as np
 from tokenizers import (
     Regex,
     Tokenizer,
-    decoders,
     models,
     normalizers,
     pre_tokenizers,
-    processors,
-    trainers,
 )
 
 from lengthxfer.errors import UserError
-from lengthxfer.storage import atomic_file, cache_folder, fingerprint
 
 _SPELLINGS = {
     "pad_token": ("[PAD]", "<pad>"),
@@ -146,44 +141,3 @@ def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
         stops=np.array([index for index in stops if index is not None], int),
         ordinary=np.setdiff1d(np.arange(tokenizer.get_vocab_size()), special),
     )
-
-
-def train_wordpiece(texts: Iterable[str], size: int) -> Tokenizer:
-    """Trains a lower-cased vocabulary. The same texts always give the same one."""
-    texts = list(texts)
-
-    def trained(size: int, first_tokens: list[str]) -> dict[str, int]:
-        tokenizer = _wordpiece({})
-        trainer = trainers.WordPieceTrainer(
-            vocab_size=size, special_tokens=first_tokens, show_progress=False
-        )
-        tokenizer.train_from_iterator(texts, trainer)
-        return dict(tokenizer.get_vocab())
-
-    # The trainer breaks ties between merges by id, and numbers the characters that continue a
-    # word in the order of a hash table. So a first pass finds them, and they are given in order.
-    continuing = sorted(token for token in trained(0, []) if token.startswith("##"))
-    tokenizer = _wordpiece(trained(size, BERT_SPECIALS + continuing))
-    tokenizer.add_special_tokens(BERT_SPECIALS)
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
-    return tokenizer
-
-
-def _wordpiece(vocabulary: dict[str, int]) -> Tokenizer:
-    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
-    # Stripping accents would take Hangul apart.
-    tokenizer.normalizer = normalizers.BertNormalizer(lowercase=True, strip_accents=False)
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.decoder = decoders.WordPiece()
-    return tokenizer
-
-
-def cached_wordpiece(texts: Iterable[str], size: int, key: object) -> Tokenizer:
-    """Trains once for each `key`, which identifies the texts."""
-    path = cache_folder() / "vocabularies" / f"{fingerprint([key, size, 'sorted'])}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with atomic_file(path) as file:
-                file.write(train_wordpiece(texts, size).to_str().encode())
-    return parse_tokenizer(path.read_bytes(), path)

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 import numpy as np
 from tokenizers import Tokenizer
 
-from lengthxfer.batching.documents import Document
 from lengthxfer.text import sentences
 from lengthxfer.text.cleaning import plain_words
 from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.subwords import token_ids
 
+Document = list[np.ndarray]  # The token ids of each segment.
 Lexicon = Tokenizer | list[str]  # A vocabulary of subwords, or of words.
 
 

@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import optax
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
+from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.models.layers import Outputs
-from lengthxfer.training.stages import PREDICTION, Mean, Term
+from lengthxfer.training.stages import Mean, Term
 
 Level = Literal["document", "segment"]
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import jax
 
 from lengthxfer.batching.batches import Batch
+from lengthxfer.evaluation.predictions import PREDICTION
 
 Params = dict[str, Any]
-# Stands among the heads' names for the model's own prediction. predictions.json has this key.
-PREDICTION = "answer"
 
 
 class Mean(NamedTuple):

@@ -9,7 +9,8 @@ import pytest
 import lengthxfer
 from lengthxfer import cli, models, pretrained
 from lengthxfer.pretrained import stored
-from lengthxfer.text.subwords import token_ids, train_wordpiece
+from lengthxfer.text.subwords import token_ids
+from lengthxfer.text.wordpiece import train_wordpiece
 from tests import toys
 
 needs_transformers = pytest.mark.skipif(not find_spec("transformers"), reason="needs parity extra")

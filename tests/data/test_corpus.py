@@ -9,12 +9,8 @@ import tensorflow_datasets as tfds
 from lengthxfer.data import books, corpus
 from lengthxfer.data.corpus import Corpus
 from lengthxfer.errors import UserError
-from lengthxfer.text.subwords import (
-    cached_wordpiece,
-    special_tokens,
-    token_ids,
-    train_wordpiece,
-)
+from lengthxfer.text.subwords import special_tokens, token_ids
+from lengthxfer.text.wordpiece import cached_wordpiece, train_wordpiece
 
 BOOK = """The Project Gutenberg EBook of A
 {start} PROJECT GUTENBERG EBOOK A ***

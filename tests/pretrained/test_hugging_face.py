@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from lengthxfer import models, pretrained
 from lengthxfer.errors import UserError
-from lengthxfer.text.subwords import train_wordpiece
+from lengthxfer.text.wordpiece import train_wordpiece
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the parity extra")
 

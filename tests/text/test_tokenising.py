@@ -8,7 +8,8 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from lengthxfer.text import subwords
 from lengthxfer.text.segments import Segmenter
-from lengthxfer.text.subwords import token_ids, train_wordpiece
+from lengthxfer.text.subwords import token_ids
+from lengthxfer.text.wordpiece import train_wordpiece
 
 PIECES = ["a", "Ab", "é", "\u0301", "Σ", "좋", "好", " ", "  ", "\n", "\x1c", "\0", ".", "...", "!"]
 texts = strategies.lists(strategies.sampled_from([*PIECES, "[SEP]", "b", "7"]), max_size=12).map(

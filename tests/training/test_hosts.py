@@ -13,7 +13,7 @@ import pytest
 
 from lengthxfer import pretrained
 from lengthxfer.flags import load_config
-from lengthxfer.text.subwords import train_wordpiece
+from lengthxfer.text.wordpiece import train_wordpiece
 from tests import toys
 
 

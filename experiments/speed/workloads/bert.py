@@ -13,7 +13,7 @@ from lengthxfer import pretrained
 from lengthxfer.batching.batches import Batch
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.models import BertConfig
-from lengthxfer.pretrained.frozen import FrozenBert, on_device
+from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.text.tokens import SentenceTokens
 
@@ -83,7 +83,7 @@ def frozen_features(config: ConfigDict, scale: float) -> Workload:
     """Times long reviews' sentences from token ids to their mean states. Nothing is cached."""
     name, layers = config.model.pretrained, config.model.pretrained_layers
     source = pretrained.load(name)
-    special, params = special_tokens(source.tokenizer), on_device(source.params["bert"])
+    special, params = special_tokens(source.tokenizer), FrozenBert.on_device(source.params["bert"])
     shape = BertConfig(**vars(source.config) | {"layers": layers})
     frozen = FrozenBert(shape, special.cls, special.sep, pooled=True)
     transformers.logging.set_verbosity_error()  # It would list the layers that are left out.

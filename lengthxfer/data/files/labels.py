@@ -50,10 +50,15 @@ def label_names(value: Any) -> list[str]:
     return [name] if (name := label_name(value)) else []
 
 
-def label_warnings(labels: Collection[str]) -> Iterator[str]:
+def is_written_list(cell: str) -> bool:
+    return cell.lstrip().startswith(("[", "{")) and not isinstance(_written_list(cell.strip()), str)
+
+
+def label_warnings(labels: Collection[str], *, multi_label: bool) -> Iterator[str]:
     """Names the classes that may be several labels, no label, or another class misspelt."""
     if joined := [label for label in labels if _joins_others(label, labels)]:
-        yield f"multi-label data is not supported, so each of these is one class: {quoted(joined)}"
+        flag = "--label-separator" if multi_label else "--multi-label"
+        yield f"each of these is one class: {quoted(joined)}; for multi-label data, pass {flag}"
     if unsure := [label for label in labels if label in _PERHAPS_MISSING]:
         yield f"{quoted(unsure)} is taken as a class; if it means no label, empty those cells"
     plain = {label: unicodedata.normalize("NFKC", label).rstrip(".") for label in labels}

@@ -9,7 +9,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from lengthxfer.data.files.labels import MISSING, cell_text, label_names, label_warnings
+from lengthxfer.data.files.labels import (
+    MISSING,
+    cell_text,
+    is_written_list,
+    label_names,
+    label_warnings,
+)
 from lengthxfer.data.files.labels import label_name as label_name
 from lengthxfer.data.files.sources import Line, decoded_lines
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError, quoted
@@ -18,6 +24,7 @@ Place = int | str  # A line or row of a file, or a file of a folder.
 Row = tuple[int, list[str]]  # Its line, and its cells.
 _Item = TypeVar("_Item", bound=tuple[int, Any])
 _PLACES_SHOWN = 3
+_LABEL_SEPARATORS = ",;|\n\N{FULLWIDTH COMMA}\N{FULLWIDTH SEMICOLON}\N{IDEOGRAPHIC COMMA}"
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?")
 
 
@@ -34,6 +41,8 @@ class ReadOptions:
     sheet: str = ""
     header: str = ""  # "none", a row's number, or a range of rows such as "1-3".
     where: tuple[str, ...] = ()  # Each is COLUMN=VALUE.
+    multi_label: bool = False
+    label_separator: str = ""  # Between the labels of one cell.
     from_config: bool = False  # Whether these are config keys, and not flags.
 
     def flag(self, name: str) -> str:
@@ -47,7 +56,7 @@ class ReadOptions:
 class Record(NamedTuple):
     id: Any  # The file's own, or else the record's number, from 1.
     text: str
-    label: str | None
+    label: str | tuple[str, ...] | None  # A tuple under `multi_label`.
     place: Place
 
 
@@ -63,6 +72,7 @@ class Reading:
         self.warnings: list[str] = []
         self._notes: dict[str, None] = {}
         self._labels: dict[str, None] = {}
+        self._separators: dict[str, None] = {}
         self._skipped: Counter[str] = Counter()
         self._skipped_at: dict[str, list[Place]] = defaultdict(list)
 
@@ -91,7 +101,10 @@ class Reading:
             raise self.error(place, TEXT_TOO_LONG)
         if not (id is None or id is ... or isinstance(id, int)):
             id = cell_text(id)
-        name = self._label(place, label, text) if self.labelled else None
+        name: str | tuple[str, ...] | None = None
+        if self.labelled:
+            is_multi = self.options.multi_label
+            name = self._label_set(place, label) if is_multi else self._label(place, label, text)
         return Record(self.records if id is ... else id, text, name, place)
 
     def error(self, place: Place, problem: str) -> UserError:
@@ -114,12 +127,14 @@ class Reading:
             more = ", ..." if count > _PLACES_SHOWN else ""
             places = self._spell(self._skipped_at[reason]) + more
             lines.append(f"  skipped {count:,}: {reason} ({places})")
-        return lines + [f"  warning: {x}" for x in (*self.warnings, *label_warnings(self._labels))]
+        of_labels = label_warnings(self._labels, multi_label=self.options.multi_label)
+        return lines + [f"  warning: {x}" for x in (*self.warnings, *of_labels)]
 
     def _label(self, place: Place, value: Any, text: str) -> str | None:
         names = label_names(value)
         if len(names) > 1:
-            problem = f"multi-label data ({quoted(names, 3)}) is not supported"
+            problem = f"multi-label data ({quoted(names, 3)}) needs a model trained with "
+            problem += self.options.flag("multi_label")
             if isinstance(value, dict) or (isinstance(value, list) and isinstance(value[0], dict)):
                 problem += f"; for nested JSON, give {self.options.flag('label_column')} a path"
             raise self.error(place, problem)
@@ -134,6 +149,31 @@ class Reading:
             self._labels[names[0]] = None
             return names[0]
         return None
+
+    def _label_set(self, place: Place, value: Any) -> tuple[str, ...] | None:
+        """Any number of labels. An empty cell or list has none, and a null is missing."""
+        if isinstance(value, str) and not is_written_list(value):
+            value = value.split(self._separator(place, value))
+        names = label_names(value)
+        if value is None or any(map(MISSING.fullmatch, names)):
+            self.skip(place, "the label is missing, or a spreadsheet error")
+            return None
+        if not names:
+            self.note("an empty cell or list means that no label applies")
+        self._labels |= dict.fromkeys(names)
+        return tuple(names)
+
+    def _separator(self, place: Place, cell: str) -> str:
+        """The one between labels: that which is given, or the only usual one in the file."""
+        if self.options.label_separator:
+            return self.options.label_separator
+        self._separators |= dict.fromkeys(x for x in _LABEL_SEPARATORS if x in cell)
+        if len(self._separators) > 1:
+            found, flag = quoted(list(self._separators)), self.options.flag("label_separator")
+            raise self.error(place, f"labels may be separated by any of {found}; pass {flag}")
+        for separator in self._separators:
+            self.note(f"labels separated by {separator!r}")
+        return next(iter(self._separators), _LABEL_SEPARATORS[0])
 
     def _spell(self, places: list[Place]) -> str:
         unit = self.unit if len(places) == 1 else f"{self.unit}s"

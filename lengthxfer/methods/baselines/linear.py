@@ -19,10 +19,9 @@ from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import accuracy
-from lengthxfer.inference.predict import Predictions
+from lengthxfer.evaluation.predictions import PREDICTION, Predictions
 from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import ACCURACY, History
-from lengthxfer.training.stages import PREDICTION
 
 WORD = r"\w+"
 

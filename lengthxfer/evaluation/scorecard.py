@@ -1,0 +1,180 @@
+"""The scores that `lengthxfer evaluate` reports, from predictions that come a batch at a time.
+
+Shapes: N texts, C classes.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lengthxfer.data.classes import rating_values
+from lengthxfer.evaluation.metrics import wilson_interval
+from lengthxfer.evaluation.predictions import confidences
+
+_BAND_STARTS = (0, 1, *(10 * 2**power + 1 for power in range(10)))  # 0, 1-10, 11-20, 21-40, ...
+_MAX_CLASSES_FOR_AUC = 100  # It needs every probability in memory.
+_RESAMPLES, _MAX_RESAMPLED_VALUES = 200, 20_000
+_CONFIDENCE_BINS = 10
+_THRESHOLDS = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+class _Rows(NamedTuple):
+    """What is kept of each text. Labels are class numbers [N], or booleans [N, C]."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+    loss: np.ndarray
+    expected_rating: np.ndarray
+    words: np.ndarray
+    probabilities: np.ndarray  # [N, C], or [N, 0] if there are too many classes.
+
+    @property
+    def is_right(self) -> np.ndarray:
+        return np.asarray((self.true == self.predicted).reshape(len(self.true), -1).all(axis=1))
+
+
+class Scorecard:
+    """Collects predictions with their true labels. `ratings` are the values of ordinal classes."""
+
+    def __init__(
+        self, classes: Sequence[str], *, multi_label: bool, ratings: Sequence[float] | None
+    ) -> None:
+        self._classes, self._multi_label, self._ratings = list(classes), multi_label, ratings
+        self._batches: list[_Rows] = []
+
+    def add(
+        self, true: np.ndarray, probabilities_NxC: np.ndarray, words_N: Sequence[int]
+    ) -> np.ndarray:
+        """Returns whether each prediction was right. `true` is as in `LabelledTexts.labels`."""
+        if self._multi_label:
+            predicted = probabilities_NxC > 0.5
+            of_truth_NxK = np.where(true, probabilities_NxC, 1 - probabilities_NxC)
+        else:
+            predicted = probabilities_NxC.argmax(axis=1)
+            of_truth_NxK = np.take_along_axis(probabilities_NxC, true[:, None], axis=1)
+        rows = _Rows(
+            true,
+            predicted,
+            confidences(probabilities_NxC, multi_label=self._multi_label),
+            -np.log(np.maximum(of_truth_NxK, 1e-15)).mean(axis=1),
+            probabilities_NxC @ (self._ratings or np.zeros(len(self._classes))),
+            np.array(words_N),
+            probabilities_NxC[
+                :, : None if len(self._classes) <= _MAX_CLASSES_FOR_AUC else 0
+            ].copy(),
+        )
+        self._batches.append(rows)
+        return rows.is_right
+
+    def scores(self) -> dict[str, Any]:
+        """Computes what `evaluate --json` prints. A score that would divide by 0 is 0."""
+        rows = _Rows(*map(np.concatenate, zip(*self._batches, strict=True)))
+        overall, texts = self._overall(rows), len(rows.true)
+        right_C, true_C, predicted_C = self._counts(rows)
+        values = None if self._multi_label else rating_values(self._classes)
+        order = np.arange(len(self._classes)) if values is None else np.argsort(values)
+        scores = overall | {
+            "constant_accuracy": np.unique(rows.true, axis=0, return_counts=True)[1].max() / texts,
+            "texts": texts,
+            "intervals": self._intervals(rows, overall),
+            "per_class": {
+                self._classes[i]: {
+                    "precision": right_C[i] / max(predicted_C[i], 1),
+                    "recall": right_C[i] / max(true_C[i], 1),
+                    "f1": 2 * right_C[i] / max(true_C[i] + predicted_C[i], 1),
+                    "texts": int(true_C[i]),
+                }
+                for i in order
+            },
+            "classes": [self._classes[i] for i in order],
+        }
+        if not self._multi_label:
+            confusion_CxC = np.zeros((len(order), len(order)), int)
+            np.add.at(confusion_CxC, (rows.true, rows.predicted), 1)
+            scores["confusion_matrix"] = confusion_CxC[np.ix_(order, order)].tolist()
+        return scores | _breakdowns(rows)
+
+    def _overall(self, rows: _Rows) -> dict[str, Any]:
+        right_C, true_C, predicted_C = self._counts(rows)
+        either_C = true_C + predicted_C
+        f1_K = 2 * right_C[either_C > 0] / either_C[either_C > 0]
+        scores = {"accuracy": rows.is_right.mean(), "macro_f1": f1_K.sum() / max(len(f1_K), 1)}
+        if self._multi_label:
+            scores["micro_f1"] = 2 * right_C.sum() / max(either_C.sum(), 1)
+        elif (values := rating_values(self._classes, ordinal=bool(self._ratings))) is not None:
+            predicted_N = rows.expected_rating if self._ratings else values[rows.predicted]
+            scores["rmse"] = math.sqrt(np.mean((predicted_N - values[rows.true]) ** 2))
+        scores |= _auc(rows) | {"log_loss": rows.loss.mean()}
+        return {name: float(value) for name, value in scores.items()}
+
+    def _counts(self, rows: _Rows) -> list[np.ndarray]:
+        """Counts, for each class, its right predictions, its texts, and its predictions."""
+        if self._multi_label:
+            return [x.sum(axis=0) for x in (rows.true & rows.predicted, rows.true, rows.predicted)]
+        labels = rows.true[rows.is_right], rows.true, rows.predicted
+        return [np.bincount(each, minlength=len(self._classes)) for each in labels]
+
+    def _intervals(self, rows: _Rows, overall: dict[str, float]) -> dict[str, list[float]]:
+        """Returns 95% intervals: Wilson's for the accuracy, and the bootstrap's for the others.
+
+        Of many texts it draws fewer, and narrows the interval by the square root of their share.
+        """
+        random, texts = np.random.default_rng(0), len(rows.true)
+        size = min(texts, max(2000, _MAX_RESAMPLED_VALUES // len(self._classes)))
+        drawn = (random.integers(texts, size=size) for _ in range(_RESAMPLES))
+        resampled = [self._overall(_Rows(*(x[indices] for x in rows))) for indices in drawn]
+        intervals = {}
+        for name, value in overall.items():
+            ends = np.quantile([each.get(name, value) for each in resampled], [0.025, 0.975])
+            intervals[name] = (value + (ends - value) * math.sqrt(size / texts)).tolist()
+        return intervals | {"accuracy": wilson_interval(int(rows.is_right.sum()), texts)}
+
+
+def band_name(band: dict[str, Any]) -> str:
+    start, end = band["from_words"], band["to_words"]
+    return f"{start}+" if end is None else f"{start}-{end}" if end else "blank"
+
+
+def _auc(rows: _Rows) -> dict[str, float]:
+    """Returns the mean AUC of each class against the rest, where both have texts."""
+    from scipy.stats import rankdata
+
+    texts, classes = rows.probabilities.shape
+    has_NxC = rows.true[:, :classes] if rows.true.ndim > 1 else rows.true[:, None] == range(classes)
+    counts_C = has_NxC.sum(axis=0)
+    if not (is_defined_C := (counts_C > 0) & (counts_C < texts)).any():
+        return {}
+    ranks_C = (rankdata(rows.probabilities, axis=0) * has_NxC).sum(axis=0)
+    wins_C, pairs_C = ranks_C - counts_C * (counts_C + 1) / 2, counts_C * (texts - counts_C)
+    return {"auc": float(np.mean(wins_C[is_defined_C] / pairs_C[is_defined_C]))}
+
+
+def _breakdowns(rows: _Rows) -> dict[str, list[dict[str, Any]]]:
+    """Returns the accuracy by length, by confidence, and above each of some confidences."""
+    is_right_N = rows.is_right
+
+    def part(is_in_N: np.ndarray) -> dict[str, Any]:
+        return {"texts": int(is_in_N.sum()), "accuracy": float(is_right_N[is_in_N].mean())}
+
+    band_N = np.searchsorted(_BAND_STARTS, rows.words, side="right") - 1
+    ends = [*(start - 1 for start in _BAND_STARTS[1:]), None]
+    bin_N = np.minimum(rows.confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
+    above = {threshold: rows.confidence >= threshold for threshold in _THRESHOLDS}
+    return {
+        "by_length": [
+            {"from_words": _BAND_STARTS[i], "to_words": ends[i]} | part(band_N == i)
+            for i in np.unique(band_N)
+        ],
+        "reliability": [
+            {"confidence": float(rows.confidence[bin_N == i].mean())} | part(bin_N == i)
+            for i in np.unique(bin_N)
+        ],
+        "coverage": [
+            {"min_confidence": threshold, "coverage": float(is_in_N.mean())} | part(is_in_N)
+            for threshold, is_in_N in above.items()
+            if is_in_N.any() and not (threshold and is_in_N.all())
+        ],
+    }

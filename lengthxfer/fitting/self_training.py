@@ -1,0 +1,124 @@
+"""Fitting the ensemble: train, calibrate, label the pool, and do both again.
+
+Its calibration never guesses at the pool's class shares, since scores alone can't tell other shares
+from a drift. It uses those that the user gives, or the source's if they clearly suit the pool.
+
+Shapes: P unlabelled target texts (the pool), C classes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from lengthxfer.data.splits import Splits
+from lengthxfer.evaluation.logits import centred_logits, log_odds, softmax, spread
+from lengthxfer.fitting.calibration import Fitted, bias_for_prior, lie_on_a_scale, smallest_pool
+from lengthxfer.fitting.target_labels import calibrate_on_labels
+from lengthxfer.inference.model import Calibration
+from lengthxfer.methods.ensemble import Ensemble, OutOfFold
+
+_SHARPNESS = 3  # Of soft labels: the deviation of their logits.
+_CLEAR_GAIN = 0.04  # In the share of neighbours that get the same label.
+
+
+def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble) -> Fitted:
+    network, history, found = method.solve(fold, ratings=bool(splits.ratings))
+    ratings = bool(splits.ratings)
+    if splits.ratings is None and lie_on_a_scale(found.source, splits.labelled.labels):
+        ratings = True
+        network, history, found = method.solve(fold, ratings=True)
+    calibration, about = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
+    if config.model.self_training and len(found.pool):
+        pool_PxC = calibration(found.pool) if calibration else found.pool
+        pseudo_PxC = pool_PxC if ratings or splits.multi_label else _sharpened(pool_PxC)
+        network, history, found = method.solve(fold, ratings=ratings, pseudo_PxC=pseudo_PxC)
+        calibration, last = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
+        about |= last
+    about["views"] = found.view_weights
+    if len(found.pool):
+        pool_PxC = calibration(found.pool) if calibration else found.pool
+        about["pool_shares"] = _predicted(pool_PxC, splits.multi_label).mean(axis=0).tolist()
+    held_out = found.source[splits.folds[fold].validation]
+    return Fitted(network, history, calibration, ratings, about, held_out)
+
+
+def _calibrate(
+    config: ConfigDict,
+    splits: Splits,
+    found: OutOfFold,
+    neighbours: Callable[[], np.ndarray],
+    ratings: bool,
+) -> tuple[Calibration | None, dict[str, Any]]:
+    """Returns the calibration, if any is called for, and what `TrainedModel.about` says of it."""
+    calibration, classes = None, len(splits.classes)
+    about: dict[str, Any] = {}
+    fewest = smallest_pool(1 if splits.multi_label else classes)
+    if config.model.calibration == "unlabeled" and len(found.pool) < fewest:
+        reason = f"it needs {fewest} texts, and has {len(splits.unlabelled)}"
+        about["warnings"] = [f"calibration was skipped: {reason}"]
+    elif config.model.calibration == "unlabeled":
+        labelled, given_C = splits.labelled, np.array(config.model.target_shares, float)
+        source_C = np.average(labelled.one_hot(classes), axis=0, weights=labelled.weights)
+        if len(given_C):
+            calibration = _to_shares(found.pool, given_C / given_C.sum(), splits)
+            about["class_shares"] = "given"
+        else:
+            candidate = _to_shares(found.pool, source_C, splits)
+            before, after = (
+                _predicted(x, splits.multi_label) for x in (found.pool, candidate(found.pool))
+            )
+            if not ratings and _suits_neighbours_better(after, before, neighbours()):
+                calibration, about["class_shares"] = candidate, "source"
+    if splits.target:
+        calibration, about["target_validation"] = calibrate_on_labels(
+            found.target, splits.target, calibration, splits.class_weights
+        )
+    return calibration, about
+
+
+def _to_shares(pool_PxC: np.ndarray, shares_C: np.ndarray, splits: Splits) -> Calibration:
+    """Returns the calibration under which each class is predicted for its share of the pool."""
+    shares = tuple(shares_C.tolist())
+    if splits.multi_label:
+        pairs = zip(log_odds(pool_PxC).T, shares_C, strict=True)
+        bias = tuple(-float(np.quantile(logits_P, 1 - share)) for logits_P, share in pairs)
+        return Calibration(1.0, bias, shares, multi_label=True)
+    prior_C = np.maximum(shares_C, 1e-4)
+    bias_C = bias_for_prior(centred_logits(pool_PxC), prior_C / prior_C.sum())
+    bias_C += 0 if splits.class_weights is None else np.log(splits.class_weights)
+    return Calibration(1.0, tuple(bias_C.tolist()), shares)
+
+
+def _predicted(probabilities_PxC: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Returns [P, C], true for the labels that are predicted."""
+    if multi_label:
+        return probabilities_PxC > 0.5
+    return np.asarray(
+        probabilities_PxC.argmax(axis=1)[:, None] == range(probabilities_PxC.shape[1])
+    )
+
+
+def _suits_neighbours_better(
+    these_PxC: np.ndarray, those_PxC: np.ndarray, neighbours_PxJ: np.ndarray
+) -> bool:
+    """Tells whether similar texts clearly get the same labels more often under one labelling.
+
+    Wrong shares cut through a cluster of texts. Lopsided ones raise the agreement by chance alone,
+    so Cohen's kappa must rise too.
+    """
+
+    def agreement_and_kappa(labels_PxC: np.ndarray) -> np.ndarray:
+        _, kind_P, counts = np.unique(labels_PxC, axis=0, return_inverse=True, return_counts=True)
+        agreement = np.mean(kind_P[:, None] == kind_P[neighbours_PxJ])
+        chance = np.sum((counts / len(kind_P)) ** 2)
+        return np.array([agreement, (agreement - chance) / max(1 - chance, 1e-9)])
+
+    gains = agreement_and_kappa(these_PxC) - agreement_and_kappa(those_PxC)
+    return bool(gains[0] > _CLEAR_GAIN and gains[1] > 0)
+
+
+def _sharpened(probabilities_PxC: np.ndarray) -> np.ndarray:
+    logits_PxC = centred_logits(probabilities_PxC)
+    return softmax(_SHARPNESS * logits_PxC.shape[1] ** 0.5 * logits_PxC / spread(logits_PxC))

@@ -1,0 +1,261 @@
+"""The method behind both presets: a ridge regression in each view, and their weighted sum.
+
+Each regression is fitted five times, without a fifth of the texts. That gives every text a score
+that its own label had no part in, on which the views are weighted and the sum is calibrated. The
+model is the mean of the five. docs/presets.md has the reasons for these choices.
+
+Shapes: N texts (labelled, labelled target, pool), K views, D features, C classes, F folds.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from lengthxfer.data.classes import rating_values
+from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError
+from lengthxfer.evaluation.logits import spread
+from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
+from lengthxfer.methods.ridge import ridge
+from lengthxfer.methods.stacking import Stack, fit_stack
+from lengthxfer.methods.views import View, Views
+from lengthxfer.training.progress import ACCURACY, History
+
+_FOLDS = 5
+_LEAST_TARGET_TEXTS = 20  # To measure what their length does to the scores.
+# Scores of the other length are less reliable than their spread suggests.
+_CONFIDENCE_ACROSS_LENGTHS = 0.7
+_TARGET_LABEL_WEIGHT = 2.0
+_SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
+_TOWARDS_EQUAL = 0.5  # The source alone overrates the n-grams, which transfer least.
+_NEIGHBOURS = 10
+_RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
+
+
+class OutOfFold(NamedTuple):
+    """Probabilities [texts, C] from regressions that did not train on the text.
+
+    Attributes:
+        source: Of the labelled texts, on the scale that suits their length.
+        view_weights: Each view's part in the logits.
+    """
+
+    source: np.ndarray
+    target: np.ndarray
+    pool: np.ndarray
+    view_weights: dict[str, float]
+
+
+class Ensemble:
+    """Trains the ensemble on some splits. Its folds and rounds share the features."""
+
+    def __init__(self, config: ConfigDict, splits: Splits, folder: epath.Path | None) -> None:
+        self._config, self._splits = config, splits
+        self._known = splits.labelled + splits.target if splits.target else splits.labelled
+        pool = splits.pool()
+        texts = self._known.texts + pool * (len(pool) >= _LEAST_TARGET_TEXTS)
+        ends = len(splits.labelled.texts), len(self._known.texts)
+        self._source, self._target, self._pool = np.split(np.arange(len(texts)), ends)
+        self._views = Views(config, splits.segmenter, texts, ends[0], len(splits.classes))
+        self.checksums = self._views.checksums
+
+    def train(self, fold: int, folder: epath.Path) -> tuple[EnsembleNetwork, History]:
+        """Trains on the labelled texts alone. It takes seconds, and needs no checkpoint."""
+        return self.solve(fold, ratings=bool(self._splits.ratings))[:2]
+
+    def solve(
+        self, fold: int, *, ratings: bool, pseudo_PxC: np.ndarray | None = None
+    ) -> tuple[EnsembleNetwork, History, OutOfFold]:
+        """Trains on the labels and, if they are given, on soft labels for the pool."""
+        splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
+        targets_NxC, weights_NxC = self._targets(fold, ratings, pseudo_PxC)
+        weights = [self._regress(view, targets_NxC, weights_NxC, fold_N) for view in views]
+        scores_KxNxC = np.array(
+            [_out_of_fold(x.texts_NxD, y, fold_N) for x, y in zip(views, weights, strict=True)]
+        )
+        means = [each.mean(axis=0) for each in weights]
+        of_source = self._stack(scores_KxNxC)
+        of_target = self._for_target(of_source, scores_KxNxC, means)
+        source_NxC, target_NxC = (
+            self._probabilities(x, weights, scores_KxNxC, fold_N) for x in (of_source, of_target)
+        )
+        parts_K = of_source.weights_K * [spread(x[self._source]) for x in scores_KxNxC]
+        found = OutOfFold(
+            source_NxC[self._source],
+            target_NxC[self._target],
+            target_NxC[self._pool],
+            {x.name: float(part / parts_K.sum()) for x, part in zip(views, parts_K, strict=True)},
+        )
+        validation = splits.folds[fold].validation
+        score = splits.validation(fold).is_right(found.source[validation]).mean()
+        history = History([{"name": "ridge", "steps": 0, "best_step": 0, ACCURACY: float(score)}])
+        final = [x * y for x, y in zip(of_target.weights_K, means, strict=True)]
+        return self._views.network(self._pooling, final, of_target.bias_C), history, found
+
+    @functools.cached_property
+    def neighbours(self) -> np.ndarray:
+        """[pool texts, 10]: the most similar texts of the pool, in the richest view."""
+        from sklearn.neighbors import NearestNeighbors
+
+        features = self._views.all[-1].texts_NxD[self._pool]
+        if isinstance(features, np.ndarray):
+            features = features - features.mean(axis=0)
+        search = NearestNeighbors(n_neighbors=_NEIGHBOURS, metric="cosine").fit(features)
+        return np.asarray(search.kneighbors(return_distance=False))
+
+    @functools.cached_property
+    def _pooling(self) -> Pooling:
+        return self._views.pooling(multi_label=self._splits.multi_label)
+
+    def _folds(self, fold: int) -> np.ndarray:
+        """Gives each text a fold. The validation texts are the first, and copies share one."""
+        training = self._splits.folds[fold].training
+        fold_N = np.arange(len(self._views.starts_N)) % _FOLDS
+        fold_N[self._source] = 0
+        fold_N[training] = 1 + self._known.take(training).stratified(_FOLDS - 1)
+        if self._splits.target:
+            fold_N[self._target] = self._splits.target.stratified(_FOLDS)
+        return fold_N
+
+    def _targets(
+        self, fold: int, ratings: bool, pseudo_PxC: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns what the regressions should predict, and the weights, both [N, C]."""
+        splits, known = self._splits, self._known
+        truth_NxC = np.zeros((len(self._views.starts_N), len(splits.classes)), np.float32)
+        weights_N = np.zeros(len(truth_NxC), np.float32)
+        truth_NxC[: len(known.texts)] = known.one_hot(len(splits.classes))
+        weights_N[: len(known.texts)] = known.weights_or_ones()
+        weights_N[self._target] *= _TARGET_LABEL_WEIGHT
+        if len(splits.folds) > 1:  # A task's folds differ by leaving these out.
+            weights_N[splits.folds[fold].validation] = 0
+        if pseudo_PxC is not None:
+            truth_NxC[self._pool], weights_N[self._pool] = pseudo_PxC, 1
+
+        if ratings:  # One regression on the rating. A class's score is that times its own rating.
+            values_C = rating_values(splits.classes, ordinal=True)
+            assert values_C is not None
+            ratings_N = truth_NxC @ values_C
+            ratings_N -= np.average(
+                ratings_N[self._source], weights=known.weights_or_ones()[self._source]
+            )
+            return np.outer(ratings_N, values_C - values_C.mean()), weights_N[:, None]
+
+        # With balanced classes no intercept is needed, which would not carry over to other lengths.
+        weights_NxC = np.zeros_like(truth_NxC)
+        for rows in np.concatenate([self._source, self._target]), self._pool:
+            if weights_N[rows].any():
+                balance = _balance(truth_NxC[rows], weights_N[rows], splits.multi_label)
+                weights_NxC[rows] = weights_N[rows, None] * balance
+        chance = 0.5 if splits.multi_label else 1 / len(splits.classes)
+        return truth_NxC - chance, weights_NxC
+
+    def _regress(
+        self, view: View, targets_NxC: np.ndarray, weights_NxC: np.ndarray, fold_N: np.ndarray
+    ) -> np.ndarray:
+        """Returns the weights [F, D, C] of the regressions that each leave one fold out."""
+        # A mean over many sentences is short. This is as if the target's had the source's norm.
+        norm, gain_Nx1 = view.spread(self._source), np.ones((len(fold_N), 1), np.float32)
+        if len(others := np.concatenate([self._target, self._pool])):
+            gain_Nx1[others] = norm / max(view.spread(others), 0.1 * norm)
+        weights_NxC = np.broadcast_to(weights_NxC * gain_Nx1**2, targets_NxC.shape)
+        penalty = self._config.model.ridge_penalty * view.penalty * norm**2
+        weights_DxK = ridge(
+            view.texts_NxD,
+            np.tile(targets_NxC / gain_Nx1, _FOLDS),
+            np.hstack([weights_NxC * (fold_N != fold)[:, None] for fold in range(_FOLDS)]),
+            penalty,
+        )
+        return np.array(np.split(weights_DxK, _FOLDS, axis=1))
+
+    def _stack(self, scores_KxNxC: np.ndarray) -> Stack:
+        """Weights the views, and finds the bias, that best suit the labelled texts."""
+        splits, scores_KxLxC = self._splits, scores_KxNxC[:, self._source]
+        views, _, classes = scores_KxNxC.shape
+        alike_K = classes**0.5 / (views * np.array(list(map(spread, scores_KxLxC))))
+        stack = fit_stack(
+            scores_KxLxC,
+            splits.labelled.one_hot(classes),
+            splits.labelled.weights_or_ones(),
+            Stack(alike_K, np.zeros(classes)),
+            deviations=(1, 2),
+            multi_label=splits.multi_label,
+        )
+        equal_K = alike_K * np.mean(stack.weights_K / alike_K)
+        weights_K = stack.weights_K + _TOWARDS_EQUAL * (equal_K - stack.weights_K)
+        return Stack(weights_K, stack.bias_C + self._log_class_weights)
+
+    def _for_target(
+        self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray]
+    ) -> Stack:
+        """Corrects a stack for texts of the other length, whatever their class shares are."""
+        splits, direction = self._splits, self._config.data.direction
+        if direction not in ("short_to_long", "long_to_short"):
+            return stack
+        weights_K, bias_C = stack.weights_K, stack.bias_C - self._log_class_weights
+        if not splits.multi_label:  # A slight imbalance says little about another length's.
+            bias_C = np.sign(bias_C) * np.maximum(np.abs(bias_C) - _SLIGHT_BIAS, 0)
+        others = np.concatenate([self._target, self._pool])
+        if has_others := len(others) >= _LEAST_TARGET_TEXTS:
+            ratios_K = [spread(x[self._source]) / spread(x[others]) for x in scores_KxNxC]
+            weights_K = weights_K * np.minimum(ratios_K, 10)
+        if direction == "short_to_long" and not splits.multi_label:
+            # In a long text, neutral words outnumber the telling ones. They must not add up.
+            truth_LxC = splits.labelled.one_hot(len(bias_C))
+            parts = self._views.neutral_parts(truth_LxC, others if has_others else self._source)
+            bias_C = bias_C - weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
+        confidence = _CONFIDENCE_ACROSS_LENGTHS if has_others else 1
+        return Stack(confidence * weights_K, confidence * bias_C + self._log_class_weights)
+
+    @property
+    def _log_class_weights(self) -> np.ndarray | int:
+        return 0 if self._splits.class_weights is None else np.log(self._splits.class_weights)
+
+    def _probabilities(
+        self,
+        stack: Stack,
+        weights: list[np.ndarray],
+        scores_KxNxC: np.ndarray,
+        fold_N: np.ndarray,
+    ) -> np.ndarray:
+        """Returns each text's probabilities, out of fold."""
+        pooling, views = self._pooling, self._views
+        if not pooling.multi_label:  # The mean over sentences has been taken in the features.
+            return pooling.probabilities(stack(scores_KxNxC))
+        scores_KxSxC = [
+            _out_of_fold(x.sentences_SxF, list(map(x.for_sentences, y)), fold_N[views.text_S])
+            for x, y in zip(views.all, weights, strict=True)
+        ]
+        logits_NxC = pooling(stack(np.array(scores_KxSxC)), views.weights_S, views.starts_N)
+        return pooling.probabilities(logits_NxC)
+
+
+def check(config: ConfigDict) -> None:
+    if config.model.tuned_layers:
+        raise UserError(
+            "model.name=ensemble keeps its encoder frozen, so model.tuned_layers must be 0"
+        )
+    if config.model.calibration == "pseudo":
+        raise UserError("model.calibration=pseudo does not apply to model.name=ensemble")
+
+
+def _out_of_fold(features_NxD: Any, weights: Any, fold_N: np.ndarray) -> np.ndarray:
+    """Scores each row [N, C] with the weights [D, C] of its fold."""
+    scores_NxC = np.zeros((len(fold_N), weights[0].shape[1]), np.float32)
+    for fold, weights_DxC in enumerate(weights):
+        rows = np.flatnonzero(fold_N == fold)
+        scores_NxC[rows] = features_NxD[rows] @ weights_DxC
+    return scores_NxC
+
+
+def _balance(truth_NxC: np.ndarray, weights_N: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Returns weights [N, 1] under which classes weigh alike, or [N, C] for each label's two."""
+    classes, shares_C = truth_NxC.shape[1], np.average(truth_NxC, axis=0, weights=weights_N)
+    if multi_label:
+        shares_C = shares_C.clip(_RAREST_SHARE, 1 - _RAREST_SHARE)
+        return np.asarray((truth_NxC / shares_C + (1 - truth_NxC) / (1 - shares_C)) / 2)
+    shares_C = np.maximum(shares_C, min(_RAREST_SHARE, 0.1 / classes))
+    return np.asarray((truth_NxC / shares_C).sum(axis=1, keepdims=True) / classes)

@@ -1,0 +1,187 @@
+"""The ensemble's views of its training texts: n-grams, token vectors, and a frozen encoder.
+
+Each gives a sentence some features, and a text the weighted mean of its sentences'. A long text
+therefore lies in the same space as a short one.
+
+Shapes: N texts, S sentences, F features of a sentence, D those that a regression sees, C classes.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+from scipy import sparse
+
+from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling, flatten
+from lengthxfer.methods.backbones import BertBackbone, vocabulary
+from lengthxfer.pretrained.vectors import open_vectors, reduce_table
+from lengthxfer.text.ngrams import NgramIndex
+from lengthxfer.text.segments import Segmenter
+from lengthxfer.text.tokens import SentenceTokens
+
+_MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES = 500_000, 5_000_000
+_TEXTS_TO_TELL = 3  # Whether an n-gram is neutral.
+_UNFAMILIAR_TEXTS = 0.1  # The share of texts like the training ones that lose some confidence.
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    """Features of the sentences, and of the texts.
+
+    Attributes:
+        penalty: Of its ridge regression, in units of the features' total variance.
+        projection: [F, D], if the regression sees a projection of the sentences' features.
+    """
+
+    name: str
+    sentences_SxF: Any
+    texts_NxD: Any
+    penalty: float
+    projection: np.ndarray | None = None
+
+    def for_sentences(self, weights_DxC: np.ndarray) -> np.ndarray:
+        """Returns the weights [F, C] that a regression's amount to."""
+        return weights_DxC if self.projection is None else self.projection @ weights_DxC
+
+    def spread(self, rows: np.ndarray) -> float:
+        """Returns the root mean square norm of some texts' features; never quite zero."""
+        features = self.texts_NxD[rows]
+        values = features.data if sparse.issparse(features) else features
+        return max(float(np.linalg.norm(values)) / len(rows) ** 0.5, 1e-6)
+
+
+class Views:
+    """Reads texts in every view that the config asks for, on first use.
+
+    The first `labelled` texts are the source's, and the others the target's.
+    """
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        segmenter: Segmenter,
+        texts: Sequence[str],
+        labelled: int,
+        classes: int,
+    ) -> None:
+        model, segmented = config.model, list(map(segmenter, texts))
+        self._config, self._labelled = config, labelled
+        self._encoder = BertBackbone(config, segmenter) if model.pretrained else None
+        if self._encoder:
+            self.checksums, self._tokens = self._encoder.checksums, self._encoder.tokens
+            inputs = np.array(self._encoder.frozen_params["tokens"]["embedding"])
+            self._vectors = np.pad(reduce_table(inputs, model.embedding_size), ((1, 1), (0, 0)))
+        else:
+            vectors = open_vectors(model.vectors, model.embedding_size)
+            lexicon, self._vectors = vocabulary(vectors, segmenter, segmented, config.seed)
+            self.checksums = vectors.checksums()
+            self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
+
+        self._sentences, self.weights_S, self.starts_N = flatten(self._tokens.encode(segmented))
+        self._bounds = np.append(self.starts_N, len(self._sentences))
+        self.text_S = np.repeat(np.arange(len(texts)), np.diff(self._bounds))
+        self._is_source_N = np.arange(len(texts)) < labelled
+        most_pairs = min(_MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES // classes)
+        self._index = NgramIndex.of(
+            self._sentences, self.text_S, self._is_source_N, len(self._vectors), most_pairs
+        )
+        self._ngrams = self._index(self._sentences)
+        self._mean_NxS = sparse.csr_array(
+            (self.weights_S.astype(np.float32), np.arange(len(self._sentences)), self._bounds)
+        )
+
+    @functools.cached_property
+    def all(self) -> list[View]:
+        """The n-grams come first, and the richest view last."""
+        sentence_G, row_G, value_G = self._ngrams
+        is_kept_G = row_G < len(self._index.idf) - 1  # Not the row that all rare pairs share.
+        self._rows, column_G = np.unique(row_G[is_kept_G], return_inverse=True)
+        sentences = sparse.csr_array(
+            (value_G[is_kept_G], (sentence_G[is_kept_G], column_G)),
+            (len(self._sentences), len(self._rows)),
+        )
+        texts = self._mean_NxS @ sentences
+        views = [View("n-grams", sentences, texts, penalty=1)]
+        if self._encoder or self._config.model.vectors != "random":
+            ids = self._rows[self._rows < len(self._vectors)]
+            vectors = self._vectors[ids]
+            tokens = sentences[:, : len(ids)]
+            views.append(View("vectors", tokens, texts[:, : len(ids)] @ vectors, 4, vectors))
+        if self._encoder:
+            states_SxH = self._states(self._encoder)
+            source_NxH = (self._mean_NxS @ states_SxH)[: self._labelled]
+            self._centre_H = source_NxH.mean(axis=0)
+            states_SxH -= self._centre_H
+            views.append(View("encoder", states_SxH, self._mean_NxS @ states_SxH, penalty=4))
+        return views
+
+    def neutral_parts(self, truth_LxC: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+        """Returns each view's [D]: the part of some texts' mean features that tells no class.
+
+        That part lies on the n-grams which all classes of the L labelled texts use about equally.
+        So it hardly depends on the classes of the texts in `rows`.
+        """
+        ngrams, *others = self.all
+        source_LxF = ngrams.texts_NxD[: self._labelled]
+        means_CxF = (truth_LxC / truth_LxC.sum(axis=0).clip(1)).T @ source_LxF
+        # 0 if all classes use an n-gram alike, and 1 if only one class does.
+        unevenness_F = means_CxF.std(axis=0) / means_CxF.mean(axis=0).clip(1e-9)
+        unevenness_F /= (len(means_CxF) - 1) ** 0.5
+        texts_F = np.bincount(source_LxF.indices, minlength=len(unevenness_F))
+        neutral_F = (texts_F >= _TEXTS_TO_TELL) * (1 - unevenness_F) ** 2
+        part_F = (neutral_F * ngrams.texts_NxD[rows].mean(axis=0)).astype(np.float32)
+        return (
+            [part_F]
+            + [
+                np.zeros(x.texts_NxD.shape[1])  # The encoder's features belong to no n-gram.
+                if x.projection is None
+                else part_F[: len(x.projection)] @ x.projection
+                for x in others
+            ]
+        )
+
+    def pooling(self, *, multi_label: bool) -> Pooling:
+        """Returns the pooling, with how familiar the texts of either length are to the others."""
+        shares_S = self._index.familiar_share(self._ngrams, len(self._sentences), trained_on=True)
+        shares_N = self._mean_NxS @ shares_S
+        sides = (shares_N[self._is_source_N == side] for side in np.unique(self._is_source_N))
+        return Pooling(multi_label, min(float(np.quantile(x, _UNFAMILIAR_TEXTS)) for x in sides))
+
+    def network(
+        self, pooling: Pooling, weights: Sequence[np.ndarray], bias_C: np.ndarray
+    ) -> EnsembleNetwork:
+        """Adds up each view's weights [D, C], to a network that can read any text."""
+        of = dict(zip((view.name for view in self.all), weights, strict=True))
+        table = np.zeros((len(self._index.idf), len(bias_C)), np.float32)
+        if "vectors" in of:  # This reaches tokens that no training text has.
+            table[: len(self._vectors)] = self._vectors @ of["vectors"].astype(np.float32)
+        table[self._rows] += of["n-grams"]
+        params = {"index": vars(self._index), "table": table, "bias": bias_C.astype(np.float32)}
+        if not (encoder := self._encoder):
+            return EnsembleNetwork(pooling, params, self._tokens)
+        head_HxC = of["encoder"].astype(np.float32)
+        bias_C = (bias_C - self._centre_H @ head_HxC.astype(float)).astype(np.float32)
+        params |= {"frozen": encoder.frozen_params, "head": head_HxC, "bias": bias_C}
+        return EnsembleNetwork(pooling, params, self._tokens, encoder.frozen, encoder.cache)
+
+    def _states(self, encoder: BertBackbone) -> np.ndarray:
+        """Encodes evenly spaced sentences of each text. The others get the mean of those."""
+        most = self._config.model.training_sentences
+        read = np.concatenate(
+            [
+                np.linspace(start, end - 1, min(end - start, most)).round().astype(int)
+                for start, end in itertools.pairwise(self._bounds)
+            ]
+        )
+        params = encoder.frozen.on_device(encoder.frozen_params)
+        found = encoder.frozen.mean_states(
+            params, [self._sentences[i] for i in read], encoder.cache
+        )
+        weights = self._mean_NxS[:, read]
+        states_SxH = (weights @ found / weights.sum(axis=1)[:, None])[self.text_S]
+        states_SxH[read] = found
+        return np.asarray(states_SxH, np.float32)
