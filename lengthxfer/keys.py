@@ -505,7 +505,8 @@ TASK_KEYS = {
         Key(
             "model.target_shares",
             (),
-            "The target's class prior, for calibration. Empty estimates it.",
+            "The target's class prior, for calibration; for multi-label data, in per cent. Empty "
+            "leaves it to the method.",
             Range(
                 "whole numbers such as 30,70",
                 lambda prior: not prior or (all(0 <= x < math.inf for x in prior) and any(prior)),

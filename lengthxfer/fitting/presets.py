@@ -123,8 +123,6 @@ def adapt_to_texts(
     for key in "epochs", "patience":
         if f"train.{key}" not in given and config.model.name != "ensemble":
             config.train[key] *= math.ceil(_MIN_STEPS_IN_AN_EPOCH / steps_per_epoch)
-    if splits.multi_label and config.model.target_shares:
-        raise UserError("model.target_shares does not apply to multi-label data")
     check_method(config)
     return lines
 

@@ -30,9 +30,10 @@ def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble
         ratings = True
         network, history, found = method.solve(fold, ratings=True)
     calibration, about = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
-    if config.model.self_training and len(found.pool):
+    # With several labels to a text it helps the common ones at the cost of the rare.
+    if config.model.self_training and len(found.pool) and not splits.multi_label:
         pool_PxC = calibration(found.pool) if calibration else found.pool
-        pseudo_PxC = pool_PxC if ratings or splits.multi_label else _sharpened(pool_PxC)
+        pseudo_PxC = pool_PxC if ratings else _sharpened(pool_PxC)
         network, history, found = method.solve(fold, ratings=ratings, pseudo_PxC=pseudo_PxC)
         calibration, last = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
         about |= last
@@ -62,14 +63,15 @@ def _calibrate(
         labelled, given_C = splits.labelled, np.array(config.model.target_shares, float)
         source_C = np.average(labelled.one_hot(classes), axis=0, weights=labelled.weights)
         if len(given_C):
-            calibration = _to_shares(found.pool, given_C / given_C.sum(), splits)
+            total = 100 if splits.multi_label else given_C.sum()
+            calibration = _to_shares(found.pool, (given_C / total).clip(max=1), splits)
             about["class_shares"] = "given"
-        else:
+        elif not ratings:
             candidate = _to_shares(found.pool, source_C, splits)
-            before, after = (
-                _predicted(x, splits.multi_label) for x in (found.pool, candidate(found.pool))
-            )
-            if not ratings and _suits_neighbours_better(after, before, neighbours()):
+            # Each of several labels needs a threshold, and its own scores can't settle that.
+            if splits.multi_label or _suits_neighbours_better(
+                candidate(found.pool).argmax(axis=1), found.pool.argmax(axis=1), neighbours()
+            ):
                 calibration, about["class_shares"] = candidate, "source"
     if splits.target:
         calibration, about["target_validation"] = calibrate_on_labels(
@@ -101,7 +103,7 @@ def _predicted(probabilities_PxC: np.ndarray, multi_label: bool) -> np.ndarray:
 
 
 def _suits_neighbours_better(
-    these_PxC: np.ndarray, those_PxC: np.ndarray, neighbours_PxJ: np.ndarray
+    these_P: np.ndarray, those_P: np.ndarray, neighbours_PxJ: np.ndarray
 ) -> bool:
     """Tells whether similar texts clearly get the same labels more often under one labelling.
 
@@ -109,13 +111,12 @@ def _suits_neighbours_better(
     so Cohen's kappa must rise too.
     """
 
-    def agreement_and_kappa(labels_PxC: np.ndarray) -> np.ndarray:
-        _, kind_P, counts = np.unique(labels_PxC, axis=0, return_inverse=True, return_counts=True)
-        agreement = np.mean(kind_P[:, None] == kind_P[neighbours_PxJ])
-        chance = np.sum((counts / len(kind_P)) ** 2)
+    def agreement_and_kappa(labels_P: np.ndarray) -> np.ndarray:
+        agreement = np.mean(labels_P[:, None] == labels_P[neighbours_PxJ])
+        chance = np.sum((np.bincount(labels_P) / len(labels_P)) ** 2)
         return np.array([agreement, (agreement - chance) / max(1 - chance, 1e-9)])
 
-    gains = agreement_and_kappa(these_PxC) - agreement_and_kappa(those_PxC)
+    gains = agreement_and_kappa(these_P) - agreement_and_kappa(those_P)
     return bool(gains[0] > _CLEAR_GAIN and gains[1] > 0)
 
 

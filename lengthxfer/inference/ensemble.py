@@ -15,13 +15,14 @@ import numpy as np
 
 from lengthxfer.evaluation.logits import sigmoid, softmax
 from lengthxfer.evaluation.predictions import PREDICTION, Predictions
+from lengthxfer.text.markup import plain_text
 from lengthxfer.text.ngrams import NgramIndex, Ngrams
 from lengthxfer.text.segments import Text
 from lengthxfer.text.tokens import SentenceTokens
 
 _NGRAMS_TIMES_CLASSES_AT_ONCE = 4_000_000
-_SHARE_OF_MAXIMUM = 0.5
-_UNFAMILIAR = 0.5  # Of `Pooling.familiar_share`. A text below it gets no confidence at all.
+_SHARE_OF_MAXIMUM = 0.25
+_UNFAMILIAR = 0.5  # Of a `Pooling.usual` value. At or below it, a text gets the least confidence.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Pooling:
 
     Attributes:
         multi_label: The classes are independent, and one sentence may carry a label.
-        familiar_share: That of n-grams in a text which is still like the training texts.
+        usual: The lowest `signs_of_familiarity` of a text that is still like the training texts.
     """
 
     multi_label: bool = False
-    familiar_share: float = 0.0
+    usual: tuple[float, float] = (0.0, 0.0)
 
     def __call__(
         self, scores_SxC: np.ndarray, weights_S: np.ndarray, starts_N: np.ndarray
@@ -49,10 +50,9 @@ class Pooling:
     def probabilities(self, logits_NxC: np.ndarray) -> np.ndarray:
         return sigmoid(logits_NxC) if self.multi_label else softmax(logits_NxC)
 
-    def familiarity(self, familiar_share_N: np.ndarray) -> np.ndarray:
-        if not self.familiar_share:
-            return np.ones_like(familiar_share_N)
-        relative_N = familiar_share_N / self.familiar_share
+    def familiarity(self, signs_Nx2: np.ndarray) -> np.ndarray:
+        """Returns [N], which falls from 1 to 0 as either sign falls below its usual value."""
+        relative_N = ((signs_Nx2 + 1e-9) / np.maximum(self.usual, 1e-9)).min(axis=1)
         return np.asarray(np.clip((relative_N - _UNFAMILIAR) / (1 - _UNFAMILIAR), 0, 1))
 
 
@@ -78,10 +78,11 @@ class EnsembleNetwork:
         ngrams = self._index(sentences)
         scores_SxC = self.score(sentences, ngrams).astype(float)
         familiar_S = self._index.familiar_share(ngrams, len(sentences), trained_on=False)
+        signs_Nx2 = signs_of_familiarity(texts, sentences, weights_S * familiar_S, starts_N)
         return Predictions(
             {PREDICTION: self.module.probabilities(self.module(scores_SxC, weights_S, starts_N))},
             np.split(weights_S, starts_N[1:]),
-            self.module.familiarity(np.add.reduceat(weights_S * familiar_S, starts_N)),
+            self.module.familiarity(signs_Nx2),
         )
 
     def score(self, sentences: Sequence[np.ndarray], ngrams: Ngrams) -> np.ndarray:
@@ -124,6 +125,22 @@ def flatten(
     weights_S = np.log1p([max(len(ids), 1) for ids in sentences])
     weights_S /= np.repeat(np.add.reduceat(weights_S, starts_N), counts_N)
     return sentences, weights_S, starts_N
+
+
+def signs_of_familiarity(
+    texts: Sequence[Text],
+    sentences: Sequence[np.ndarray],
+    familiar_S: np.ndarray,
+    starts_N: np.ndarray,
+) -> np.ndarray:
+    """Returns [N, 2]: each text's share of familiar n-grams, and its characters per token.
+
+    The first is low in another domain. The second is low in gibberish, which breaks into letters.
+    """
+    tokens_N = np.add.reduceat([len(ids) for ids in sentences], starts_N)
+    joined = (text if isinstance(text, str) else "".join(text) for text in texts)
+    characters_N = np.array([sum(map(len, plain_text(text).split())) for text in joined])
+    return np.stack([np.add.reduceat(familiar_S, starts_N), characters_N / tokens_N.clip(1)], 1)
 
 
 def weighted_sums(rows: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:

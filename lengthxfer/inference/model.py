@@ -141,10 +141,12 @@ class TrainedModel:
         return dataclasses.replace(self, calibration=None)
 
     def _doubted(self, probabilities_NxC: np.ndarray, familiarity_N: np.ndarray) -> np.ndarray:
-        """Blends the probabilities with even ones, which changes no predicted label."""
+        """Blends the probabilities with neutral ones. Except in ratings, no label changes."""
         kept_Nx1 = np.maximum(familiarity_N, _LEAST_CONFIDENCE_KEPT)[:, None]
-        even = 0.5 if self.multi_label else 1 / len(self.classes)
-        return np.asarray(kept_Nx1 * probabilities_NxC + (1 - kept_Nx1) * even)
+        neutral: Any = self.class_prior if self.ratings else 1 / len(self.classes)
+        if self.multi_label:
+            neutral = np.minimum(probabilities_NxC, 0.5)
+        return np.asarray(kept_Nx1 * probabilities_NxC + (1 - kept_Nx1) * np.asarray(neutral))
 
     def _spans(self, text: str) -> list[sentences.Span]:
         if sentences.is_blank(text):

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.logits import spread
+from lengthxfer.evaluation.logits import log_odds, spread
 from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
 from lengthxfer.methods.ridge import ridge
 from lengthxfer.methods.stacking import Stack, fit_stack
@@ -31,6 +31,8 @@ _CONFIDENCE_ACROSS_LENGTHS = 0.7
 _TARGET_LABEL_WEIGHT = 2.0
 _SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
 _TOWARDS_EQUAL = 0.5  # The source alone overrates the n-grams, which transfer least.
+_LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
+_SPARSITY = 0.8  # Of the n-grams' regression, where a text has several labels.
 _NEIGHBOURS = 10
 _RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
 
@@ -59,6 +61,9 @@ class Ensemble:
         texts = self._known.texts + pool * (len(pool) >= _LEAST_TARGET_TEXTS)
         ends = len(splits.labelled.texts), len(self._known.texts)
         self._source, self._target, self._pool = np.split(np.arange(len(texts)), ends)
+        others = np.concatenate([self._target, self._pool])
+        self._knows_target = len(others) >= _LEAST_TARGET_TEXTS
+        self._like_target = others if self._knows_target else self._source
         self._views = Views(config, splits.segmenter, texts, ends[0], len(splits.classes))
         self.checksums = self._views.checksums
 
@@ -71,14 +76,14 @@ class Ensemble:
     ) -> tuple[EnsembleNetwork, History, OutOfFold]:
         """Trains on the labels and, if they are given, on soft labels for the pool."""
         splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
-        targets_NxC, weights_NxC = self._targets(fold, ratings, pseudo_PxC)
-        weights = [self._regress(view, targets_NxC, weights_NxC, fold_N) for view in views]
+        targets_NxC, weights_N = self._targets(fold, ratings, pseudo_PxC)
+        weights = [self._regress(view, targets_NxC, weights_N, fold_N) for view in views]
         scores_KxNxC = np.array(
             [_out_of_fold(x.texts_NxD, y, fold_N) for x, y in zip(views, weights, strict=True)]
         )
         means = [each.mean(axis=0) for each in weights]
         of_source = self._stack(scores_KxNxC)
-        of_target = self._for_target(of_source, scores_KxNxC, means)
+        of_target = self._for_target(of_source, scores_KxNxC, means, ratings)
         source_NxC, target_NxC = (
             self._probabilities(x, weights, scores_KxNxC, fold_N) for x in (of_source, of_target)
         )
@@ -108,7 +113,7 @@ class Ensemble:
 
     @functools.cached_property
     def _pooling(self) -> Pooling:
-        return self._views.pooling(multi_label=self._splits.multi_label)
+        return self._views.pooling(self._like_target, multi_label=self._splits.multi_label)
 
     def _folds(self, fold: int) -> np.ndarray:
         """Gives each text a fold. The validation texts are the first, and copies share one."""
@@ -123,7 +128,7 @@ class Ensemble:
     def _targets(
         self, fold: int, ratings: bool, pseudo_PxC: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns what the regressions should predict, and the weights, both [N, C]."""
+        """Returns what the regressions should predict [N, C], and the texts' weights [N]."""
         splits, known = self._splits, self._known
         truth_NxC = np.zeros((len(self._views.starts_N), len(splits.classes)), np.float32)
         weights_N = np.zeros(len(truth_NxC), np.float32)
@@ -135,39 +140,40 @@ class Ensemble:
         if pseudo_PxC is not None:
             truth_NxC[self._pool], weights_N[self._pool] = pseudo_PxC, 1
 
+        source_LxC, of_source_L = truth_NxC[self._source], known.weights_or_ones()[self._source]
+        centred_NxC = truth_NxC - np.average(source_LxC, axis=0, weights=of_source_L)
+        if splits.multi_label:
+            return centred_NxC, weights_N
         if ratings:  # One regression on the rating. A class's score is that times its own rating.
             values_C = rating_values(splits.classes, ordinal=True)
             assert values_C is not None
-            ratings_N = truth_NxC @ values_C
-            ratings_N -= np.average(
-                ratings_N[self._source], weights=known.weights_or_ones()[self._source]
-            )
-            return np.outer(ratings_N, values_C - values_C.mean()), weights_N[:, None]
+            return np.outer(centred_NxC @ values_C, values_C - values_C.mean()), weights_N
 
         # With balanced classes no intercept is needed, which would not carry over to other lengths.
-        weights_NxC = np.zeros_like(truth_NxC)
+        classes = len(splits.classes)
         for rows in np.concatenate([self._source, self._target]), self._pool:
             if weights_N[rows].any():
-                balance = _balance(truth_NxC[rows], weights_N[rows], splits.multi_label)
-                weights_NxC[rows] = weights_N[rows, None] * balance
-        chance = 0.5 if splits.multi_label else 1 / len(splits.classes)
-        return truth_NxC - chance, weights_NxC
+                shares_C = np.average(truth_NxC[rows], axis=0, weights=weights_N[rows])
+                even_C = 1 / (classes * np.maximum(shares_C, min(_RAREST_SHARE, 0.1 / classes)))
+                weights_N[rows] *= truth_NxC[rows] @ even_C
+        return truth_NxC - 1 / classes, weights_N
 
     def _regress(
-        self, view: View, targets_NxC: np.ndarray, weights_NxC: np.ndarray, fold_N: np.ndarray
+        self, view: View, targets_NxC: np.ndarray, weights_N: np.ndarray, fold_N: np.ndarray
     ) -> np.ndarray:
         """Returns the weights [F, D, C] of the regressions that each leave one fold out."""
         # A mean over many sentences is short. This is as if the target's had the source's norm.
         norm, gain_Nx1 = view.spread(self._source), np.ones((len(fold_N), 1), np.float32)
         if len(others := np.concatenate([self._target, self._pool])):
-            gain_Nx1[others] = norm / max(view.spread(others), 0.1 * norm)
-        weights_NxC = np.broadcast_to(weights_NxC * gain_Nx1**2, targets_NxC.shape)
+            gain_Nx1[others] = norm / max(view.spread(others), norm / _LARGEST_GAIN)
+        weights_NxC = np.broadcast_to(weights_N[:, None] * gain_Nx1**2, targets_NxC.shape)
         penalty = self._config.model.ridge_penalty * view.penalty * norm**2
         weights_DxK = ridge(
             view.texts_NxD,
             np.tile(targets_NxC / gain_Nx1, _FOLDS),
             np.hstack([weights_NxC * (fold_N != fold)[:, None] for fold in range(_FOLDS)]),
             penalty,
+            sparsity=_SPARSITY * (self._splits.multi_label and view is self._views.all[0]),
         )
         return np.array(np.split(weights_DxK, _FOLDS, axis=1))
 
@@ -176,38 +182,41 @@ class Ensemble:
         splits, scores_KxLxC = self._splits, scores_KxNxC[:, self._source]
         views, _, classes = scores_KxNxC.shape
         alike_K = classes**0.5 / (views * np.array(list(map(spread, scores_KxLxC))))
+        truth_LxC = splits.labelled.one_hot(classes)
+        shares_C = (truth_LxC.sum(axis=0) + 0.5) / (len(truth_LxC) + 1)
         stack = fit_stack(
             scores_KxLxC,
-            splits.labelled.one_hot(classes),
+            truth_LxC,
             splits.labelled.weights_or_ones(),
-            Stack(alike_K, np.zeros(classes)),
+            Stack(alike_K, splits.multi_label * log_odds(shares_C)),
             deviations=(1, 2),
             multi_label=splits.multi_label,
         )
+        if splits.multi_label:  # Related labels, such as wheat and corn, need the n-grams.
+            return stack
         equal_K = alike_K * np.mean(stack.weights_K / alike_K)
         weights_K = stack.weights_K + _TOWARDS_EQUAL * (equal_K - stack.weights_K)
         return Stack(weights_K, stack.bias_C + self._log_class_weights)
 
     def _for_target(
-        self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray]
+        self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray], ratings: bool
     ) -> Stack:
         """Corrects a stack for texts of the other length, whatever their class shares are."""
         splits, direction = self._splits, self._config.data.direction
         if direction not in ("short_to_long", "long_to_short"):
             return stack
         weights_K, bias_C = stack.weights_K, stack.bias_C - self._log_class_weights
-        if not splits.multi_label:  # A slight imbalance says little about another length's.
+        has_one_class = not (splits.multi_label or ratings)
+        if has_one_class:  # A slight imbalance says little about another length's.
             bias_C = np.sign(bias_C) * np.maximum(np.abs(bias_C) - _SLIGHT_BIAS, 0)
-        others = np.concatenate([self._target, self._pool])
-        if has_others := len(others) >= _LEAST_TARGET_TEXTS:
-            ratios_K = [spread(x[self._source]) / spread(x[others]) for x in scores_KxNxC]
-            weights_K = weights_K * np.minimum(ratios_K, 10)
+        ratios_K = [spread(x[self._source]) / spread(x[self._like_target]) for x in scores_KxNxC]
+        weights_K = weights_K * np.minimum(ratios_K, _LARGEST_GAIN)
         if direction == "short_to_long" and not splits.multi_label:
             # In a long text, neutral words outnumber the telling ones. They must not add up.
             truth_LxC = splits.labelled.one_hot(len(bias_C))
-            parts = self._views.neutral_parts(truth_LxC, others if has_others else self._source)
+            parts = self._views.neutral_parts(truth_LxC, self._like_target)
             bias_C = bias_C - weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
-        confidence = _CONFIDENCE_ACROSS_LENGTHS if has_others else 1
+        confidence = _CONFIDENCE_ACROSS_LENGTHS if self._knows_target and has_one_class else 1
         return Stack(confidence * weights_K, confidence * bias_C + self._log_class_weights)
 
     @property
@@ -249,13 +258,3 @@ def _out_of_fold(features_NxD: Any, weights: Any, fold_N: np.ndarray) -> np.ndar
         rows = np.flatnonzero(fold_N == fold)
         scores_NxC[rows] = features_NxD[rows] @ weights_DxC
     return scores_NxC
-
-
-def _balance(truth_NxC: np.ndarray, weights_N: np.ndarray, multi_label: bool) -> np.ndarray:
-    """Returns weights [N, 1] under which classes weigh alike, or [N, C] for each label's two."""
-    classes, shares_C = truth_NxC.shape[1], np.average(truth_NxC, axis=0, weights=weights_N)
-    if multi_label:
-        shares_C = shares_C.clip(_RAREST_SHARE, 1 - _RAREST_SHARE)
-        return np.asarray((truth_NxC / shares_C + (1 - truth_NxC) / (1 - shares_C)) / 2)
-    shares_C = np.maximum(shares_C, min(_RAREST_SHARE, 0.1 / classes))
-    return np.asarray((truth_NxC / shares_C).sum(axis=1, keepdims=True) / classes)

@@ -16,7 +16,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import sparse
 
-from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling, flatten
+from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling, flatten, signs_of_familiarity
 from lengthxfer.methods.backbones import BertBackbone, vocabulary
 from lengthxfer.pretrained.vectors import open_vectors, reduce_table
 from lengthxfer.text.ngrams import NgramIndex
@@ -69,7 +69,7 @@ class Views:
         classes: int,
     ) -> None:
         model, segmented = config.model, list(map(segmenter, texts))
-        self._config, self._labelled = config, labelled
+        self._config, self._texts, self._labelled = config, texts, labelled
         self._encoder = BertBackbone(config, segmenter) if model.pretrained else None
         if self._encoder:
             self.checksums, self._tokens = self._encoder.checksums, self._encoder.tokens
@@ -84,10 +84,10 @@ class Views:
         self._sentences, self.weights_S, self.starts_N = flatten(self._tokens.encode(segmented))
         self._bounds = np.append(self.starts_N, len(self._sentences))
         self.text_S = np.repeat(np.arange(len(texts)), np.diff(self._bounds))
-        self._is_source_N = np.arange(len(texts)) < labelled
+        is_source_N = np.arange(len(texts)) < labelled
         most_pairs = min(_MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES // classes)
         self._index = NgramIndex.of(
-            self._sentences, self.text_S, self._is_source_N, len(self._vectors), most_pairs
+            self._sentences, self.text_S, is_source_N, len(self._vectors), most_pairs
         )
         self._ngrams = self._index(self._sentences)
         self._mean_NxS = sparse.csr_array(
@@ -144,12 +144,13 @@ class Views:
             ]
         )
 
-    def pooling(self, *, multi_label: bool) -> Pooling:
-        """Returns the pooling, with how familiar the texts of either length are to the others."""
-        shares_S = self._index.familiar_share(self._ngrams, len(self._sentences), trained_on=True)
-        shares_N = self._mean_NxS @ shares_S
-        sides = (shares_N[self._is_source_N == side] for side in np.unique(self._is_source_N))
-        return Pooling(multi_label, min(float(np.quantile(x, _UNFAMILIAR_TEXTS)) for x in sides))
+    def pooling(self, rows: np.ndarray, *, multi_label: bool) -> Pooling:
+        """Returns the pooling, for texts that are as familiar as those in `rows`."""
+        familiar_S = self._index.familiar_share(self._ngrams, len(self._sentences), trained_on=True)
+        familiar_S *= self.weights_S
+        signs_Nx2 = signs_of_familiarity(self._texts, self._sentences, familiar_S, self.starts_N)
+        share, characters = np.quantile(signs_Nx2[rows], _UNFAMILIAR_TEXTS, axis=0).tolist()
+        return Pooling(multi_label, (share, characters))
 
     def network(
         self, pooling: Pooling, weights: Sequence[np.ndarray], bias_C: np.ndarray
