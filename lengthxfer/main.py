@@ -72,8 +72,9 @@ def _run(arguments: Sequence[str] | None) -> None:
     compilation_cache.keep_compiled_programs()
     folder = options.workdir or f"runs/{provenance.run_name(config)}"
     trace = profiling.tracing(str(storage.folder_path(folder) / "profile"))
+    extras = {"save_model": options.save_model, "compare": config.task == "transfer"}
     with trace if options.profile else contextlib.nullcontext():
-        results = task.run(config, folder, **({"save_model": True} if options.save_model else {}))
+        results = task.run(config, folder, **{name: True for name, x in extras.items() if x})
     if hosts.is_leader():
         print(report.summarise(results))
         print(f"\nResults: {str(folder).rstrip('/')}/{workdir.RESULTS}")

@@ -21,6 +21,7 @@ from lengthxfer.data.raw_files import RawFile
 from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.data.text_sets import TEXT_SETS
 from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.text.segments import Segmenter
 
 # Each part's most items. A smaller set is shared out in the same proportions.
 _PARTS = {"short": 1200, "long": 1200, "test": 400}
@@ -99,6 +100,9 @@ _PAIRED: dict[str, Callable[[], pandas.DataFrame]] = {
 }
 _OTHER_KINDS = {"kindle_stars": _kindle_stars, "reuters_topics": _reuters_topics}
 SETS = (*BENCHMARK, *_PAIRED)
+TITLES = (*map(str.upper, BENCHMARK), "Kindle", "Newsgroups", "Reuters", "MasakhaNEWS")
+NOT_ENGLISH = ("mov_ko", "masakhanews")
+SHARES = (0.1, 0.25, 0.75, 0.9)
 TASKS = [(name, direction) for name in SETS for direction in DIRECTIONS]
 
 
@@ -116,6 +120,37 @@ def load(name: str, direction: str, part: str) -> Task:
     pool = texts(target, target)
     scored = texts("test", target) if part == "test" else pool.take(range(0, len(pool.texts), 2))
     return Task(texts(source, source), pool.without(scored.texts), scored)
+
+
+def segmenter(name: str) -> Segmenter:
+    return Segmenter(pretokenised=name in BENCHMARK)
+
+
+def draw(texts: LabelledTexts, count: int, seed: int) -> LabelledTexts:
+    return texts.take(np.random.default_rng(seed).permutation(len(texts.texts))[:count])
+
+
+def thinned(pool: LabelledTexts, share: float | None) -> LabelledTexts:
+    """Keeps as many texts as allow the varied class to have this share. None keeps all."""
+    if share is None:
+        return pool
+    shuffled = draw(pool, len(pool.texts), seed=0)
+    inside, outside = (np.flatnonzero(_is_varied(shuffled.labels) == x) for x in (True, False))
+    size = min(len(inside) / share, len(outside) / (1 - share))
+    return shuffled.take([*inside[: round(size * share)], *outside[: round(size * (1 - share))]])
+
+
+def at_share(is_right: np.ndarray, task: Task, share: float | None) -> float:
+    """Returns the scored texts' accuracy, weighted so that the varied class has this share."""
+    if share is None:
+        return is_right.mean()
+    is_varied = _is_varied(task.scored.labels)
+    return share * is_right[is_varied].mean() + (1 - share) * is_right[~is_varied].mean()
+
+
+def _is_varied(labels: np.ndarray) -> np.ndarray:
+    """The class whose share is varied is the positive one, or else the first topic."""
+    return labels == (labels.max() == 1)
 
 
 @functools.cache

@@ -1,72 +1,168 @@
-"""Both presets on the tasks of the paper's Table 3, and the README's headline figures.
+"""Both presets beside their peers on the suite's test texts, and the README's table and picture.
 
 python -m experiments.presets.tables
 """
 
-import statistics
+from typing import Any
+
+import numpy as np
 
 from experiments.common import script
-from experiments.common.tables import both_directions, print_table
-from experiments.presets import scores
-from experiments.transfer_paper.paper import DIRECTIONS, RATED_SETS, SETS, Task
+from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
+from experiments.common.sweep import Sweep
+from experiments.common.tables import paired_lead, percent, print_table
+from experiments.presets import peers, runs, setfit, suite
+from experiments.transfer_paper.paper import Task
 from lengthxfer.evaluation.published import published_scores
 
-SYSTEMS = {
-    "constant": "Best constant answer",
-    "tfidf": "TF-IDF",
-    "fast uncalibrated": "`fast`",
-    "fast calibrated": "`fast`, with unlabelled texts",
-    "linear": "The frozen encoder under logistic regression",
-    "uncalibrated": "`best` without calibration",
-    "pseudo": "`best`, calibrated on pseudo-texts",
-    "calibrated": "`best`, with unlabelled texts",
-    "published": "LeTraNets, published",
-}
-HEADLINE = {
-    "constant": SYSTEMS["constant"],
-    "tfidf": SYSTEMS["tfidf"],
-    "fast uncalibrated": "LeTraNets as built here (`--preset fast`)",
-    "fast calibrated": "The same, with unlabelled target texts",
-    "published": "LeTraNets as published, whose released script chooses checkpoints on test data",
-    "pseudo": "Our best recipe (`--preset best`)",
-    "calibrated": "The same, with unlabelled target texts (the `*_best` configs)",
-}
+PRESETS = ("fast", "best")
+SETFIT_TASKS = [(name, "short_to_long") for name in ("res_en", "kindle", "newsgroups")]
+IN_BENCHMARK = np.array([name in suite.BENCHMARK for name, _ in suite.TASKS])
+HEADLINE = ("constant", "fasttext", "ngrams centred", "encoder", "both")
+Scores = list[dict[str, Any]]  # For each task.
 
 
-def task_scores(task: Task) -> dict[str, float]:
-    """Returns every system's scores, under keys such as "tfidf accuracy"."""
-    best = scores.best_config(task)
-    found = scores.best_scores(best) | scores.baseline_scores(best)
-    found |= {f"published {name}": x for name, x in published_scores("letranets", *task).items()}
-    if task.labels == "polarity":
-        fast = scores.fast_scores(scores.fast_config(task))
-        found |= {f"fast {name}": x for name, x in fast.items()}
-    return found
+def by_set(scores: np.ndarray) -> list[str]:
+    """Formats the tasks' accuracies as a cell for each set, and their two means."""
+    pairs = [" / ".join(map(percent, pair)) for pair in scores.reshape(-1, 2)]
+    return [*pairs, percent(scores[IN_BENCHMARK].mean()), percent(scores.mean())]
+
+
+def with_spread(by_seed_TxS: np.ndarray) -> str:
+    means_S = by_seed_TxS.mean(axis=0)
+    return percent(means_S.mean()) + (f" ±{percent(means_S.std(ddof=1))}" if means_S.std() else "")
+
+
+def print_headline(ours: dict[str, Scores], others: Scores) -> None:
+    def row(title: str, every_TxS: Any, few_TxS: Any) -> list[str]:
+        every, few = np.array(every_TxS), np.array(few_TxS)
+        return [title, *map(with_spread, (every[IN_BENCHMARK], every, few))]
+
+    tasks = [Task(*task) for task in suite.TASKS if task[0] in suite.BENCHMARK]
+    sweep = Sweep(task.row("LeTraNets") for task in tasks)
+    built = np.mean([sweep[task.row("LeTraNets")]["accuracy"] for task in tasks])
+    published = np.mean([published_scores("letranets", *task)["accuracy"] for task in tasks])
+    rows = [
+        row(
+            peers.TITLES[x],
+            [[np.mean(y[f"{x} by text"])] for y in others],
+            [y[f"{x} 100"] for y in others],
+        )
+        for x in HEADLINE
+    ]
+    rows.append(["LeTraNets as built here", percent(built), "", ""])
+    rows.append(["LeTraNets as published, chosen on test data", percent(published), "", ""])
+    rows += [row(f"`{x}`", *([y[k] for y in ours[x]] for k in ("all", "100"))) for x in PRESETS]
+    print_table(["Accuracy", "The paper's 6 tasks", "All 14 tasks", "With 100 labels"], rows)
+
+
+def print_tasks(ours: dict[str, Scores], others: Scores) -> None:
+    rows = {
+        title: [np.mean(x[f"{peer} by text"]) for x in others]
+        for peer, title in peers.TITLES.items()
+    }
+    for preset, scores in ours.items():
+        rows[f"`{preset}`, no unlabelled texts"] = [x["no pool"] for x in scores]
+        rows[f"`{preset}`"] = [np.mean(x["all"]) for x in scores]
+    header = ["Long to short / short to long", *suite.TITLES, "Paper's 6", "All 14"]
+    print_table(header, [[title, *by_set(np.array(x))] for title, x in rows.items()])
+
+    def leads(preset: str, rivals: list[str]) -> list[str]:
+        """Over all texts, and on the task where the best of the rivals is furthest ahead."""
+        mine = [np.array(x["by text"]) for x in ours[preset]]
+        theirs = [np.array(max((x[f"{y} by text"] for y in rivals), key=sum)) for x in others]
+        gaps = [a.mean() - b.mean() for a, b in zip(mine, theirs, strict=True)]
+        worst = int(np.argmin(gaps))
+        name, direction = suite.TASKS[worst]
+        task = f"{suite.TITLES[suite.SETS.index(name)]}, {direction.replace('_', ' ')}"
+        return [f"{100 * np.mean(gaps):+.1f}", task, paired_lead(mine[worst], theirs[worst])]
+
+    print_table(
+        ["Lead in points", "Mean", "Worst task", "There"],
+        [
+            ["`fast` over centred n-grams", *leads("fast", ["ngrams centred"])],
+            ["`best` over the sentence encoder", *leads("best", ["encoder"])],
+            ["`best` over each task's best peer", *leads("best", list(peers.TITLES))],
+        ],
+    )
+
+
+def print_setfit(ours: dict[str, Scores], others: Scores) -> None:
+    places = [suite.TASKS.index(task) for task in SETFIT_TASKS]
+    tuned = [
+        setfit.accuracy(runs.preset_config("fast", *x), x[0])["accuracy"] for x in SETFIT_TASKS
+    ]
+    rows = {
+        peers.TITLES["encoder"]: [others[i]["encoder 100"][0] for i in places],
+        "SetFit": tuned,
+        **{f"`{x}`": [ours[x][i]["100"][0] for i in places] for x in PRESETS},
+    }
+    titles = [suite.TITLES[suite.SETS.index(name)] for name, _ in SETFIT_TASKS]
+    print_table(
+        ["100 labels, short to long", *titles], [[k, *map(percent, x)] for k, x in rows.items()]
+    )
+
+
+def print_shares(ours: dict[str, Scores], others: Scores) -> None:
+    usual = [
+        [np.mean(x[f"{y} by text"]), *x[f"{y} by share"]]
+        for y in ["ngrams centred"]
+        for x in others
+    ]
+    rows, losses = {peers.TITLES["ngrams centred"]: usual}, []
+    for preset in PRESETS:
+        found = [runs.under_other_shares(runs.preset_config(preset, *x), x[0]) for x in suite.TASKS]
+        alone = [[x["no pool"], *x["no pool by share"]] for x in ours[preset]]
+        default, none, given = (
+            np.array([x[k] for x in found]) for k in ("default", "none", "given")
+        )
+        rows |= {
+            f"`{preset}`, no unlabelled texts": alone,
+            f"`{preset}`, not calibrated": none,
+            f"`{preset}`": default,
+            f"`{preset}`, shares given": given,
+        }
+        losses.append(
+            [f"`{preset}`", *(percent((x - default).max()) for x in (none, np.array(alone)))]
+        )
+    print_table(
+        ["Mean accuracy", "Unchanged", *(f"{share:.0%}" for share in suite.SHARES)],
+        [[title, *map(percent, np.mean(x, axis=0))] for title, x in rows.items()],
+    )
+    print_table(
+        ["Largest loss on any task and share", "To no calibration", "To no unlabelled texts"],
+        losses,
+    )
+
+
+def plot(ours: dict[str, Scores], others: Scores) -> None:
+    figure, (axes,) = new_figure()
+    figure.set_size_inches(8, 5)
+    titles = [f"{x}, {way.replace('_', ' ')}" for x in suite.TITLES for way in suite.DIRECTIONS]
+    styles = {"constant": ("|", "black"), "ngrams centred": ("s", GREY), "encoder": ("^", GREY)}
+    for peer, (marker, colour) in styles.items():
+        scores = [100 * np.mean(x[f"{peer} by text"]) for x in others]
+        axes.plot(scores, titles, marker, color=colour, label=peers.TITLES[peer], fillstyle="none")
+    for preset, colour in zip(PRESETS, (BLUE, ORANGE), strict=True):
+        axes.plot(
+            [100 * np.mean(x["all"]) for x in ours[preset]], titles, "o", color=colour, label=preset
+        )
+    axes.invert_yaxis()
+    axes.grid(axis="y", alpha=0.3)
+    axes.set_xlabel("Accuracy on test, in per cent")
+    axes.legend(loc="upper left", framealpha=1, fontsize=9)
+    save(figure, "suite")
 
 
 def main() -> None:
     script.parser().parse_args()
-    polarity = [[task_scores(Task(name, way)) for way in DIRECTIONS] for name in SETS]
-    fine = [[task_scores(Task(name, way, "fine")) for way in DIRECTIONS] for name in RATED_SETS]
-
-    def cells(sets: list[list[dict[str, float]]], key: str) -> list[str]:
-        return [both_directions(task[key] for task in pair) for pair in sets]
-
-    def mean(system: str) -> float:
-        return statistics.mean(task[f"{system} accuracy"] for pair in polarity for task in pair)
-
-    print_table(
-        ["Polarity accuracy", *map(str.upper, SETS), "Mean"],
-        [[title, *cells(polarity, f"{x} accuracy"), mean(x)] for x, title in SYSTEMS.items()],
-    )
-    titles = [f"{name.upper()} {metric}" for metric in ("accuracy", "RMSE") for name in RATED_SETS]
-    rows = [
-        [title, *cells(fine, f"{system} accuracy"), *cells(fine, f"{system} rmse")]
-        for system, title in SYSTEMS.items()
-        if not system.startswith("fast")
-    ]
-    print_table(["Five classes", *titles], rows)
-    print_table(["", "Accuracy"], [[title, mean(system)] for system, title in HEADLINE.items()])
+    ours = {
+        preset: [runs.accuracies(runs.preset_config(preset, *x), x[0]) for x in suite.TASKS]
+        for preset in PRESETS
+    }
+    others = [peers.accuracies(runs.preset_config("fast", *x), x[0]) for x in suite.TASKS]
+    for show in print_headline, print_tasks, print_setfit, print_shares, plot:
+        show(ours, others)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
 from experiments.common.script import has_overrides
 from experiments.common.sweep import Sweep
 from experiments.common.tables import mean
-from experiments.presets.scores import best_config, best_scores
+from experiments.transfer_paper.extended_scores import best_config, best_scores
 from experiments.transfer_paper.paper import DIRECTIONS, systems, tasks
 
 COLOURS = {"Constant answer": GREY, "Our best recipe": ORANGE}

@@ -9,7 +9,7 @@ from experiments.common import script
 from experiments.common.script import has_overrides
 from experiments.common.sweep import Sweep
 from experiments.common.tables import lead, mean, mean_and_spread, percent, print_table
-from experiments.presets.scores import best_config, best_scores
+from experiments.transfer_paper.extended_scores import best_config, best_scores
 from experiments.transfer_paper.paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
 from lengthxfer.evaluation.published import published_scores
 

@@ -116,7 +116,7 @@ def adapt_to_texts(
         is_english = all(each.is_english for each in (labelled, unlabelled or target) if each)
         why = "the texts are clearly English" if is_english else "the texts are not clearly English"
     lines.append(f"Language: {'English' if is_english else 'multilingual'} ({why})")
-    lines += _choose_weights(config, preset, given, is_english=is_english)
+    lines += choose_weights(config, preset, given, is_english=is_english)
 
     # On few texts an epoch is a step or two, and patience would end before learning began.
     steps_per_epoch = math.ceil(len(splits.training().texts) / config.train.batch_size)
@@ -184,7 +184,7 @@ def _choose_encoder(config: ConfigDict, given: Collection[str], *, is_english: b
         model.pretrained_layers = None if "model.pretrained" in given else layers
 
 
-def _choose_weights(
+def choose_weights(
     config: ConfigDict, preset: str, given: Collection[str], *, is_english: bool
 ) -> list[str]:
     """Sets the pretrained encoder or vectors that suit the language."""

@@ -14,7 +14,7 @@ from lengthxfer.inference.model import Calibration
 from lengthxfer.methods.stacking import Stack, fit_stack
 
 _FOLDS = 5
-_DEVIATIONS = 0.3, 0.4  # How far a scale and a bias are expected to move. It keeps 20 labels safe.
+_DEVIATIONS = 0.3, 0.25  # How far a scale and a bias are expected to move. It keeps 20 labels safe.
 
 
 def calibrate_on_labels(

@@ -30,7 +30,6 @@ _LEAST_TARGET_TEXTS = 20  # To measure what their length does to the scores.
 _CONFIDENCE_ACROSS_LENGTHS = 0.7
 _TARGET_LABEL_WEIGHT = 2.0
 _SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
-_TOWARDS_EQUAL = 0.5  # The source alone overrates the n-grams, which transfer least.
 _LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
 _SPARSITY = 0.8  # Of the n-grams' regression, where a text has several labels.
 _NEIGHBOURS = 10
@@ -192,11 +191,7 @@ class Ensemble:
             deviations=(1, 2),
             multi_label=splits.multi_label,
         )
-        if splits.multi_label:  # Related labels, such as wheat and corn, need the n-grams.
-            return stack
-        equal_K = alike_K * np.mean(stack.weights_K / alike_K)
-        weights_K = stack.weights_K + _TOWARDS_EQUAL * (equal_K - stack.weights_K)
-        return Stack(weights_K, stack.bias_C + self._log_class_weights)
+        return stack._replace(bias_C=stack.bias_C + self._log_class_weights)
 
     def _for_target(
         self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray], ratings: bool

@@ -115,8 +115,10 @@ class Views:
             states_SxH = self._states(self._encoder)
             source_NxH = (self._mean_NxS @ states_SxH)[: self._labelled]
             self._centre_H = source_NxH.mean(axis=0)
-            states_SxH -= self._centre_H
-            views.append(View("encoder", states_SxH, self._mean_NxS @ states_SxH, penalty=4))
+            deviations_H = states_SxH[: self._bounds[self._labelled]].std(axis=0)
+            self._scale_H = np.where(deviations_H > 1e-4, deviations_H, 1)
+            states_SxH = (states_SxH - self._centre_H) / self._scale_H
+            views.append(View("encoder", states_SxH, self._mean_NxS @ states_SxH, penalty=8))
         return views
 
     def neutral_parts(self, truth_LxC: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
@@ -164,7 +166,7 @@ class Views:
         params = {"index": vars(self._index), "table": table, "bias": bias_C.astype(np.float32)}
         if not (encoder := self._encoder):
             return EnsembleNetwork(pooling, params, self._tokens)
-        head_HxC = of["encoder"].astype(np.float32)
+        head_HxC = (of["encoder"] / self._scale_H[:, None]).astype(np.float32)
         bias_C = (bias_C - self._centre_H @ head_HxC.astype(float)).astype(np.float32)
         params |= {"frozen": encoder.frozen_params, "head": head_HxC, "bias": bias_C}
         return EnsembleNetwork(pooling, params, self._tokens, encoder.frozen, encoder.cache)

@@ -91,15 +91,21 @@ def _scores(results: Results) -> list[str]:
         mean = np.mean([fold[f"{kind}_shares"] for fold in results["folds"]], axis=0)
         return " / ".join(f"{share:.2f}" for share in mean)
 
-    before = [fold["uncalibrated"] for fold in results["folds"] if "uncalibrated" in fold]
-    uncalibrated = {name: np.mean([x[name] for x in before]) for name in metrics if before}
+    def mean_row(title: str, found: Sequence[Results | None]) -> list[str]:
+        folds = [each for each in found if each]
+        means = {name: np.mean([x[name] for x in folds]) for name in metrics if folds}
+        return [row(title, means, {})] if folds else []
+
+    compared = [fold.get("compared", {}) for fold in results["folds"]]
     is_transfer_bert = results["config"]["task"] == "transfer" and results["initialised_from"]
     published = "published LeTraNets (test)" if is_transfer_bert else "published (full model, test)"
     return [
         "",
         _line("", [_METRICS[name] for name in metrics]),
         row(results["config"]["model"]["name"], results, results["spread"]),
-        *([row("  before calibration", uncalibrated, {})] if before else []),
+        *mean_row("  before calibration", [fold.get("uncalibrated") for fold in results["folds"]]),
+        *mean_row("  calibrated on unlabelled", [each.get("calibrated") for each in compared]),
+        *mean_row("TF-IDF", [each.get("tfidf") for each in compared]),
         row("best constant answer", results["constant"], {}),
         *([row(published, results["published"], {})] if results.get("published") else []),
         "",

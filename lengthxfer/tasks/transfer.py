@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.config import validate
@@ -12,10 +13,14 @@ from lengthxfer.data.own_files import check_name
 from lengthxfer.data.splits import TaskData
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
+from lengthxfer.evaluation.metrics import score
+from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.evaluation.published import published_scores
-from lengthxfer.fitting.calibration import check_calibration
+from lengthxfer.fitting.calibration import calibrate, check_calibration
 from lengthxfer.fitting.fit import Folder, build_method, fit
+from lengthxfer.inference.model import TrainedModel
 from lengthxfer.keys import ENGLISH_ENCODER, ENGLISH_VECTORS
+from lengthxfer.methods.baselines import linear
 from lengthxfer.methods.method import Baseline, Method
 from lengthxfer.methods.table import METHODS, check_can_save, check_method
 from lengthxfer.tasks import scores, shared_training
@@ -26,12 +31,18 @@ _log = logging.getLogger(__name__)
 
 
 def run(
-    config: ConfigDict, folder: Folder, *, save_model: bool = False, reuse_folds: bool = False
+    config: ConfigDict,
+    folder: Folder,
+    *,
+    save_model: bool = False,
+    reuse_folds: bool = False,
+    compare: bool = False,
 ) -> dict[str, Any]:
     """Runs or resumes the task in `folder`, and returns what its results.json holds.
 
     `save_model` also saves the first fold's model. `reuse_folds` copies finished folds from local
-    workdirs beside this one, if their training was the same.
+    workdirs beside this one, if their training was the same. `compare` adds the scores of TF-IDF and
+    of the calibrated model.
     """
     check(config)
     is_baseline = METHODS[config.model.name].is_baseline
@@ -53,14 +64,14 @@ def run(
             if reuse_folds and not is_baseline:
                 key = shared_training.training_key(config, data.splits, method.checksums)
                 shared_training.reuse_folds(Path(workdir.path), key, config.train.folds)
-            results = _fit_and_score(config, data, method, workdir)
+            results = _fit_and_score(config, data, method, workdir, compare and not is_baseline)
         if save_model:  # The training has finished, so `fit` only restores it.
             workdir.save_model(fit(config, data.splits, workdir.path / "fold_0", 0, method))
     return results
 
 
 def _fit_and_score(
-    config: ConfigDict, data: TaskData, method: Method | Baseline, workdir: Workdir
+    config: ConfigDict, data: TaskData, method: Method | Baseline, workdir: Workdir, compare: bool
 ) -> dict[str, Any]:
     texts, folds, history = data.splits.segmented(data.scored.texts), [], History()
     for fold in range(config.train.folds):
@@ -68,11 +79,31 @@ def _fit_and_score(
         for warning in model.about["warnings"]:
             _log.warning("warning: %s", warning)
         results, predictions = scores.score_fold(model, texts, data)
+        if compare:
+            results["compared"] = _compared(config, data, fold, model)
         workdir.write(f"fold_{fold}/{scores.PREDICTIONS}", predictions)
         folds.append(results)
         history = history.followed_by(model.history)
     summary = {"published": _published(config), "fast_path": history.fast_path}
     return workdir.finish(scores.combine_folds(folds, data) | summary, history)
+
+
+def _compared(
+    config: ConfigDict, data: TaskData, fold: int, model: TrainedModel
+) -> dict[str, dict[str, float]]:
+    """Scores TF-IDF on a fold and, if the model is an uncalibrated CNN, its calibration."""
+    splits, texts = data.splits, data.splits.segmented(data.scored.texts)
+    baseline, _ = linear.tfidf(config, splits, None).train(fold, epath.Path())
+    found = {"tfidf": baseline.predict(texts).heads[PREDICTION]}
+    is_cnn = config.model.name != "ensemble" and not config.model.pretrained
+    crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
+    if is_cnn and crosses_lengths and config.model.calibration == "none":
+        with_pool = config.copy_and_resolve_references()
+        with_pool.model.calibration = "unlabeled"
+        if calibration := calibrate(with_pool, splits, fold, model)[0]:
+            found["calibrated"] = calibration(model.probabilities(texts))
+    ratings = bool(splits.ratings)
+    return {name: score(x, data.scored.labels, ratings=ratings) for name, x in found.items()}
 
 
 def _published(config: ConfigDict) -> dict[str, float]:

@@ -1,0 +1,166 @@
+"""The presets on one task of the suite, trained as the estimator trains them."""
+
+import contextlib
+import dataclasses
+import functools
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from experiments.common import store
+from experiments.common.configs import changed
+from experiments.presets import suite
+from lengthxfer.data.own_splits import OwnTexts, split_own_texts
+from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.fitting import presets
+from lengthxfer.fitting.fit import fit
+from lengthxfer.inference.model import TrainedModel
+from lengthxfer.methods import backbones, views
+from lengthxfer.pretrained.vectors import SubwordVectors
+from lengthxfer.text.segments import Segmenter
+from lengthxfer.text.tokens import SentenceTokens
+from lengthxfer.training.compilation_cache import keep_compiled_programs
+
+SEEDS = range(3)
+TARGET_LABELS = (20, 80, 320)
+
+
+def preset_config(preset: str, name: str, direction: str) -> ConfigDict:
+    """Returns what the command chooses for a task, when it is given unlabelled texts."""
+    config = presets.preset_config(preset, direction, {"model.calibration": "unlabeled"})
+    presets.choose_weights(config, preset, (), is_english=name not in suite.NOT_ENGLISH)
+    return config
+
+
+def train(
+    config: ConfigDict,
+    name: str,
+    labelled: LabelledTexts,
+    pool: Sequence[str],
+    target: LabelledTexts | None = None,
+    *,
+    seed: int = 0,
+    ordinal: bool = False,
+) -> TrainedModel:
+    keep_compiled_programs()
+    labels, classes = labelled.labels.tolist(), None
+    if labelled.labels.ndim > 1:
+        labels, classes = list(map(np.flatnonzero, labels)), list(range(len(labels[0])))
+    known = (target.texts, target.labels.tolist()) if target else ((), ())
+    own = OwnTexts(labelled.texts, labels, pool, *known, classes=classes)
+    splits, _ = split_own_texts(own, seed=seed, ordinal=ordinal)
+    splits = dataclasses.replace(splits, segmenter=suite.segmenter(name))
+    with _reading_once(), tempfile.TemporaryDirectory() as folder:
+        return fit(changed(config, {"seed": seed}), splits, folder)
+
+
+def probabilities(model: TrainedModel, name: str, texts: Sequence[str]) -> np.ndarray:
+    with _reading_once():
+        return model.probabilities(list(map(suite.segmenter(name), texts)))
+
+
+def is_right(model: TrainedModel, name: str, scored: LabelledTexts) -> np.ndarray:
+    predicted = probabilities(model, name, scored.texts).argmax(axis=1)
+    return np.array(model.classes)[predicted] == scored.labels
+
+
+@store.stored("suite_presets")
+def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
+    """Scores on test: with all labels, with 100, and without the pool."""
+    task = suite.load(name, config.data.direction, "test")
+    models = [train(config, name, task.labelled, task.pool.texts, seed=x) for x in SEEDS]
+    right = [is_right(model, name, task.scored) for model in models]
+    few = (train(config, name, suite.draw(task.labelled, 100, x), task.pool.texts) for x in SEEDS)
+    alone = train(changed(config, {"model.calibration": "none"}), name, task.labelled, [])
+    right_alone = is_right(alone, name, task.scored)
+    return {
+        "all": np.mean(right, axis=1),
+        "by text": np.mean(right, axis=0),
+        "100": [is_right(model, name, task.scored).mean() for model in few],
+        "no pool": right_alone.mean(),
+        "no pool by share": [suite.at_share(right_alone, task, x) for x in suite.SHARES],
+        "validation": models[0].history.stages[0]["validation_accuracy"],
+        "confidence": probabilities(models[0], name, task.scored.texts).max(axis=1).mean(),
+    }
+
+
+@store.stored("suite_shares")
+def under_other_shares(config: ConfigDict, name: str) -> dict[str, Any]:
+    """Thins the pool to other class shares, and weights the test texts to the same."""
+    task = suite.load(name, config.data.direction, "test")
+    scores: dict[str, list[float]] = {"default": [], "none": [], "given": []}
+    for share in None, *suite.SHARES:
+        pool = suite.thinned(task.pool, share)
+
+        def score(overrides: dict[str, Any], pool=pool, share=share) -> tuple[float, bool]:
+            model = train(changed(config, overrides), name, task.labelled, pool.texts)
+            right = is_right(model, name, task.scored)
+            return suite.at_share(right, task, share), "class_shares" in model.about
+
+        default, was_calibrated = score({})
+        counts = np.bincount(pool.labels, minlength=task.labelled.labels.max() + 1)
+        scores["default"].append(default)
+        scores["none"].append(
+            score({"model.calibration": "none"})[0] if was_calibrated else default
+        )
+        scores["given"].append(score({"model.target_shares": tuple(counts.tolist())})[0])
+    return scores
+
+
+@store.stored("suite_target_labels")
+def with_target_labels(config: ConfigDict, name: str, count: int) -> dict[str, Any]:
+    """Labels some texts of the pool. Returns test scores, and what `train` would have reported."""
+    task = suite.load(name, config.data.direction, "test")
+    scores: dict[str, list[float]] = {"test": [], "reported": [], "covered": []}
+    for seed in SEEDS:
+        target = suite.draw(task.pool, count, seed)
+        model = train(config, name, task.labelled, task.pool.texts, target, seed=seed)
+        report, accuracy = (
+            model.about["target_validation"],
+            is_right(model, name, task.scored).mean(),
+        )
+        scores["test"].append(accuracy)
+        scores["reported"].append(report["accuracy"])
+        scores["covered"].append(float(report["interval"][0] <= accuracy <= report["interval"][1]))
+    return scores
+
+
+_RESULTS: dict[Any, Any] = {}
+
+
+@contextlib.contextmanager
+def _reading_once() -> Iterator[None]:
+    """Remembers weights, sentences and tokens between hundreds of fits. It changes no result."""
+
+    def remembered(function: Any, key: Any = lambda *arguments: arguments) -> Any:
+        def call(*arguments: Any) -> Any:
+            if (name := (function, key(*arguments))) not in _RESULTS:
+                _RESULTS[name] = function(*arguments)
+            return _RESULTS[name]
+
+        return call
+
+    def encode(tokens: SentenceTokens, texts: Sequence[Any], every=SentenceTokens.encode) -> Any:
+        known = _RESULTS.setdefault(id(tokens.lexicon), {})
+        if new := list({tuple(text) for text in texts}.difference(known)):
+            known.update(zip(new, every(tokens, new), strict=True))
+        return [known[tuple(text)] for text in texts]
+
+    def segments(segmenter: Segmenter, text: Any, cut=remembered(Segmenter.__call__)) -> Any:  # noqa: B008
+        return cut(segmenter, text) if isinstance(text, str) else text
+
+    by_sample = functools.partial(remembered, key=lambda table, size: (table[:9].tobytes(), size))
+    with (
+        mock.patch.object(SentenceTokens, "encode", encode),
+        mock.patch.object(Segmenter, "__call__", segments),
+        mock.patch.object(SubwordVectors, "table", remembered(SubwordVectors.table)),
+        mock.patch.object(SubwordVectors, "checksums", remembered(SubwordVectors.checksums)),
+        mock.patch.object(views, "open_vectors", remembered(views.open_vectors)),
+        mock.patch.object(views, "reduce_table", by_sample(views.reduce_table)),
+        mock.patch.object(backbones, "load_pretrained", remembered(backbones.load_pretrained)),
+    ):
+        yield
