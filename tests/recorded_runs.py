@@ -55,6 +55,11 @@ RUNS = {
         TRANSFER | {"model.name": "cnn", "data.labels": "fine", "model.calibration": "pseudo"},
     ),
     "cnnx2": ("demo", TRANSFER | LONG | {"model.name": "cnnx2", "model.vectors": "words.txt"}),
+    "ensemble": (
+        "demo",
+        {"data.name": "mov_ko", "train.folds": 2, "model.name": "ensemble"}
+        | {"model.pretrained": "bert", "model.calibration": "unlabeled"},
+    ),
     "milnet": ("demo", TRANSFER | LONG | {"model.name": "milnet"}),
     **{
         name: ("demo", TRANSFER | {"model.name": name})

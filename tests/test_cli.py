@@ -245,14 +245,11 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, command, message):
     Path("empty.csv").write_text("text,label\n")
     toys.write_table(Path("ids.csv"), text=["a"] * 4000, label=[i % 1001 for i in range(4000)])
 
-    def files():
-        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
-
-    before = files()
+    before = toys.files_in(Path())
     run(command, status=1)
     assert message in run.errors.splitlines()[-1]
     assert run.errors.splitlines()[-1].startswith("error: ")
-    assert files() == before
+    assert toys.files_in(Path()) == before
 
 
 @pytest.mark.filterwarnings("ignore:overflow")

@@ -11,8 +11,10 @@ from unittest import mock
 
 import jax
 import numpy as np
+import safetensors.numpy
 from hypothesis import strategies
 
+from lengthxfer import LengthTransferClassifier
 from lengthxfer.batching.batches import Batch
 from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import batch_documents
@@ -221,6 +223,44 @@ def raw_reviews(count, sentences=1, labels=("bad", "so-so", "좋음"), seed=0):
         words = [[*random.choice(fillers, 4), TELLING[number]] for _ in range(sentences)]
         texts.append(" ".join(" ".join(random.permutation(x)).capitalize() + "." for x in words))
     return texts, [labels[number] for number in classes]
+
+
+def tagged(count, sentences=1, seed=0):
+    """Texts with up to two labels each. A label is a word in one of the sentences."""
+    random, texts, sets = np.random.default_rng(seed), [], []
+    for index in range(count):
+        labels = sorted(
+            random.choice(["gold", "oil", "tea"], (index + 1) % 3, replace=False).tolist()
+        )
+        words = [[f"w{x}" for x in random.integers(20, size=4)] for _ in range(sentences)]
+        for label in labels:
+            words[random.integers(sentences)].insert(random.integers(4), label)
+        texts.append(" ".join(" ".join(each).capitalize() + "." for each in words))
+        sets.append(labels)
+    return texts, sets
+
+
+def write_vectors(folder, texts):
+    """A tokeniser with random token vectors, as a hub model has them."""
+    tokenizer = train_wordpiece(texts, 80)
+    tokenizer.save(f"{folder}/tokenizer.json")
+    table = np.random.default_rng(0).normal(size=(80, 4)).astype(np.float32)
+    safetensors.numpy.save_file({"word_embeddings.weight": table}, f"{folder}/model.safetensors")
+    return str(folder)
+
+
+def ensemble(kind, folder):
+    """An estimator for `raw_reviews`, with toy "vectors", a toy "encoder", or else with neither."""
+    texts = [*raw_reviews(60)[0], "a b c d e f g h i j k l m n o p q r s t u v w x y z"]
+    if kind == "encoder":
+        config = {"model.pretrained": write_bert(folder / "bert", texts, size=4)}
+        return LengthTransferClassifier("best", config=config)
+    vectors = write_vectors(folder, texts) if kind == "vectors" else "random"
+    return LengthTransferClassifier(config={"model.vectors": vectors})
+
+
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def write_bert(folder, texts=(), positions=16, size=32, tokenizer=None):

@@ -3,7 +3,7 @@
 Its calibration never guesses at the pool's class shares, since scores alone can't tell other shares
 from a drift. It uses those that the user gives, or the source's if they clearly suit the pool.
 
-Shapes: P unlabelled target texts (the pool), C classes.
+Shapes: P unlabelled target texts (the pool), C classes, F folds.
 """
 
 from collections.abc import Callable
@@ -32,9 +32,9 @@ def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble
     calibration, about = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
     # With several labels to a text it helps the common ones at the cost of the rare.
     if config.model.self_training and len(found.pool) and not splits.multi_label:
-        pool_PxC = calibration(found.pool) if calibration else found.pool
-        pseudo_PxC = pool_PxC if ratings else _sharpened(pool_PxC)
-        network, history, found = method.solve(fold, ratings=ratings, pseudo_PxC=pseudo_PxC)
+        pseudo = [calibration(each) if calibration else each for each in found.pool_by_fold]
+        pseudo_FxPxC = np.array(pseudo if ratings else list(map(_sharpened, pseudo)))
+        network, history, found = method.solve(fold, ratings=ratings, pseudo_FxPxC=pseudo_FxPxC)
         calibration, last = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
         about |= last
     about["views"] = found.view_weights

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.logits import log_odds, spread
+from lengthxfer.evaluation.logits import log_odds, softmax, spread
 from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
 from lengthxfer.methods.ridge import ridge
 from lengthxfer.methods.stacking import Stack, fit_stack
@@ -41,12 +41,15 @@ class OutOfFold(NamedTuple):
 
     Attributes:
         source: Of the labelled texts, on the scale that suits their length.
+        pool_by_fold: [F, texts, C], from every fold's regressions. Soft labels made of these
+            carry no label into the fold that left it out.
         view_weights: Each view's part in the logits.
     """
 
     source: np.ndarray
     target: np.ndarray
     pool: np.ndarray
+    pool_by_fold: np.ndarray
     view_weights: dict[str, float]
 
 
@@ -71,12 +74,13 @@ class Ensemble:
         return self.solve(fold, ratings=bool(self._splits.ratings))[:2]
 
     def solve(
-        self, fold: int, *, ratings: bool, pseudo_PxC: np.ndarray | None = None
+        self, fold: int, *, ratings: bool, pseudo_FxPxC: np.ndarray | None = None
     ) -> tuple[EnsembleNetwork, History, OutOfFold]:
         """Trains on the labels and, if they are given, on soft labels for the pool."""
         splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
-        targets_NxC, weights_N = self._targets(fold, ratings, pseudo_PxC)
-        weights = [self._regress(view, targets_NxC, weights_N, fold_N) for view in views]
+        pseudo = [None] * _FOLDS if pseudo_FxPxC is None else list(pseudo_FxPxC)
+        problems = [self._targets(fold, ratings, each) for each in pseudo]
+        weights = [self._regress(view, problems, fold_N) for view in views]
         scores_KxNxC = np.array(
             [_out_of_fold(x.texts_NxD, y, fold_N) for x, y in zip(views, weights, strict=True)]
         )
@@ -86,11 +90,18 @@ class Ensemble:
         source_NxC, target_NxC = (
             self._probabilities(x, weights, scores_KxNxC, fold_N) for x in (of_source, of_target)
         )
+        pool_KxFxPxC = np.array(
+            [
+                [view.texts_NxD[self._pool] @ each for each in by_fold]
+                for view, by_fold in zip(views, weights, strict=True)
+            ]
+        )
         parts_K = of_source.weights_K * [spread(x[self._source]) for x in scores_KxNxC]
         found = OutOfFold(
             source_NxC[self._source],
             target_NxC[self._target],
             target_NxC[self._pool],
+            np.array(list(map(softmax, map(of_target, pool_KxFxPxC.swapaxes(0, 1))))),
             {x.name: float(part / parts_K.sum()) for x, part in zip(views, parts_K, strict=True)},
         )
         validation = splits.folds[fold].validation
@@ -158,19 +169,23 @@ class Ensemble:
         return truth_NxC - 1 / classes, weights_N
 
     def _regress(
-        self, view: View, targets_NxC: np.ndarray, weights_N: np.ndarray, fold_N: np.ndarray
+        self, view: View, problems: list[tuple[np.ndarray, np.ndarray]], fold_N: np.ndarray
     ) -> np.ndarray:
         """Returns the weights [F, D, C] of the regressions that each leave one fold out."""
         # A mean over many sentences is short. This is as if the target's had the source's norm.
         norm, gain_Nx1 = view.spread(self._source), np.ones((len(fold_N), 1), np.float32)
         if len(others := np.concatenate([self._target, self._pool])):
             gain_Nx1[others] = norm / max(view.spread(others), norm / _LARGEST_GAIN)
-        weights_NxC = np.broadcast_to(weights_N[:, None] * gain_Nx1**2, targets_NxC.shape)
+        targets = [targets_NxC / gain_Nx1 for targets_NxC, _ in problems]
+        weights = [
+            np.broadcast_to((weights_N * (fold_N != fold))[:, None] * gain_Nx1**2, targets[0].shape)
+            for fold, (_, weights_N) in enumerate(problems)
+        ]
         penalty = self._config.model.ridge_penalty * view.penalty * norm**2
         weights_DxK = ridge(
             view.texts_NxD,
-            np.tile(targets_NxC / gain_Nx1, _FOLDS),
-            np.hstack([weights_NxC * (fold_N != fold)[:, None] for fold in range(_FOLDS)]),
+            np.hstack(targets),
+            np.hstack(weights),
             penalty,
             sparsity=_SPARSITY * (self._splits.multi_label and view is self._views.all[0]),
         )

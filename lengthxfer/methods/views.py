@@ -24,6 +24,7 @@ from lengthxfer.text.segments import Segmenter
 from lengthxfer.text.tokens import SentenceTokens
 
 _MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES = 500_000, 5_000_000
+_FAMILIAR_ENOUGH = 0.5  # A share of n-grams, however alike the training texts are.
 _TEXTS_TO_TELL = 3  # Whether an n-gram is neutral.
 _UNFAMILIAR_TEXTS = 0.1  # The share of texts like the training ones that lose some confidence.
 
@@ -152,7 +153,7 @@ class Views:
         familiar_S *= self.weights_S
         signs_Nx2 = signs_of_familiarity(self._texts, self._sentences, familiar_S, self.starts_N)
         share, characters = np.quantile(signs_Nx2[rows], _UNFAMILIAR_TEXTS, axis=0).tolist()
-        return Pooling(multi_label, (share, characters))
+        return Pooling(multi_label, (min(share, _FAMILIAR_ENOUGH), characters))
 
     def network(
         self, pooling: Pooling, weights: Sequence[np.ndarray], bias_C: np.ndarray

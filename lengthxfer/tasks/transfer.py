@@ -41,8 +41,8 @@ def run(
     """Runs or resumes the task in `folder`, and returns what its results.json holds.
 
     `save_model` also saves the first fold's model. `reuse_folds` copies finished folds from local
-    workdirs beside this one, if their training was the same. `compare` adds the scores of TF-IDF and
-    of the calibrated model.
+    workdirs beside this one, if their training was the same. `compare` adds the scores of TF-IDF
+    and of the calibrated model.
     """
     check(config)
     is_baseline = METHODS[config.model.name].is_baseline

@@ -4,7 +4,7 @@ import pytest
 import lengthxfer
 from lengthxfer.data.classes import are_consecutive_numbers
 from lengthxfer.data.holdout_splits import load_holdout_data
-from lengthxfer.data.own_splits import split_own_texts
+from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
@@ -81,7 +81,7 @@ def test_scored_texts_leave_the_other_files_with_a_warning(tmp_path, caplog):
 def test_the_split_keeps_copies_together_and_rare_classes_in_training():
     texts = [f"text {index % 40}{' ' * (index % 3)}" for index in range(120)] + ["once"]
     labels = ["a" if index % 40 < 30 else "b" for index in range(120)] + ["A"]
-    data, warnings = split_own_texts(texts, labels, [], "balanced", seed=0)
+    data, warnings = split_own_texts(OwnTexts(texts, labels), "balanced", seed=0)
     assert not set(data.training().texts) & set(data.validation().texts)
     assert np.bincount(data.validation().labels).tolist() == [0, 18, 6]
     np.testing.assert_allclose(
@@ -92,7 +92,7 @@ def test_the_split_keeps_copies_together_and_rare_classes_in_training():
         "not validated: 'A'" in warnings[1],
     ] == [True] * 2
     assert (
-        split_own_texts(texts, labels, [], None, seed=1)[0].validation().texts
+        split_own_texts(OwnTexts(texts, labels), seed=1)[0].validation().texts
         != data.validation().texts
     )
 

@@ -125,7 +125,9 @@ def test_it_learns_and_its_saved_model_repeats_the_run(
 
 
 def test_the_best_preset_on_ones_own_texts(bert):
-    model = lengthxfer.LengthTransferClassifier("best", config={"model.pretrained": bert})
+    model = lengthxfer.LengthTransferClassifier(
+        "best", config={"model.pretrained": bert, "model.name": "bagged_cnn"}
+    )
     model.fit(*toys.raw_reviews(150), unlabeled=toys.raw_reviews(120, 4, seed=1)[0])
     assert model.score(*toys.raw_reviews(30, 4, seed=2)) > 0.9
     assert model._model.calibration.shares == pytest.approx([1 / 3] * 3, abs=0.02)
@@ -137,7 +139,9 @@ def test_the_best_preset_on_ones_own_texts(bert):
 def test_calibration_warns_when_it_moves_many_answers(bert):
     texts, labels = toys.raw_reviews(150, labels=("bad", "good"))
     only_bad = toys.raw_reviews(120, 4, labels=("bad",))[0]
-    model = lengthxfer.LengthTransferClassifier("best", config={"model.pretrained": bert})
+    model = lengthxfer.LengthTransferClassifier(
+        "best", config={"model.pretrained": bert, "model.name": "bagged_cnn"}
+    )
     with pytest.warns(UserWarning, match="from 100% / 0% to .*model.target_shares"):
         model.fit(texts, labels, only_bad)
     model.config["model.target_shares"] = (1, 0)
@@ -147,8 +151,9 @@ def test_calibration_warns_when_it_moves_many_answers(bert):
 @pytest.mark.parametrize(
     ("text", "encoder"), [("This is the one", ENGLISH_ENCODER), ("좋다", MULTILINGUAL_ENCODER)]
 )
-def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
-    config, _ = toys.adapted([text], [f"{text}. " * 9] * 100, "best")
+def test_a_network_under_the_best_preset_has_the_benchmarks_recipe(text, encoder):
+    network = {"model.name": "bagged_cnn"}
+    config, _ = toys.adapted([text], [f"{text}. " * 9] * 100, "best", overrides=network)
     recipe = best_config(english=encoder == ENGLISH_ENCODER)
     recipe.train.folds = 1
     assert (config.model, config.train) == (recipe.model, recipe.train)
@@ -158,9 +163,9 @@ def test_the_best_preset_is_the_benchmarks_recipe(text, encoder):
         ("best", 99, "pseudo"),
         ("fast", 0, "none"),
     ):
-        config, _ = toys.adapted([text], [f"{text}. " * 9] * pool, preset)
+        config, _ = toys.adapted([text], [f"{text}. " * 9] * pool, preset, overrides=network)
         assert config.model.calibration == calibration
-    same_length, _ = toys.adapted([text], [], "best", "short_to_short")
+    same_length, _ = toys.adapted([text], [], "best", "short_to_short", overrides=network)
     assert same_length.model.calibration == "none"
 
 
