@@ -1,4 +1,4 @@
-"""ModernBERT-base's size, with our conv-pool layer and recipe. See docs/pods.md. Never yet run.
+"""ModernBERT-base's size, with our conv-pool layer and recipe. See docs/scaling.md. Never yet run.
 
     python -m lengthxfer.main --config=configs/pretrain_modern_pod.py \\
         --config.data.name=CORPUS --distributed --workdir=gs://BUCKET/RUN

@@ -1,4 +1,4 @@
-"""The paper's scale: 2,000 passes, with multilingual BERT's vocabulary. See docs/pods.md.
+"""The paper's scale: 2,000 passes, with multilingual BERT's vocabulary. See docs/scaling.md.
 
     python -m lengthxfer.main --config=configs/pretrain_small_bert_pod.py \\
         --distributed --workdir=gs://BUCKET/RUN

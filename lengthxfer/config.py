@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 def default_config(task: str = "transfer") -> ConfigDict:
-    """Returns a locked config with the keys of one task. docs/configuration.md explains them."""
+    """Returns a locked config with the keys of one task. docs/keys.md explains them."""
     config = ConfigDict({"task": task, "data": {}, "model": {}, "train": {}})
     for name, key in keys_of(task).items():
         section, _, leaf = name.rpartition(".")

@@ -1,7 +1,7 @@
 """The config keys, each declared once with its default, its help and its range.
 
 `TASK_KEYS` belong to every config of a task. The groups below it belong to the methods that
-list them in `methods/table.py`. `--help` and docs/configuration.md are made from these.
+list them in `methods/table.py`. `--help` and docs/keys.md are made from these.
 """
 
 import dataclasses

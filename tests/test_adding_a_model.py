@@ -1,4 +1,4 @@
-"""Follows docs/adding-a-model.md in a copy of the package."""
+"""Follows docs/extending.md in a copy of the package."""
 
 import json
 import math
@@ -21,7 +21,7 @@ def test_a_file_and_a_table_line_give_a_model_that_trains_saves_and_predicts(toy
     toys.write_imdb(toy_data)
     for name in "lengthxfer", "configs":
         shutil.copytree(ROOT / name, tmp_path / name)
-    page = (ROOT / "docs/adding-a-model.md").read_text()
+    page = (ROOT / "docs/extending.md").read_text()
     blocks = re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL)
     for (file, code), (table, line) in zip(blocks[::2], blocks[1::2], strict=True):
         assert len(line.splitlines()) == 1

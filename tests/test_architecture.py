@@ -1,4 +1,4 @@
-"""Imports point down the table of docs/architecture.md."""
+"""Imports point down the table of docs/extending.md."""
 
 import ast
 import re
@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 def layers():
     """The table's rows, numbered from the top, by the name of each file or folder in them."""
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/extending.md").read_text(), re.MULTILINE)
     return {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)[./]", row)}
 
 

@@ -1,4 +1,4 @@
-"""Correcting a classifier's scores for texts of another length. docs/calibration.md has the why.
+"""Correcting a network's scores for texts of another length. docs/transfer-paper.md has the why.
 
 Shapes: N texts, V held-out source texts, P unlabelled target texts (the pool), C classes.
 """

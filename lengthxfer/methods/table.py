@@ -1,4 +1,4 @@
-"""The table behind `model.name`. docs/adding-a-model.md shows how to add a line to it."""
+"""The table behind `model.name`. docs/extending.md shows how to add a line to it."""
 
 import dataclasses
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The Flax Linen modules, usable alone. docs/models.md has an example.
+"""The Flax Linen modules, usable alone. docs/extending.md has an example.
 
 The length-transfer models map `Documents`, made by `batch_documents`, to `Outputs`.
 Their shapes: D documents, S segments, N texts of either kind, U distinct tokens in a

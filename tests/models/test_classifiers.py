@@ -106,8 +106,8 @@ def test_padding_ids_and_empty_batches_are_refused(documents):
 
 
 def test_the_documented_examples_run():
-    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text()
+    examples = re.findall(r"```python\n(from .*?|import .*?)```", page, re.DOTALL)
     assert examples
     for example in examples:
         exec(example, {"__name__": "example"})

@@ -13,7 +13,7 @@ from lengthxfer.data.files import RecordFile
 from lengthxfer.errors import UserError
 
 SAMPLES = Path(__file__).parent / "samples"
-DOCS = Path(__file__).parents[3] / "docs/files.md"
+DOCS = Path(__file__).parents[3] / "docs/your-texts.md"
 EVEN = {"good": 6, "bad": 6}
 FIRST = "The kettle boils fast and stays quiet"
 SPARE = "--text-column v2 --label-column v1"
