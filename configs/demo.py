@@ -1,6 +1,9 @@
-"""A way in, never a result: LeTraNets on a few model-written reviews, with no network.
+"""A first run that needs no network: LeTraNets on a few model-written reviews.
 
-python -m lengthxfer.main --config=configs/demo.py
+    python -m lengthxfer.main --config=configs/demo.py
+
+It takes about a minute on a CPU, and should score an accuracy above 0.6. The reviews are
+model-labelled too, so never quote that score as a result.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,11 @@
-"""Fine-tunes a pretrained small BERT, on IMDb unless data.name says otherwise.
+"""Fine-tunes the encoder paper's small BERT, on IMDb unless data.name says otherwise.
 
     python -m lengthxfer.main --config=configs/finetune_small_bert.py \\
         --config.model.pretrained=PRETRAINING_WORKDIR
+
+As shipped, it has not been timed or scored. Table 3 of docs/encoder-paper.md runs one epoch on
+12,000 reviews, with other settings and version 1 of the method. That takes about 30 minutes on two
+CPU cores, and scores a test accuracy of about 0.84.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,12 @@
-"""A pretrained encoder that reads every token of IMDb's reviews, as a bag of chunks.
+"""A linear probe on a pretrained encoder that reads every token of IMDb's reviews, in chunks.
 
-python -m lengthxfer.main --config=configs/imdb_best.py
+    python -m lengthxfer.main --config=configs/imdb_best.py
+
+No run on all of IMDb has been timed or scored. On a sample of long reviews it takes about 4 minutes
+on two CPU cores, and scores a test accuracy of about 0.92 (see docs/pretraining.md). For that
+sample, add:
+
+    --config.data.min_words=512 --config.data.train_texts=400 --config.data.test_texts=300
 """
 
 from ml_collections import ConfigDict

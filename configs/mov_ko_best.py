@@ -1,6 +1,10 @@
-"""Korean film reviews, with the recipe of `--preset best`.
+"""BaggedCNN on a frozen pretrained encoder, with calibration, on Korean film reviews.
 
-python -m lengthxfer.main --config=configs/mov_ko_best.py
+    python -m lengthxfer.main --config=configs/mov_ko_best.py
+
+It trains on short texts and scores long ones, on polarity. The five folds score a test accuracy of
+about 0.65. No time has been recorded for it. The encoder, LaBSE, is a 1.9 GB download. See
+docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict

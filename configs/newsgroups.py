@@ -1,6 +1,9 @@
-"""The encoder-LSTM on the posts of 20 Newsgroups that have 128 words or more.
+"""The encoder paper's encoder-LSTM on the posts of 20 Newsgroups that have 128 words or more.
 
-python -m lengthxfer.main --config=configs/newsgroups.py
+    python -m lengthxfer.main --config=configs/newsgroups.py
+
+It takes about 3.5 minutes on a CPU, and scores a test accuracy of about 0.71. See
+docs/encoder-paper.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,9 @@
 """Pretrains a small modern encoder on 50 books. data.name=task:imdb takes a task's own texts.
 
-python -m lengthxfer.main --config=configs/pretrain_modern.py
+    python -m lengthxfer.main --config=configs/pretrain_modern.py
+
+On the books it takes about 11 minutes on two CPU cores. Its held-out loss at [MASK] ends at about
+5.0, which is 1.8 nats under the unigram model. See docs/pretraining.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,9 @@
-"""ModernBERT-base's size, with our conv-pool layer and recipe. See docs/scaling.md. Never yet run.
+"""Pretrains a model of ModernBERT-base's size on a pod, with our conv-pool layer and recipe.
 
     python -m lengthxfer.main --config=configs/pretrain_modern_pod.py \\
         --config.data.name=CORPUS --distributed --workdir=gs://BUCKET/RUN
+
+It has never been run, so it has no measured time or loss. See docs/scaling.md.
 """
 
 from ml_collections import ConfigDict

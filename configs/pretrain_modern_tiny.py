@@ -2,7 +2,8 @@
 
     python -m lengthxfer.main --config=configs/pretrain_modern_tiny.py
 
-It takes about an hour on one core, and ends 3.06 nats under the unigram model at [MASK].
+On IMDb it takes about 70 minutes on one CPU core. Its held-out loss at [MASK] ends about 3.06 nats
+under the unigram model. See docs/pretraining.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,10 @@
-"""The paper's scale: 2,000 passes, with multilingual BERT's vocabulary. See docs/scaling.md.
+"""Pretrains small BERT at the paper's scale: 2,000 passes, with multilingual BERT's vocabulary.
 
     python -m lengthxfer.main --config=configs/pretrain_small_bert_pod.py \\
         --distributed --workdir=gs://BUCKET/RUN
+
+It has never been run, so it has no measured time or loss. docs/scaling.md estimates about half an
+hour on a TPU v4-32.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,9 @@
-"""English restaurant reviews from Yelp, short and long.
+"""LeTraNets on English restaurant reviews from Yelp.
 
-python -m lengthxfer.main --config=configs/res_en.py
+    python -m lengthxfer.main --config=configs/res_en.py
+
+It trains on short texts and scores long ones, on polarity. The five folds take about 3 minutes on a
+CPU, and score a test accuracy of about 0.69. See docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict

@@ -1,6 +1,10 @@
-"""English restaurant reviews, with the recipe of `--preset best`.
+"""BaggedCNN on a frozen pretrained encoder, with calibration, on English restaurant reviews.
 
-python -m lengthxfer.main --config=configs/res_en_best.py
+    python -m lengthxfer.main --config=configs/res_en_best.py
+
+It trains on short texts and scores long ones, on polarity. The five folds score a test accuracy of
+about 0.88. No time has been recorded for it. The encoder, e5-base-v2, is a 440 MB download. See
+docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict
