@@ -38,7 +38,7 @@ def default_config(task: str = "transfer") -> ConfigDict:
 
 
 def best_config(*, english: bool = True) -> ConfigDict:
-    """Returns the most accurate config for the transfer task. Only the language changes it."""
+    """Returns the transfer task's most accurate network: BaggedCNN on a frozen encoder."""
     config = default_config()
     config.model.name = "bagged_cnn"
     config.model.pretrained = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER

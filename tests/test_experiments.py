@@ -36,9 +36,6 @@ LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
 # Their results were measured with version 1 of this code, as the docs must say. Take a script out
 # once it has been run again.
 STALE = {
-    "presets.titles": {"sentence splitter"},
-    "speed.own_texts": {"sentence splitter"},
-    "speed.scaling": {"sentence splitter"},
     "speed.corpus_memory": {"pretraining rows"},
     "encoder_paper.pretraining": {"pretraining rows"},
     "encoder_paper.rates": {"pretraining rows", "method"},

@@ -4,26 +4,28 @@ import shlex
 from pathlib import Path
 
 from lengthxfer.cli import main
-from tests import toys
 
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
 def test_the_tutorial_runs(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     commands = []
     for language, block in re.findall(r"```(sh|python)\n(.*?)```", PAGE.read_text(), re.DOTALL):
         if language == "python":
             exec(block, {})
             continue
         for program, *arguments in map(shlex.split, block.splitlines()):
-            offline_and_small = toys.flags(base=toys.OWN_SETTINGS)[1:] * (arguments[0] == "train")
-            assert (program, main([*arguments, *offline_and_small])) == ("lengthxfer", 0)
+            offline = ["--config.model.vectors=random"] * (arguments[0] == "train")
+            assert (program, main([*arguments, *offline])) == ("lengthxfer", 0)
             commands.append(arguments[0])
-    assert commands == ["train", "predict", "evaluate", "explain"]
+    assert commands == ["train", "predict", "evaluate", "explain", "train", "predict", "export"]
     with Path("answers.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     accuracy = sum(row["id"].startswith(row["label"]) for row in rows) / 80
     assert len(rows) == 80
     assert f"Accuracy {accuracy:.3f} on 80 texts" in capfd.readouterr().out
-    assert {"lengths.png", "reviews.html", "sentences.jsonl"} <= {x.name for x in Path().iterdir()}
+    assert {"scores.png", "mistakes.csv", "reviews.html", "sentences.jsonl"} <= {
+        x.name for x in Path().iterdir()
+    }

@@ -2,8 +2,8 @@
 
 python -m experiments.speed.scaling
 
-The texts are runs of words from IMDb's training reviews. Training is one epoch of the whole
-LeTraNets step, through the `lengthxfer` command, and prediction reads the same file.
+The texts are runs of words from IMDb's training reviews. The `lengthxfer` command trains the `fast`
+preset on them, and then predicts the same file.
 """
 
 import csv
@@ -22,7 +22,6 @@ from lengthxfer.data.text_sets import TEXT_SETS
 from lengthxfer.fitting.presets import preset_config
 
 SIZES = [(1000, 100), (10_000, 100), (1000, 1000)]  # Texts, and words in each.
-SETTINGS = {"train.epochs": 1, "model.stepwise_pretraining": False}
 
 
 @stored("scaling")
@@ -39,8 +38,7 @@ def measure(config: ConfigDict, count: int, length: int) -> dict[str, float]:
                 words = (word for text, x in reviews if x == label for word in text.split())
                 for _ in range(count // 2):
                     writer.writerow([" ".join(itertools.islice(words, length)), label])
-        flags = [f"--config.{key}={value}" for key, value in SETTINGS.items()]
-        flags.append(f"--direction={config.data.direction}")
+        flags = [f"--direction={config.data.direction}"]
         costs = {
             "train": command_cost("lengthxfer.cli", "train", table, "--out", model, *flags),
             "predict": command_cost("lengthxfer.cli", "predict", model, table, "--out", os.devnull),
@@ -50,7 +48,7 @@ def measure(config: ConfigDict, count: int, length: int) -> dict[str, float]:
 
 def main() -> None:
     script.parser().parse_args()
-    config, rows = preset_config("fast", "long_to_short", SETTINGS), []
+    config, rows = preset_config("fast", "long_to_short", {}), []
     for count, length in SIZES:
         x = measure(config, count, length)
         training = f"{format_seconds(x['train seconds'])}, {x['train peak_gigabytes']:.1f} GB"

@@ -1,35 +1,22 @@
-"""Both presets on the tasks of the paper's Table 3, and the README's headline figures.
+"""The paper's models with calibration, and on a pretrained encoder, on the tasks of its Table 3.
 
-python -m experiments.presets.tables
+python -m experiments.transfer_paper.extended
 """
 
 import statistics
 
 from experiments.common import script
 from experiments.common.tables import both_directions, print_table
-from experiments.presets import scores
+from experiments.transfer_paper import extended_scores as scores
 from experiments.transfer_paper.paper import DIRECTIONS, RATED_SETS, SETS, Task
-from lengthxfer.evaluation.published import published_scores
 
 SYSTEMS = {
     "constant": "Best constant answer",
-    "tfidf": "TF-IDF",
-    "fast uncalibrated": "`fast`",
-    "fast calibrated": "`fast`, with unlabelled texts",
+    "fast calibrated": "LeTraNets, calibrated on unlabelled texts",
     "linear": "The frozen encoder under logistic regression",
-    "uncalibrated": "`best` without calibration",
-    "pseudo": "`best`, calibrated on pseudo-texts",
-    "calibrated": "`best`, with unlabelled texts",
-    "published": "LeTraNets, published",
-}
-HEADLINE = {
-    "constant": SYSTEMS["constant"],
-    "tfidf": SYSTEMS["tfidf"],
-    "fast uncalibrated": "LeTraNets as built here (`--preset fast`)",
-    "fast calibrated": "The same, with unlabelled target texts",
-    "published": "LeTraNets as published, whose released script chooses checkpoints on test data",
-    "pseudo": "Our best recipe (`--preset best`)",
-    "calibrated": "The same, with unlabelled target texts (the `*_best` configs)",
+    "uncalibrated": "BaggedCNN on the frozen encoder",
+    "pseudo": "The same, calibrated on pseudo-texts",
+    "calibrated": "The same, calibrated on unlabelled texts",
 }
 
 
@@ -37,7 +24,6 @@ def task_scores(task: Task) -> dict[str, float]:
     """Returns every system's scores, under keys such as "tfidf accuracy"."""
     best = scores.best_config(task)
     found = scores.best_scores(best) | scores.baseline_scores(best)
-    found |= {f"published {name}": x for name, x in published_scores("letranets", *task).items()}
     if task.labels == "polarity":
         fast = scores.fast_scores(scores.fast_config(task))
         found |= {f"fast {name}": x for name, x in fast.items()}
@@ -66,7 +52,6 @@ def main() -> None:
         if not system.startswith("fast")
     ]
     print_table(["Five classes", *titles], rows)
-    print_table(["", "Accuracy"], [[title, mean(system)] for system, title in HEADLINE.items()])
 
 
 if __name__ == "__main__":

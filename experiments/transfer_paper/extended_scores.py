@@ -1,4 +1,4 @@
-"""The presets' and their baselines' scores on one task: means over five folds, on test."""
+"""The `*_best` configs and calibrated LeTraNets on a task: means over five folds, on test."""
 
 import statistics
 import tempfile
@@ -32,7 +32,7 @@ def best_config(task: Task) -> ConfigDict:
 
 
 def fast_config(task: Task) -> ConfigDict:
-    """Returns the settings of `--preset fast`, when it is given unlabelled texts."""
+    """Returns LeTraNets, calibrated on unlabelled texts."""
     return make_config(task.base_row() | {"model.calibration": "unlabeled"})
 
 

@@ -13,7 +13,7 @@ from experiments.common.tables import mean
 from experiments.transfer_paper.extended_scores import best_config, best_scores
 from experiments.transfer_paper.paper import DIRECTIONS, systems, tasks
 
-COLOURS = {"Constant answer": GREY, "Our best recipe": ORANGE}
+COLOURS = {"Constant answer": GREY, "Pretrained encoder": ORANGE}
 
 
 def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
@@ -24,7 +24,7 @@ def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
     }
     if not has_overrides():
         cells = (best_scores(best_config(task)) for task in columns)
-        accuracies["Our best recipe"] = [cell["calibrated accuracy"] for cell in cells]
+        accuracies["Pretrained encoder"] = [cell["calibrated accuracy"] for cell in cells]
     in_channel = [mean(sweep.folds(task.in_channel.row("CNN"))) for task in columns]
     return {
         system: statistics.fmean((1 - x) / (1 - y) for x, y in zip(each, in_channel, strict=True))

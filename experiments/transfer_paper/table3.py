@@ -6,10 +6,8 @@ python -m experiments.transfer_paper.table3
 import statistics
 
 from experiments.common import script
-from experiments.common.script import has_overrides
 from experiments.common.sweep import Sweep
 from experiments.common.tables import lead, mean, mean_and_spread, percent, print_table
-from experiments.transfer_paper.extended_scores import best_config, best_scores
 from experiments.transfer_paper.paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
 from lengthxfer.evaluation.published import published_scores
 
@@ -42,10 +40,6 @@ def print_scores(sweep: Sweep, direction: str) -> None:
     rows = [["Constant answer", *constant]]
     for system in systems(direction):
         rows.append([system, *(_ours_and_published(sweep, system, *x) for x in columns)])
-    if not has_overrides():
-        best = [(best_scores(best_config(task)), metric) for task, metric in columns]
-        for title, kind in ("`best`, uncalibrated", "uncalibrated"), ("`best`", "calibrated"):
-            rows.append([title, *(_text(scores[f"{kind} {x}"], x) for scores, x in best)])
     titles = [task.title if x == "accuracy" else "RMSE" for task, x in columns]
     print_table([DIRECTIONS[direction], *titles], rows)
 

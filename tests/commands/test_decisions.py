@@ -68,7 +68,7 @@ def test_every_way_to_save_several_labels_gives_the_same_model(run):
     for name in "a.jsonl", "a.parquet", "written.csv", "commas.csv", "semicolons.csv", "a.txt":
         run(f"{TRAIN} {name} --multi-label")
         assert Path("model/weights.safetensors").read_bytes() == expected, name
-    assert "pass --label-separator" in run(f"{TRAIN} spaces.csv --multi-label")
+    assert "needs --label-separator" in run(f"{TRAIN} spaces.csv --multi-label")
     assert main([*TRAIN.split(), "spaces.csv", "--multi-label", "--label-separator", " "]) == 0
     assert Path("model/weights.safetensors").read_bytes() == expected
 

@@ -58,7 +58,7 @@ def label_warnings(labels: Collection[str], *, multi_label: bool) -> Iterator[st
     """Names the classes that may be several labels, no label, or another class misspelt."""
     if joined := [label for label in labels if _joins_others(label, labels)]:
         flag = "--label-separator" if multi_label else "--multi-label"
-        yield f"each of these is one class: {quoted(joined)}; for multi-label data, pass {flag}"
+        yield f"multi-label data needs {flag}, so each of these is one class: {quoted(joined)}"
     if unsure := [label for label in labels if label in _PERHAPS_MISSING]:
         yield f"{quoted(unsure)} is taken as a class; if it means no label, empty those cells"
     plain = {label: unicodedata.normalize("NFKC", label).rstrip(".") for label in labels}
