@@ -8,8 +8,8 @@ from lengthxfer.keys import TASK_KEYS
 INTRODUCTION = """# Config keys
 
 Override a key as `--config.KEY=VALUE`; `none` unsets one that is unset by default.
-[Running experiments](experiments.md) explains configs and tasks. `python docs/make_keys_page.py` makes
-this page from `lengthxfer/keys.py`.
+[Running experiments](experiments.md) explains configs and tasks. `python docs/make_keys_page.py`
+makes this page from `lengthxfer/keys.py`.
 """
 
 

@@ -83,8 +83,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
 
         Args:
             unlabeled: Texts like those that you will classify. The model is adapted to them.
-            target_labeled: A few such texts, and their labels. They train and calibrate the model,
-                and `about_["target_validation"]` has its cross-validated accuracy on them.
+            target_labeled: A few such texts, and their labels. They calibrate the model, and train
+                the presets' too. `about_["target_validation"]` has the cross-validated accuracy.
             sample_weight: For each text of `X`. Only their ratios matter, and 0 leaves a text out.
         """
         own = arrays.own_texts(X, y, unlabeled, target_labeled, sample_weight, self.multi_label)
@@ -153,7 +153,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         """Returns the accuracy. Labels match the classes as they do in `lengthxfer evaluate`."""
         _, probabilities, true = self._predicted_and_true(X, y)
         is_right = LabelledTexts([], true).is_right(probabilities)
-        return float(np.average(is_right, weights=sample_weight))
+        weights = None if sample_weight is None else arrays.sample_weights(sample_weight, len(true))
+        return float(np.average(is_right, weights=weights))
 
     def evaluate(self, X: Iterable[str], y: Iterable[Any]) -> dict[str, Any]:
         """Returns what `lengthxfer evaluate --json` prints, and the indices of the `mistakes`.

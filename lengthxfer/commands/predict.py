@@ -58,7 +58,7 @@ def predict(
             else:
                 write(answers)
 
-        in_batches(file, options, handle)
+        in_batches(file, dataclasses.replace(options, multi_label=model.multi_label), handle)
         write(kept)
 
 
@@ -84,7 +84,7 @@ def explain(
             write_page(
                 page.start(f"Predictions for {Path(file).name if file != STDIN else 'your texts'}")
             )
-        in_batches(file, options, handle)
+        in_batches(file, dataclasses.replace(options, multi_label=model.multi_label), handle)
         if write_page:
             write_page(page.end())
 

@@ -54,7 +54,10 @@ def in_batches(
     flush()
     print(*file.reading.account(), sep="\n", file=sys.stderr)
     if blank:
-        print(f"  blank texts, given the commonest training class: {blank:,}", file=sys.stderr)
+        answer = (
+            "the training labels' shares" if options.multi_label else "the commonest training class"
+        )
+        print(f"  blank texts, given {answer}: {blank:,}", file=sys.stderr)
     return file.reading
 
 

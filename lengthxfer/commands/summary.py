@@ -6,7 +6,7 @@ from lengthxfer.commands.terminal import table
 from lengthxfer.data.splits import Splits
 from lengthxfer.inference.model import TrainedModel
 
-_MAX_CLASSES_LISTED = 30
+MAX_CLASSES_LISTED = 30
 _METRICS = {
     "balanced_accuracy": "balanced accuracy",
     "micro_f1": "micro F1",
@@ -48,12 +48,14 @@ def describe_fit(model: TrainedModel, splits: Splits) -> Iterator[str]:
 
 def _calibration(model: TrainedModel, splits: Splits) -> Iterator[str]:
     def listed(shares: Sequence[float]) -> str:
-        pairs = zip(model.classes[:_MAX_CLASSES_LISTED], shares, strict=False)
+        pairs = zip(model.classes[:MAX_CLASSES_LISTED], shares, strict=False)
         return ", ".join(f"{label!r} {share:.0%}" for label, share in pairs)
 
     if splits.target:
         yield "Calibrated on the labelled target texts"
-    elif model.calibration and model.calibration.shares:
+    elif model.calibration and model.about.get("class_shares") == "source" and model.multi_label:
+        yield "Calibrated by a small step towards the labels' shares in the training texts"
+    elif model.calibration:
         kind = "ratings" if model.ratings else "classes"
         shares = listed(model.calibration.shares)
         yield f"Calibrated for the other length, taking its {kind} to be {shares}"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lengthxfer.commands.streams import read_training_files
-from lengthxfer.commands.summary import describe_fit
+from lengthxfer.commands.summary import MAX_CLASSES_LISTED, describe_fit
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.reading import ReadOptions, label_name
@@ -18,8 +18,6 @@ from lengthxfer.fitting import own_texts, validation
 from lengthxfer.fitting.presets import preset_config, task_of
 from lengthxfer.flags import parse_overrides, split_overrides
 from lengthxfer.inference import folder
-
-_MAX_CLASSES_LISTED = 30
 
 
 def train(flags: argparse.Namespace, override_flags: Sequence[str], options: ReadOptions) -> None:
@@ -63,7 +61,7 @@ def _print_warnings(warnings: Sequence[str]) -> None:
 def _print_labels(labels: Sequence[Any]) -> None:
     counts = Counter(labels)
     if 0 < len(counts) <= MAX_CLASSES:
-        commonest = dict(counts.most_common(_MAX_CLASSES_LISTED))
+        commonest = dict(counts.most_common(MAX_CLASSES_LISTED))
         listed = [(label, counts[label]) for label in in_class_order(counts) if label in commonest]
         print("", table(["Label", "texts"], listed), sep="\n")
         print(f"and {len(counts) - len(listed)} more\n" if len(counts) > len(listed) else "")

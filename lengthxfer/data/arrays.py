@@ -12,8 +12,6 @@ from lengthxfer.data.own_splits import OwnTexts
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError
 from lengthxfer.text.sentences import is_blank
 
-_BITS = {"0", "1", "0.0", "1.0", "False", "True"}
-
 
 def own_texts(
     X: Any, y: Any, unlabeled: Any, target: Any, sample_weight: Any, multi_label: bool
@@ -35,10 +33,9 @@ def own_texts(
             if classes is None
             else _label_sets(y, classes if matrix is not None else None)
         )
-        weights = [1.0] * len(found) if weights is None else _weights(weights)
-        for name, values in ("labels", labels), ("weights", weights):
-            if len(values) != len(found):
-                raise UserError(f"there are {len(found)} texts but {len(values)} {name}")
+        weights = [1.0] * len(found) if weights is None else sample_weights(weights, len(found))
+        if len(labels) != len(found):
+            raise UserError(f"there are {len(found)} texts but {len(labels)} labels")
         if blank := sum(map(is_blank, found)):
             warnings.warn(f"skipped {blank} blank texts", stacklevel=4)
         every = zip(found, labels, weights, strict=True)
@@ -72,30 +69,45 @@ def numbered(y: Any, classes: Sequence[Any], *, multi_label: bool) -> np.ndarray
 
 def _indicator_matrix(values: Any, *, is_declared: bool) -> np.ndarray | None:
     """Returns a table of 0 and 1 as booleans. One column counts only if `is_declared`."""
-    table = values.toarray() if hasattr(values, "toarray") else np.asarray(values, object)
+    if hasattr(values, "toarray"):  # A sparse matrix.
+        return values.astype(bool).toarray() if np.isin(values.data, (0, 1)).all() else None
+    table = np.asarray(values) if hasattr(values, "shape") else np.asarray(values, object)
     if table.ndim != 2 or table.shape[1] < 2 - is_declared:
         return None
-    return np.asarray(table, bool) if set(map(str, np.unique(table.astype(str)))) <= _BITS else None
+    try:
+        table = table.astype(np.float32) if table.dtype.kind in "OU" else table
+    except (TypeError, ValueError):
+        return None
+    return np.asarray(table == 1) if ((table == 0) | (table == 1)).all() else None
 
 
 def _label_sets(values: Any, columns: Sequence[Any] | None) -> list[tuple[Any, ...]]:
     """Returns each text's labels, from lists of them or from an indicator matrix of `columns`."""
     values = values if hasattr(values, "shape") else _column(values, "labels")
     matrix = None if columns is None else _indicator_matrix(values, is_declared=True)
-    if columns is not None and matrix is not None:
+    # Lists such as [[0], [1]] are labels, unless they are as wide as the matrix would be.
+    if (
+        columns
+        and matrix is not None
+        and (hasattr(values, "shape") or len(matrix.T) == len(columns))
+    ):
         names = list(getattr(values, "columns", columns))
         names = names if set(names) == set(columns) else list(columns)
         if matrix.shape[1] != len(names):
             raise UserError(f"the labels have {matrix.shape[1]} columns, not {len(names)}")
         return [tuple(names[index] for index in np.flatnonzero(row)) for row in matrix]
     rows = np.asarray(values, object) if hasattr(values, "shape") else values
+    if getattr(rows, "shape", ())[1:] == (1,) and not np.isscalar(rows[0, 0]):  # A column of lists.
+        rows = rows[:, 0]
     sets = [tuple(_labels(_column(row, f"labels of text {i}"))) for i, row in enumerate(rows)]
     _labels({label for labels in sets for label in labels})  # They must be of one type.
     return sets
 
 
-def _weights(values: Any) -> list[float]:
+def sample_weights(values: Any, texts: int) -> list[float]:
     weights = _column(values, "weights")
+    if len(weights) != texts:
+        raise UserError(f"there are {texts} texts but {len(weights)} weights")
     if not all(isinstance(x, int | float) and 0 <= x < math.inf for x in weights):
         raise UserError("sample_weight must be finite numbers, 0 or more")
     return weights

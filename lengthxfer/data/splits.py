@@ -8,6 +8,7 @@ import numpy as np
 
 from lengthxfer.text.segments import Segmenter, Text
 
+IN_POOL_FOR_A_CLASS = 10
 _MAX_IN_POOL = 1600
 _ENOUGH_IN_POOL = 200
 _CHARACTERS_IN_POOL = 3_500_000
@@ -126,7 +127,8 @@ class Splits:
         """Takes as many unlabelled texts as are worth their time, evenly spaced."""
         texts = self.unlabelled
         affordable = _CHARACTERS_IN_POOL * len(texts) // max(1, sum(map(len, texts)))
-        count = min(len(texts), _MAX_IN_POOL, max(affordable, _ENOUGH_IN_POOL))
+        enough = max(_ENOUGH_IN_POOL, IN_POOL_FOR_A_CLASS * len(self.classes))
+        count = min(len(texts), max(min(affordable, _MAX_IN_POOL), enough))
         return [texts[index * len(texts) // count] for index in range(count)]
 
     def segmented(self, texts: Iterable[Text]) -> list[Sequence[str]]:

@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.batching.sampling import group_size
-from lengthxfer.data.splits import Splits
+from lengthxfer.data.splits import IN_POOL_FOR_A_CLASS, Splits
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.evaluation.logits import centred_logits, class_means, softmax, spread
 from lengthxfer.evaluation.metrics import class_shares
@@ -19,7 +19,7 @@ from lengthxfer.inference.model import Calibration, TrainedModel
 from lengthxfer.training.progress import History
 
 MIN_IN_POOL = 100
-MIN_IN_POOL_FOR_A_CLASS = 10
+MIN_IN_POOL_FOR_A_CLASS = IN_POOL_FOR_A_CLASS
 MIN_HELD_OUT_FOR_A_CLASS = 3
 _LARGE_CHANGE = 0.1
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.

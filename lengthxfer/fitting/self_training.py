@@ -2,10 +2,12 @@
 
 Its calibration never guesses at the pool's class shares, since scores alone can't tell other shares
 from a drift. It uses those that the user gives, or the source's if they clearly suit the pool.
+With several labels to a text, it takes a small step towards the source's.
 
 Shapes: P unlabelled target texts (the pool), C classes, F folds.
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +22,7 @@ from lengthxfer.inference.model import Calibration
 from lengthxfer.methods.ensemble import Ensemble, OutOfFold
 
 _SHARPNESS = 3  # Of soft labels: the deviation of their logits.
+_LARGEST_STEP = 0.5  # In log-odds, towards the source's share of one of several labels.
 _CLEAR_GAIN = 0.04  # In the share of neighbours that get the same label.
 
 
@@ -68,8 +71,13 @@ def _calibrate(
             about["class_shares"] = "given"
         elif not ratings:
             candidate = _to_shares(found.pool, source_C, splits)
-            # Each of several labels needs a threshold, and its own scores can't settle that.
-            if splits.multi_label or _suits_neighbours_better(
+            if (
+                splits.multi_label
+            ):  # A small step refines a threshold, and overrules no clear score.
+                bias = tuple(np.clip(candidate.bias, -_LARGEST_STEP, _LARGEST_STEP).tolist())
+                calibration = dataclasses.replace(candidate, bias=bias)
+                about["class_shares"] = "source"
+            elif _suits_neighbours_better(
                 candidate(found.pool).argmax(axis=1), found.pool.argmax(axis=1), neighbours()
             ):
                 calibration, about["class_shares"] = candidate, "source"
@@ -85,8 +93,12 @@ def _to_shares(pool_PxC: np.ndarray, shares_C: np.ndarray, splits: Splits) -> Ca
     shares = tuple(shares_C.tolist())
     if splits.multi_label:
         pairs = zip(log_odds(pool_PxC).T, shares_C, strict=True)
-        bias = tuple(-float(np.quantile(logits_P, 1 - share)) for logits_P, share in pairs)
-        return Calibration(1.0, bias, shares, multi_label=True)
+        bias_C = -np.array([np.quantile(logits_P, 1 - share) for logits_P, share in pairs])
+        # A label that no text has, or that all have, is never moved towards its threshold.
+        bias_C = bias_C.clip(
+            np.where(shares_C == 1, 0, -np.inf), np.where(shares_C == 0, 0, np.inf)
+        )
+        return Calibration(1.0, tuple(bias_C.tolist()), shares, multi_label=True)
     prior_C = np.maximum(shares_C, 1e-4)
     bias_C = bias_for_prior(centred_logits(pool_PxC), prior_C / prior_C.sum())
     bias_C += 0 if splits.class_weights is None else np.log(splits.class_weights)

@@ -84,6 +84,7 @@ class TrainedModel:
         prior = np.tile(self.class_prior, (len(texts), 1))
         heads = {PREDICTION: prior.copy()}
         attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
+        familiarity_N = np.ones(len(texts))
         for indices in _chunks(texts):
             chunk = [index for index in indices if not sentences.is_blank(_whole(texts[index]))]
             if not chunk:
@@ -92,6 +93,7 @@ class TrainedModel:
             if self.calibration:
                 found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
             if doubt and found.familiarity is not None:
+                familiarity_N[chunk] = found.familiarity
                 found.heads[PREDICTION] = self._doubted(found.heads[PREDICTION], found.familiarity)
             for head, probabilities in found.heads.items():
                 if head not in heads:
@@ -99,7 +101,7 @@ class TrainedModel:
                 heads[head][chunk] = probabilities
             for index, weights in zip(chunk, found.attention, strict=False):
                 attention[index] = weights
-        return Predictions(heads, attention)
+        return Predictions(heads, attention, familiarity_N)
 
     def explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Yields each text's prediction, with that for each of its sentences alone."""
@@ -107,10 +109,13 @@ class TrainedModel:
             yield from self._explain([texts[index] for index in chunk])
 
     def _explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
-        heads, attention, _ = self.predict(texts)
+        heads, attention, familiarity_N = self.predict(texts)
+        assert familiarity_N is not None
         spans = [self._spans(text) for text in texts]
         pieces = [text[a:b] for text, each in zip(texts, spans, strict=True) for a, b in each]
-        alone = iter(self.probabilities(pieces, doubt=False))
+        # A sentence is too short to judge, so it is as familiar as its text.
+        familiarity_S = np.repeat(familiarity_N, list(map(len, spans)))
+        alone = iter(self._doubted(self.probabilities(pieces, doubt=False), familiarity_S))
         for index, text in enumerate(texts):
             count = len(spans[index])
             weights = attention[index] if len(attention[index]) else np.ones(count) / count
@@ -144,8 +149,8 @@ class TrainedModel:
         """Blends the probabilities with neutral ones. Except in ratings, no label changes."""
         kept_Nx1 = np.maximum(familiarity_N, _LEAST_CONFIDENCE_KEPT)[:, None]
         neutral: Any = self.class_prior if self.ratings else 1 / len(self.classes)
-        if self.multi_label:
-            neutral = np.minimum(probabilities_NxC, 0.5)
+        if self.multi_label:  # The many absent labels rise only for a text that is quite strange.
+            neutral = 0.5 - kept_Nx1 * np.maximum(0.5 - probabilities_NxC, 0)
         return np.asarray(kept_Nx1 * probabilities_NxC + (1 - kept_Nx1) * np.asarray(neutral))
 
     def _spans(self, text: str) -> list[sentences.Span]:

@@ -31,7 +31,7 @@ _CONFIDENCE_ACROSS_LENGTHS = 0.7
 _TARGET_LABEL_WEIGHT = 2.0
 _SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
 _LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
-_SPARSITY = 0.8  # Of the n-grams' regression, where a text has several labels.
+_LARGE_CLASS = 200  # Texts.
 _NEIGHBOURS = 10
 _RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
 
@@ -187,7 +187,7 @@ class Ensemble:
             np.hstack(targets),
             np.hstack(weights),
             penalty,
-            sparsity=_SPARSITY * (self._splits.multi_label and view is self._views.all[0]),
+            sparsity=view.sparsity,
         )
         return np.array(np.split(weights_DxK, _FOLDS, axis=1))
 
@@ -206,7 +206,9 @@ class Ensemble:
             deviations=(1, 2),
             multi_label=splits.multi_label,
         )
-        return stack._replace(bias_C=stack.bias_C + self._log_class_weights)
+        if splits.class_weights is None:
+            return stack
+        return stack._replace(bias_C=stack.bias_C + np.log(splits.class_weights))
 
     def _for_target(
         self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray], ratings: bool
@@ -215,9 +217,10 @@ class Ensemble:
         splits, direction = self._splits, self._config.data.direction
         if direction not in ("short_to_long", "long_to_short"):
             return stack
-        weights_K, bias_C = stack.weights_K, stack.bias_C - self._log_class_weights
+        weights_K, bias_C = stack
         has_one_class = not (splits.multi_label or ratings)
-        if has_one_class:  # A slight imbalance says little about another length's.
+        has_weights = splits.class_weights is not None and np.ptp(splits.class_weights) > 0
+        if has_one_class and not has_weights:  # A slight imbalance says little about the target's.
             bias_C = np.sign(bias_C) * np.maximum(np.abs(bias_C) - _SLIGHT_BIAS, 0)
         ratios_K = [spread(x[self._source]) / spread(x[self._like_target]) for x in scores_KxNxC]
         weights_K = weights_K * np.minimum(ratios_K, _LARGEST_GAIN)
@@ -225,13 +228,11 @@ class Ensemble:
             # In a long text, neutral words outnumber the telling ones. They must not add up.
             truth_LxC = splits.labelled.one_hot(len(bias_C))
             parts = self._views.neutral_parts(truth_LxC, self._like_target)
-            bias_C = bias_C - weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
+            neutral_C = weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
+            # Against a small class, those words also make up for its overfitting, and must stay.
+            bias_C = bias_C - neutral_C * min(1, truth_LxC.sum(axis=0).min() / _LARGE_CLASS) ** 2
         confidence = _CONFIDENCE_ACROSS_LENGTHS if self._knows_target and has_one_class else 1
-        return Stack(confidence * weights_K, confidence * bias_C + self._log_class_weights)
-
-    @property
-    def _log_class_weights(self) -> np.ndarray | int:
-        return 0 if self._splits.class_weights is None else np.log(self._splits.class_weights)
+        return Stack(confidence * weights_K, confidence * bias_C)
 
     def _probabilities(
         self,

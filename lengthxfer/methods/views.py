@@ -36,6 +36,7 @@ class View:
     Attributes:
         penalty: Of its ridge regression, in units of the features' total variance.
         projection: [F, D], if the regression sees a projection of the sentences' features.
+        sparsity: As in `ridge`.
     """
 
     name: str
@@ -43,6 +44,7 @@ class View:
     texts_NxD: Any
     penalty: float
     projection: np.ndarray | None = None
+    sparsity: float = 0
 
     def for_sentences(self, weights_DxC: np.ndarray) -> np.ndarray:
         """Returns the weights [F, C] that a regression's amount to."""
@@ -106,7 +108,7 @@ class Views:
             (len(self._sentences), len(self._rows)),
         )
         texts = self._mean_NxS @ sentences
-        views = [View("n-grams", sentences, texts, penalty=1)]
+        views = [View("n-grams", sentences, texts, penalty=1, sparsity=0.5)]
         if self._encoder or self._config.model.vectors != "random":
             ids = self._rows[self._rows < len(self._vectors)]
             vectors = self._vectors[ids]

@@ -150,6 +150,7 @@ def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch
         ),
         (f"{TRAIN} mixed.csv --multi-label", "line 3: labels may be separated by any of"),
         (f"{TRAIN} short.csv --target-labeled mixed.csv", "no training text has"),
+        (f"{TRAIN} bits.csv --multi-label", "line 2: the labels are a row of 0 and 1"),
         (f"{TRAIN} short.csv --target-labeled none.csv", "no file or folder"),
         ("predict model short.csv --min-confidence 80", "must be from 0 to 1"),
         ("predict model short.csv --least-sure 0", "must be above 0"),
@@ -161,6 +162,7 @@ def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch
 def test_bad_input_gets_one_line_and_changes_no_file(run, command, message):
     run(f"{TRAIN} short.csv")
     Path("mixed.csv").write_text('text,label\none two,"a,b"\nthree four,a|b\n')
+    Path("bits.csv").write_text('text,label\none two,"[0, 1, 0]"\n')
     before = toys.files_in(Path())
     run(command, status=1)
     assert message in run.errors.splitlines()[-1]

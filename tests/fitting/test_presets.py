@@ -13,7 +13,10 @@ from sklearn.base import clone
 
 import lengthxfer
 from lengthxfer import LengthTransferClassifier
+from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.fitting import self_training
+from lengthxfer.fitting.calibration import smallest_pool
+from lengthxfer.inference.ensemble import Pooling
 from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, MULTILINGUAL_VECTORS
 from tests import toys
 
@@ -66,20 +69,22 @@ def test_no_answer_depends_on_the_batch_or_on_the_order_of_training_rows(model):
 def test_an_answer_is_the_weighted_geometric_mean_of_its_sentences(model):
     text = " ".join([*SHORT[:4], "The film and the plot and the music and this scene with awful."])
     with pytest.MonkeyPatch.context() as patch:  # As for any text like the training texts.
-        patch.setattr("lengthxfer.inference.ensemble.Pooling.familiarity", lambda *_: np.ones(1))
+        patch.setattr(Pooling, "familiarity", lambda _, signs: np.ones(len(signs)))
         (found,) = model.explain([text])
     weights = [each["weight"] for each in found["sentences"]]
-    logs = np.log([[x + 1e-8 for x in s["probabilities"].values()] for s in found["sentences"]])
+    logs = np.log([[x + 1e-9 for x in s["probabilities"].values()] for s in found["sentences"]])
     assert weights[-1] > weights[0]
     assert sum(weights) == pytest.approx(1)
     np.testing.assert_allclose(
-        softmax(weights @ logs), [*found["probabilities"].values()], atol=2e-2
+        softmax(weights @ logs), [*found["probabilities"].values()], atol=1e-3
     )
 
 
 def test_gibberish_and_other_domains_get_no_confidence(model):
     strange = ["asdf qwer zxcv", "Awful: shares fell by nine points as traders sold bonds and oil."]
     assert model.predict_proba(strange).max() < 0.6
+    (found,) = model.explain(strange[:1])
+    assert found["sentences"][0]["probabilities"] == pytest.approx(found["probabilities"])
     assert np.median(model.predict_proba(LONG).max(axis=1)) > 0.9
 
 
@@ -165,6 +170,29 @@ def test_class_weights_shift_the_answers():
     assert shares[0] < 0.3 < 0.6 < shares[1]
 
 
+def test_a_small_class_does_not_take_over_under_balanced_weights():
+    texts, labels = noisy(2400, 1, 0.03, 0, telling=1)
+    model = fitted(texts[:400], labels[:400], settings={"class_weight": "balanced"})
+    reported = model.about_["validation"]["model"]["accuracy"]
+    assert model.score(texts[400:], labels[400:]) > reported - 0.15
+
+
+def test_a_label_that_the_pool_lacks_is_not_forced_on_it():
+    (texts, sets), (pool, truth) = toys.tagged(300), toys.tagged(300, seed=1)
+    pool = [text for text, labels in zip(pool, truth, strict=True) if "tea" not in labels]
+    matrix = [[str(int(x in each)) for x in ("tea", "oil", "never")] for each in sets]
+    model = fitted(texts, pandas.DataFrame(matrix), pool)
+    assert model.predict(pool).mean(axis=0)[[0, 2]].tolist() == [0, 0]
+    assert np.median(model.predict_proba(pool)[:, 2]) < 0.05
+    assert model.predict(["asdf qwer zxcv"], min_confidence=0.5)[0, 0] is None
+
+
+def test_the_pool_is_large_enough_to_calibrate_many_classes():
+    texts = list(map(str, range(2500)))
+    splits, _ = split_own_texts(OwnTexts(texts, [x % 170 for x in range(2500)], texts))
+    assert len(splits.pool()) == smallest_pool(170)
+
+
 def test_a_label_may_rest_on_one_sentence_and_every_form_of_y_is_the_same():
     (texts, sets), (long, long_sets) = toys.tagged(200), toys.tagged(200, sentences=5, seed=1)
     model = fitted(texts, sets, long[:120], settings={"multi_label": True})
@@ -182,6 +210,10 @@ def test_a_label_may_rest_on_one_sentence_and_every_form_of_y_is_the_same():
         other = fitted(texts, y, long[:120])
         np.testing.assert_allclose(other.predict_proba(long), model.predict_proba(long), atol=1e-6)
     assert other.classes_.tolist() == model.classes_.tolist()
+    column = fitted(
+        texts, pandas.DataFrame({"a": sets}), long[:120], settings={"multi_label": True}
+    )
+    assert column.classes_.tolist() == model.classes_.tolist()
     assert clone(other).get_params() == other.get_params()
 
 

@@ -155,6 +155,10 @@ class Reading:
         if isinstance(value, str) and not is_written_list(value):
             value = value.split(self._separator(place, value))
         names = label_names(value)
+        is_written = isinstance(value, str) and value.count(",") >= len(names)
+        has_repeats = is_written or (isinstance(value, list) and len(value) > len(names))
+        if has_repeats and names and set(names) <= {"0", "1"}:
+            raise self.error(place, "the labels are a row of 0 and 1; list their names instead")
         if value is None or any(map(MISSING.fullmatch, names)):
             self.skip(place, "the label is missing, or a spreadsheet error")
             return None
