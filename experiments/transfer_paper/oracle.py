@@ -14,7 +14,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from experiments.common import script
-from experiments.common.configs import make_config
+from experiments.common.configs import changed, make_config
 from experiments.common.store import stored
 from experiments.common.sweep import Sweep
 from experiments.common.tables import percent, print_table
@@ -43,7 +43,7 @@ def oracle(config: ConfigDict) -> dict[str, float]:
     data = load_transfer_data(config)
     source = data.splits
     splits = Splits.of(source.classes, source.labelled, data.scored, segmenter=source.segmenter)
-    method, looks = build_method(config, splits), []
+    method, looks = build_method(changed(config, {"train.folds": 1}), splits), []
     test = method.batches(0).validation
 
     def look(params: Params, head: str) -> dict[str, float]:

@@ -21,6 +21,7 @@ from lengthxfer.methods.table import METHODS
 from lengthxfer.storage import folder_path
 
 Folder = str | os.PathLike[str]
+AnyMethod = Method | Baseline | Ensemble
 
 
 def fit(
@@ -28,7 +29,7 @@ def fit(
     splits: Splits,
     folder: Folder,
     fold: int = 0,
-    method: Method | Baseline | None = None,
+    method: AnyMethod | None = None,
 ) -> TrainedModel:
     """Trains the config's method on one fold of the splits, and calibrates it.
 
@@ -77,13 +78,11 @@ def _model(network: Any, splits: Splits) -> TrainedModel:
     return TrainedModel(network, classes, prior_C.tolist(), {}, multi_label=splits.multi_label)
 
 
-def build_method(
-    config: ConfigDict, splits: Splits, folder: Folder | None = None
-) -> Method | Baseline:
+def build_method(config: ConfigDict, splits: Splits, folder: Folder | None = None) -> AnyMethod:
     """Builds the method for `model.name`, and writes nothing. `folder` may hold its vocabulary."""
     warn_of_unused(config)
     if config.task == "transfer":
         check_calibration(config, len(splits.classes))
     build = METHODS[config.model.name].import_build()
-    method: Method | Baseline = build(config, splits, folder_path(folder) if folder else None)
+    method: AnyMethod = build(config, splits, folder_path(folder) if folder else None)
     return method

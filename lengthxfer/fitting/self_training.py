@@ -8,7 +8,6 @@ Shapes: P unlabelled target texts (the pool), C classes, F folds.
 """
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,18 +26,18 @@ _CLEAR_GAIN = 0.04  # In the share of neighbours that get the same label.
 
 
 def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble) -> Fitted:
-    network, history, found = method.solve(fold, ratings=bool(splits.ratings))
+    network, history, found = method.train(fold, ratings=bool(splits.ratings))
     ratings = bool(splits.ratings)
     if splits.ratings is None and lie_on_a_scale(found.source, splits.labelled.labels):
         ratings = True
-        network, history, found = method.solve(fold, ratings=True)
-    calibration, about = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
+        network, history, found = method.train(fold, ratings=True)
+    calibration, about = _calibrate(config, splits, found, method, ratings)
     # With several labels to a text it helps the common ones at the cost of the rare.
     if config.model.self_training and len(found.pool) and not splits.multi_label:
         pseudo = [calibration(each) if calibration else each for each in found.pool_by_fold]
         pseudo_FxPxC = np.array(pseudo if ratings else list(map(_sharpened, pseudo)))
-        network, history, found = method.solve(fold, ratings=ratings, pseudo_FxPxC=pseudo_FxPxC)
-        calibration, last = _calibrate(config, splits, found, lambda: method.neighbours, ratings)
+        network, history, found = method.train(fold, ratings=ratings, pseudo_FxPxC=pseudo_FxPxC)
+        calibration, last = _calibrate(config, splits, found, method, ratings)
         about |= last
     about["views"] = found.view_weights
     if len(found.pool):
@@ -49,43 +48,40 @@ def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble
 
 
 def _calibrate(
-    config: ConfigDict,
-    splits: Splits,
-    found: OutOfFold,
-    neighbours: Callable[[], np.ndarray],
-    ratings: bool,
+    config: ConfigDict, splits: Splits, found: OutOfFold, method: Ensemble, ratings: bool
 ) -> tuple[Calibration | None, dict[str, Any]]:
     """Returns the calibration, if any is called for, and what `TrainedModel.about` says of it."""
-    calibration, classes = None, len(splits.classes)
+    calibration, given_C = None, np.array(config.model.target_shares, float)
     about: dict[str, Any] = {}
-    fewest = smallest_pool(1 if splits.multi_label else classes)
-    if config.model.calibration == "unlabeled" and len(found.pool) < fewest:
-        reason = f"it needs {fewest} texts, and has {len(splits.unlabelled)}"
-        about["warnings"] = [f"calibration was skipped: {reason}"]
-    elif config.model.calibration == "unlabeled":
-        labelled, given_C = splits.labelled, np.array(config.model.target_shares, float)
-        source_C = np.average(labelled.one_hot(classes), axis=0, weights=labelled.weights)
-        if len(given_C):
+    if config.model.calibration == "unlabeled":
+        fewest = smallest_pool(1 if splits.multi_label else len(splits.classes))
+        if len(found.pool) < fewest:
+            reason = f"it needs {fewest} texts, and has {len(splits.unlabelled)}"
+            about["warnings"] = [f"calibration was skipped: {reason}"]
+        elif len(given_C):
             total = 100 if splits.multi_label else given_C.sum()
             calibration = _to_shares(found.pool, (given_C / total).clip(max=1), splits)
             about["class_shares"] = "given"
-        elif not ratings:
-            candidate = _to_shares(found.pool, source_C, splits)
-            if (
-                splits.multi_label
-            ):  # A small step refines a threshold, and overrules no clear score.
-                bias = tuple(np.clip(candidate.bias, -_LARGEST_STEP, _LARGEST_STEP).tolist())
-                calibration = dataclasses.replace(candidate, bias=bias)
-                about["class_shares"] = "source"
-            elif _suits_neighbours_better(
-                candidate(found.pool).argmax(axis=1), found.pool.argmax(axis=1), neighbours()
-            ):
-                calibration, about["class_shares"] = candidate, "source"
+        elif not ratings and (calibration := _towards_the_source(found.pool, splits, method)):
+            about["class_shares"] = "source"
     if splits.target:
         calibration, about["target_validation"] = calibrate_on_labels(
             found.target, splits.target, calibration, splits.class_weights
         )
     return calibration, about
+
+
+def _towards_the_source(
+    pool_PxC: np.ndarray, splits: Splits, method: Ensemble
+) -> Calibration | None:
+    """Returns a calibration to the source's class shares, as far as that is safe."""
+    truth_LxC = splits.labelled.one_hot(len(splits.classes))
+    whole = _to_shares(pool_PxC, np.average(truth_LxC, 0, splits.labelled.weights), splits)
+    if splits.multi_label:  # A small step refines a threshold, and overrules no clear score.
+        bias_C = np.clip(whole.bias, -_LARGEST_STEP, _LARGEST_STEP)
+        return dataclasses.replace(whole, bias=tuple(bias_C.tolist()))
+    after_P, before_P = whole(pool_PxC).argmax(axis=1), pool_PxC.argmax(axis=1)
+    return whole if _suits_neighbours_better(after_P, before_P, method.neighbours) else None
 
 
 def _to_shares(pool_PxC: np.ndarray, shares_C: np.ndarray, splits: Splits) -> Calibration:

@@ -2,7 +2,7 @@
 
 Each regression is fitted five times, without a fifth of the texts. That gives every text a score
 that its own label had no part in, on which the views are weighted and the sum is calibrated. The
-model is the mean of the five. docs/presets.md has the reasons for these choices.
+model is the mean of the five. docs/presets.md shows what each step gains.
 
 Shapes: N texts (labelled, labelled target, pool), K views, D features, C classes, F folds.
 """
@@ -69,14 +69,13 @@ class Ensemble:
         self._views = Views(config, splits.segmenter, texts, ends[0], len(splits.classes))
         self.checksums = self._views.checksums
 
-    def train(self, fold: int, folder: epath.Path) -> tuple[EnsembleNetwork, History]:
-        """Trains on the labelled texts alone. It takes seconds, and needs no checkpoint."""
-        return self.solve(fold, ratings=bool(self._splits.ratings))[:2]
-
-    def solve(
+    def train(
         self, fold: int, *, ratings: bool, pseudo_FxPxC: np.ndarray | None = None
     ) -> tuple[EnsembleNetwork, History, OutOfFold]:
-        """Trains on the labels and, if they are given, on soft labels for the pool."""
+        """Trains on the labels and, if they are given, on soft labels for the pool.
+
+        It takes seconds, and so has no checkpoint.
+        """
         splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
         pseudo = [None] * _FOLDS if pseudo_FxPxC is None else list(pseudo_FxPxC)
         problems = [self._targets(fold, ratings, each) for each in pseudo]
@@ -101,7 +100,7 @@ class Ensemble:
             source_NxC[self._source],
             target_NxC[self._target],
             target_NxC[self._pool],
-            np.array(list(map(softmax, map(of_target, pool_KxFxPxC.swapaxes(0, 1))))),
+            np.array([softmax(of_target(each)) for each in pool_KxFxPxC.swapaxes(0, 1)]),
             {x.name: float(part / parts_K.sum()) for x, part in zip(views, parts_K, strict=True)},
         )
         validation = splits.folds[fold].validation

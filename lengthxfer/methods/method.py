@@ -100,7 +100,7 @@ class Method:
 
 
 class Baseline(Protocol):
-    """A system that is not one Flax model, and so trains itself."""
+    """A system that is not one Flax model, and so trains itself. It can't be saved."""
 
     @property
     def checksums(self) -> Mapping[str, str]: ...

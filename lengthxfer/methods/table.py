@@ -23,8 +23,8 @@ class Entry:
 
     Attributes:
         task: The task that it serves, or several with spaces between.
-        import_build: Imports the function `build(config, splits, folder)`, which returns a `Method`
-            or a `Baseline`.
+        import_build: Imports the function `build(config, splits, folder)`, which returns a
+            `Method`, a `Baseline` or the `Ensemble`.
         keys: The config keys that it reads, beside its task's.
         check: Refuses a config that it can't run, before any data is read.
         source: "short" or "long", if it can learn from only that length.

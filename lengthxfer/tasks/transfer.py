@@ -17,11 +17,10 @@ from lengthxfer.evaluation.metrics import score
 from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.fitting.calibration import calibrate, check_calibration
-from lengthxfer.fitting.fit import Folder, build_method, fit
+from lengthxfer.fitting.fit import AnyMethod, Folder, build_method, fit
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.keys import ENGLISH_ENCODER, ENGLISH_VECTORS
 from lengthxfer.methods.baselines import linear
-from lengthxfer.methods.method import Baseline, Method
 from lengthxfer.methods.table import METHODS, check_can_save, check_method
 from lengthxfer.tasks import scores, shared_training
 from lengthxfer.tasks.workdir import Workdir
@@ -71,7 +70,7 @@ def run(
 
 
 def _fit_and_score(
-    config: ConfigDict, data: TaskData, method: Method | Baseline, workdir: Workdir, compare: bool
+    config: ConfigDict, data: TaskData, method: AnyMethod, workdir: Workdir, compare: bool
 ) -> dict[str, Any]:
     texts, folds, history = data.splits.segmented(data.scored.texts), [], History()
     for fold in range(config.train.folds):

@@ -111,7 +111,7 @@ def test_a_damaged_folder_is_refused_by_file(tmp_path, file, damage):
     folder.save(MODELS["long"], tmp_path, overwrite=False)
     content = (tmp_path / file).read_bytes()
     (tmp_path / file).write_bytes(
-        content[:-9] if damage == "cut" else content.replace(b"3", b"4", 1)
+        content[:-9] if damage == "cut" else b"4".join(content.rsplit(b"3", 1))
     )
     if damage == "missing":
         (tmp_path / file).unlink()
