@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -164,6 +165,10 @@ def test_the_demo_learns_from_a_built_wheel_outside_the_checkout(tmp_path):
     assert accuracy > 0.6
     assert f"{accuracy:.3f}" in done.stdout
     assert "model-written" in done.stdout
+    tfidf = [
+        fold["compared"]["tfidf"]["accuracy"] for fold in json.loads(path.read_text())["folds"]
+    ]
+    assert re.search(rf"TF-IDF +{sum(tfidf) / len(tfidf):.3f}", done.stdout)
     (trace,) = path.parent.glob("profile/**/*.xplane.pb")
     lines = [
         line for x in jax.profiler.ProfileData.from_file(str(trace)).planes for line in x.lines

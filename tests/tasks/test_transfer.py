@@ -152,3 +152,13 @@ def test_default_workdirs_differ_when_configs_do():
     changes = [{}, {}, {"seed": 1}, {"model.filter_widths": (2, 4)}, {"train.steps": 9}]
     assert len({provenance.run_name(toys.config(change)) for change in changes}) == 4
     assert ":" not in provenance.run_name(toys.config({"data.name": "task:imdb"}))
+
+
+@pytest.mark.usefixtures("toy_data", "_few_texts_calibrate")
+def test_the_compared_scores_are_those_of_runs_of_their_own(tmp_path):
+    settings = {"model.name": "cnn", "train.steps": 4}
+    (fold,) = toys.run(toys.config(settings), tmp_path / "cnn", compare=True)["folds"]
+    others = {"tfidf": {"model.name": "tfidf"}, "calibrated": {"model.calibration": "unlabeled"}}
+    for name, change in others.items():
+        results = toys.run(toys.config(settings | change), tmp_path / name)
+        assert fold["compared"][name] == {key: results[key] for key in ("accuracy", "auc")}
