@@ -18,7 +18,6 @@ from lengthxfer.methods.views import Views
 ROWS = {  # A variant of the code, and overrides.
     "`fast`": ("shipped", {}),
     "Without self-training": ("shipped", {"model.self_training": False}),
-    "Without calibration": ("shipped", {"model.calibration": "none"}),
     "Without the correction for neutral words": ("uncorrected", {}),
 }
 

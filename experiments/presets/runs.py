@@ -92,22 +92,14 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
 def under_other_shares(config: ConfigDict, name: str) -> dict[str, Any]:
     """Thins the pool to other class shares, and weights the test texts to the same."""
     task = suite.load(name, config.data.direction, "test")
-    scores: dict[str, list[float]] = {"default": [], "none": [], "given": []}
+    scores: dict[str, list[float]] = {"none": [], "given": []}
     for share in None, *suite.SHARES:
         pool = suite.thinned(task.pool, share)
-
-        def score(overrides: dict[str, Any], pool=pool, share=share) -> tuple[float, bool]:
-            model = train(changed(config, overrides), name, task.labelled, pool.texts)
-            right = is_right(model, name, task.scored)
-            return suite.at_share(right, task, share), "class_shares" in model.about
-
-        default, was_calibrated = score({})
-        counts = np.bincount(pool.labels, minlength=task.labelled.labels.max() + 1)
-        scores["default"].append(default)
-        scores["none"].append(
-            score({"model.calibration": "none"})[0] if was_calibrated else default
-        )
-        scores["given"].append(score({"model.target_shares": tuple(counts.tolist())})[0])
+        counts = np.bincount(pool.labels, minlength=task.labelled.labels.max() + 1).tolist()
+        for key, shares in {"none": (), "given": tuple(counts)}.items():
+            told = changed(config, {"model.target_shares": shares})
+            model = train(told, name, task.labelled, pool.texts)
+            scores[key].append(suite.at_share(is_right(model, name, task.scored), task, share))
     return scores
 
 

@@ -81,6 +81,7 @@ def print_tasks(ours: dict[str, Scores], others: Scores) -> None:
         ["Lead in points", "Mean", "Worst task", "There"],
         [
             ["`fast` over centred n-grams", *leads("fast", ["ngrams centred"])],
+            ["`fast` over plain or centred n-grams", *leads("fast", ["ngrams", "ngrams centred"])],
             ["`best` over the sentence encoder", *leads("best", ["encoder"])],
             ["`best` over each task's best peer", *leads("best", list(peers.TITLES))],
         ],
@@ -113,24 +114,20 @@ def print_shares(ours: dict[str, Scores], others: Scores) -> None:
     for preset in PRESETS:
         found = [runs.under_other_shares(runs.preset_config(preset, *x), x[0]) for x in suite.TASKS]
         alone = [[x["no pool"], *x["no pool by share"]] for x in ours[preset]]
-        default, none, given = (
-            np.array([x[k] for x in found]) for k in ("default", "none", "given")
-        )
+        default, given = (np.array([x[key] for x in found]) for key in ("none", "given"))
         rows |= {
             f"`{preset}`, no unlabelled texts": alone,
-            f"`{preset}`, not calibrated": none,
             f"`{preset}`": default,
             f"`{preset}`, shares given": given,
         }
-        losses.append(
-            [f"`{preset}`", *(percent((x - default).max()) for x in (none, np.array(alone)))]
-        )
+        gains = 100 * (default - np.array(alone))
+        losses.append([f"`{preset}`", *(f"{x:+.1f}" for x in (gains.mean(), gains.min()))])
     print_table(
         ["Mean accuracy", "Unchanged", *(f"{share:.0%}" for share in suite.SHARES)],
         [[title, *map(percent, np.mean(x, axis=0))] for title, x in rows.items()],
     )
     print_table(
-        ["Largest loss on any task and share", "To no calibration", "To no unlabelled texts"],
+        ["What the pool adds, over all tasks and shares", "Mean", "Least"],
         losses,
     )
 

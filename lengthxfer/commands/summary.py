@@ -53,7 +53,7 @@ def _calibration(model: TrainedModel, splits: Splits) -> Iterator[str]:
 
     if splits.target:
         yield "Calibrated on the labelled target texts"
-    elif model.calibration and model.about.get("class_shares") == "source" and model.multi_label:
+    elif model.about.get("class_shares") == "source":
         yield "Calibrated by a small step towards the labels' shares in the training texts"
     elif model.calibration:
         kind = "ratings" if model.ratings else "classes"

@@ -1,8 +1,8 @@
 """Fitting the ensemble: train, calibrate, label the pool, and do both again.
 
 Its calibration never guesses at the pool's class shares, since scores alone can't tell other shares
-from a drift. It uses those that the user gives, or the source's if they clearly suit the pool.
-With several labels to a text, it takes a small step towards the source's.
+from a drift. It uses those that the user gives. With several labels to a text, it otherwise takes a
+small step towards the source's.
 
 Shapes: P unlabelled target texts (the pool), C classes, F folds.
 """
@@ -22,7 +22,6 @@ from lengthxfer.methods.ensemble import Ensemble, OutOfFold
 
 _SHARPNESS = 3  # Of soft labels: the deviation of their logits.
 _LARGEST_STEP = 0.5  # In log-odds, towards the source's share of one of several labels.
-_CLEAR_GAIN = 0.04  # In the share of neighbours that get the same label.
 
 
 def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble) -> Fitted:
@@ -31,29 +30,32 @@ def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble
     if splits.ratings is None and lie_on_a_scale(found.source, splits.labelled.labels):
         ratings = True
         network, history, found = method.train(fold, ratings=True)
-    calibration, about = _calibrate(config, splits, found, method, ratings)
+    calibration, about = _calibrate(config, splits, found)
     # With several labels to a text it helps the common ones at the cost of the rare.
     if config.model.self_training and len(found.pool) and not splits.multi_label:
         pseudo = [calibration(each) if calibration else each for each in found.pool_by_fold]
         pseudo_FxPxC = np.array(pseudo if ratings else list(map(_sharpened, pseudo)))
         network, history, found = method.train(fold, ratings=ratings, pseudo_FxPxC=pseudo_FxPxC)
-        calibration, last = _calibrate(config, splits, found, method, ratings)
+        calibration, last = _calibrate(config, splits, found)
         about |= last
     about["views"] = found.view_weights
     if len(found.pool):
         pool_PxC = calibration(found.pool) if calibration else found.pool
         about["pool_shares"] = _predicted(pool_PxC, splits.multi_label).mean(axis=0).tolist()
+    elif splits.unlabelled:
+        unused = f"{len(splits.unlabelled)} unlabelled texts are too few to adapt the model to them"
+        about["warnings"] = [unused]
     held_out = found.source[splits.folds[fold].validation]
     return Fitted(network, history, calibration, ratings, about, held_out)
 
 
 def _calibrate(
-    config: ConfigDict, splits: Splits, found: OutOfFold, method: Ensemble, ratings: bool
+    config: ConfigDict, splits: Splits, found: OutOfFold
 ) -> tuple[Calibration | None, dict[str, Any]]:
     """Returns the calibration, if any is called for, and what `TrainedModel.about` says of it."""
     calibration, given_C = None, np.array(config.model.target_shares, float)
     about: dict[str, Any] = {}
-    if config.model.calibration == "unlabeled":
+    if config.model.calibration == "unlabeled" and (len(given_C) or splits.multi_label):
         fewest = smallest_pool(1 if splits.multi_label else len(splits.classes))
         if len(found.pool) < fewest:
             reason = f"it needs {fewest} texts, and has {len(splits.unlabelled)}"
@@ -62,7 +64,8 @@ def _calibrate(
             total = 100 if splits.multi_label else given_C.sum()
             calibration = _to_shares(found.pool, (given_C / total).clip(max=1), splits)
             about["class_shares"] = "given"
-        elif not ratings and (calibration := _towards_the_source(found.pool, splits, method)):
+        else:
+            calibration = _towards_the_source(found.pool, splits)
             about["class_shares"] = "source"
     if splits.target:
         calibration, about["target_validation"] = calibrate_on_labels(
@@ -71,17 +74,12 @@ def _calibrate(
     return calibration, about
 
 
-def _towards_the_source(
-    pool_PxC: np.ndarray, splits: Splits, method: Ensemble
-) -> Calibration | None:
-    """Returns a calibration to the source's class shares, as far as that is safe."""
+def _towards_the_source(pool_PxC: np.ndarray, splits: Splits) -> Calibration:
+    """Steps towards each label's share in the source. A small step overrules no clear score."""
     truth_LxC = splits.labelled.one_hot(len(splits.classes))
     whole = _to_shares(pool_PxC, np.average(truth_LxC, 0, splits.labelled.weights), splits)
-    if splits.multi_label:  # A small step refines a threshold, and overrules no clear score.
-        bias_C = np.clip(whole.bias, -_LARGEST_STEP, _LARGEST_STEP)
-        return dataclasses.replace(whole, bias=tuple(bias_C.tolist()))
-    after_P, before_P = whole(pool_PxC).argmax(axis=1), pool_PxC.argmax(axis=1)
-    return whole if _suits_neighbours_better(after_P, before_P, method.neighbours) else None
+    bias_C = np.clip(whole.bias, -_LARGEST_STEP, _LARGEST_STEP)
+    return dataclasses.replace(whole, bias=tuple(bias_C.tolist()))
 
 
 def _to_shares(pool_PxC: np.ndarray, shares_C: np.ndarray, splits: Splits) -> Calibration:
@@ -108,24 +106,6 @@ def _predicted(probabilities_PxC: np.ndarray, multi_label: bool) -> np.ndarray:
     return np.asarray(
         probabilities_PxC.argmax(axis=1)[:, None] == range(probabilities_PxC.shape[1])
     )
-
-
-def _suits_neighbours_better(
-    these_P: np.ndarray, those_P: np.ndarray, neighbours_PxJ: np.ndarray
-) -> bool:
-    """Tells whether similar texts clearly get the same labels more often under one labelling.
-
-    Wrong shares cut through a cluster of texts. Lopsided ones raise the agreement by chance alone,
-    so Cohen's kappa must rise too.
-    """
-
-    def agreement_and_kappa(labels_P: np.ndarray) -> np.ndarray:
-        agreement = np.mean(labels_P[:, None] == labels_P[neighbours_PxJ])
-        chance = np.sum((np.bincount(labels_P) / len(labels_P)) ** 2)
-        return np.array([agreement, (agreement - chance) / max(1 - chance, 1e-9)])
-
-    gains = agreement_and_kappa(these_P) - agreement_and_kappa(those_P)
-    return bool(gains[0] > _CLEAR_GAIN and gains[1] > 0)
 
 
 def _sharpened(probabilities_PxC: np.ndarray) -> np.ndarray:

@@ -32,7 +32,6 @@ _TARGET_LABEL_WEIGHT = 2.0
 _SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
 _LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
 _LARGE_CLASS = 200  # Texts.
-_NEIGHBOURS = 10
 _RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
 
 
@@ -108,17 +107,6 @@ class Ensemble:
         history = History([{"name": "ridge", "steps": 0, "best_step": 0, ACCURACY: float(score)}])
         final = [x * y for x, y in zip(of_target.weights_K, means, strict=True)]
         return self._views.network(self._pooling, final, of_target.bias_C), history, found
-
-    @functools.cached_property
-    def neighbours(self) -> np.ndarray:
-        """[pool texts, 10]: the most similar texts of the pool, in the richest view."""
-        from sklearn.neighbors import NearestNeighbors
-
-        features = self._views.all[-1].texts_NxD[self._pool]
-        if isinstance(features, np.ndarray):
-            features = features - features.mean(axis=0)
-        search = NearestNeighbors(n_neighbors=_NEIGHBOURS, metric="cosine").fit(features)
-        return np.asarray(search.kneighbors(return_distance=False))
 
     @functools.cached_property
     def _pooling(self) -> Pooling:

@@ -99,7 +99,7 @@ class Views:
 
     @functools.cached_property
     def all(self) -> list[View]:
-        """The n-grams come first, and the richest view last."""
+        """The n-grams come first."""
         sentence_G, row_G, value_G = self._ngrams
         is_kept_G = row_G < len(self._index.idf) - 1  # Not the row that all rare pairs share.
         self._rows, column_G = np.unique(row_G[is_kept_G], return_inverse=True)

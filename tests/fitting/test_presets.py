@@ -14,7 +14,6 @@ from sklearn.base import clone
 import lengthxfer
 from lengthxfer import LengthTransferClassifier
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
-from lengthxfer.fitting import self_training
 from lengthxfer.fitting.calibration import smallest_pool
 from lengthxfer.inference.ensemble import Pooling
 from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, MULTILINGUAL_VECTORS
@@ -89,27 +88,23 @@ def test_gibberish_and_other_domains_get_no_confidence(model):
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
-def test_calibration_does_no_harm_and_given_shares_are_met(share):
+def test_a_pool_with_other_shares_does_no_harm_and_given_shares_are_met(share):
     labelled, (pool, _), test = (
         noisy(400, 1, 0.5, 0),
         noisy(200, 6, share, 1),
         noisy(400, 6, share, 2),
     )
-    default, none = (fitted(*labelled, pool, config=x) for x in ({}, {"model.calibration": "none"}))
-    assert default.score(*test) >= none.score(*test) - 0.02 > 0.6
+    default = fitted(*labelled, pool)
+    assert default.score(*test) >= fitted(*labelled).score(*test) - 0.02 > 0.6
     given = fitted(
         *labelled, pool, config={"model.target_shares": (100 - 100 * share, 100 * share)}
     )
     assert given.predict(test[0]).mean() == pytest.approx(share, abs=0.08)
 
 
-def test_shares_that_cut_through_a_cluster_suit_neighbours_worse():
-    cluster = np.repeat([0, 1], 30)
-    neighbours = 30 * cluster[:, None] + np.random.default_rng(0).integers(30, size=(60, 10))
-    cut, lopsided = np.repeat([0, 1], [45, 15]), np.zeros(60, int)
-    assert self_training._suits_neighbours_better(cluster, cut, neighbours)
-    assert not self_training._suits_neighbours_better(cut, cluster, neighbours)
-    assert not self_training._suits_neighbours_better(lopsided, cut, neighbours)
+def test_a_pool_that_is_too_small_gets_a_warning():
+    with pytest.warns(UserWarning, match="5 unlabelled texts are too few"):
+        fitted(SHORT, LABELS, LONG[:5])
 
 
 def test_neutral_words_do_not_add_up_in_a_long_text():
