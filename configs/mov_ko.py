@@ -2,7 +2,7 @@
 
     python -m lengthxfer.main --config=configs/mov_ko.py
 
-It trains on short texts and scores long ones, on polarity. The five folds take about 2.4 minutes on
+It trains on short texts and scores long ones, on polarity. The five folds take about 2 minutes on
 two CPU cores, and score a test accuracy of about 0.55, where chance is 0.50. See
 docs/transfer-paper.md.
 """

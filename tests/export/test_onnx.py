@@ -36,7 +36,8 @@ print(json.dumps(runpy.run_path(sys.argv[1])["predict"](json.load(sys.stdin))))
 @pytest.mark.parametrize("kind", ["words", "vectors", "encoder", "multi-label", "ratings"])
 def test_an_export_answers_as_the_command_does(kind, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    model, pool = toys.ensemble(kind, tmp_path), toys.raw_reviews(100, sentences=3)[0]
+    model = toys.ensemble("encoder" if kind == "multi-label" else kind, tmp_path)
+    pool = toys.raw_reviews(100, sentences=3)[0]
     model.set_params(multi_label=kind == "multi-label", ordinal=kind == "ratings")
     texts, labels = (
         toys.tagged(60) if model.multi_label else toys.raw_reviews(60, labels=(1, 2, 10))
