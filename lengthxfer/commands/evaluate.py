@@ -106,7 +106,7 @@ def _report(scores: Mapping[str, Any]) -> Iterator[str]:
 
     yield (
         f"Accuracy {scores['accuracy']:.3f} on {scores['texts']:,} texts "
-        f"(best constant answer {scores['constant_accuracy']:.3f}; {interval('accuracy')})"
+        f"(best constant answer {scores['constant_accuracy']:.3f}), {interval('accuracy')}"
     )
     if "micro_f1" in scores:
         yield "  A text counts as right only if its whole set of labels is."

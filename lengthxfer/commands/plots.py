@@ -27,14 +27,16 @@ def plot_scores(scores: Mapping[str, Any], file: IO[bytes], format: str) -> None
     length.legend(loc="lower right", frameon=False)
 
     _draw(reliability, [each["confidence"] for each in bins], bins)
-    reliability.axline((0, 0), (1, 1), color="grey", linestyle=":")
+    reliability.axline((0, 0), (1, 1), color="grey", linewidth=0.8)
     reliability.set(xlim=(0, 1), title="Reliability", xlabel="Probability of the answer")
 
     _draw(coverage, [each["coverage"] for each in cuts], cuts)
-    for each in cuts[1:]:
+    for index, each in enumerate(cuts[1:]):
         place = each["coverage"], each["accuracy"]
         style = {"textcoords": "offset points", "ha": "center", "fontsize": 8}
-        coverage.annotate(f"{each['min_confidence']:g}", place, (0, -14), **style)
+        coverage.annotate(
+            f"{each['min_confidence']:g}", place, (0, -14 - 10 * (index % 2)), **style
+        )
     coverage.set(xlim=(0, 1), title="Accuracy against coverage")
     coverage.set_xlabel("Share of texts answered, at each --min-confidence")
     figure.savefig(file, format=format, dpi=150)

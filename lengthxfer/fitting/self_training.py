@@ -58,7 +58,7 @@ def _calibrate(
     if config.model.calibration == "unlabeled" and (len(given_C) or splits.multi_label):
         fewest = smallest_pool(1 if splits.multi_label else len(splits.classes))
         if len(found.pool) < fewest:
-            reason = f"it needs {fewest} texts, and has {len(splits.unlabelled)}"
+            reason = f"it needs {fewest} unlabelled texts, and has {len(splits.unlabelled)}"
             about["warnings"] = [f"calibration was skipped: {reason}"]
         elif len(given_C):
             total = 100 if splits.multi_label else given_C.sum()
