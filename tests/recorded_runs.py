@@ -84,7 +84,10 @@ RUNS = {
         toys.PRETRAINING_SETTINGS | BERT | {"data.name": "corpus", "model.layers": 2},
     ),
     "estimator, fast": ("fast", DEMO | {"model.stepwise_pretraining": False}),
-    "estimator, best": ("best", {"model.pretrained": "bert", "train.steps": 8}),
+    "estimator, best": (
+        "best",
+        {"model.name": "bagged_cnn", "model.pretrained": "bert", "train.steps": 8},
+    ),
     "estimator, lstm": ("fast", WORDS | {"model.name": "lstm"}),
 }
 

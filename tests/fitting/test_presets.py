@@ -88,14 +88,16 @@ def test_gibberish_and_other_domains_get_no_confidence(model):
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
-def test_a_pool_with_other_shares_does_no_harm_and_given_shares_are_met(share):
+def test_class_shares_are_never_guessed_and_given_ones_are_met(share):
     labelled, (pool, _), test = (
         noisy(400, 1, 0.5, 0),
         noisy(200, 6, share, 1),
         noisy(400, 6, share, 2),
     )
     default = fitted(*labelled, pool)
-    assert default.score(*test) >= fitted(*labelled).score(*test) - 0.02 > 0.6
+    uncalibrated = fitted(*labelled, pool, config={"model.calibration": "none"})
+    np.testing.assert_array_equal(default.predict(test[0]), uncalibrated.predict(test[0]))
+    assert default.score(*test) > 0.7  # Forcing the source's shares would allow 0.6 if skewed.
     given = fitted(
         *labelled, pool, config={"model.target_shares": (100 - 100 * share, 100 * share)}
     )
