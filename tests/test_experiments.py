@@ -36,7 +36,6 @@ LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
 # Their results were measured with version 1 of this code, as the docs must say. Take a script out
 # once it has been run again.
 STALE = {
-    "speed.corpus_memory": {"pretraining rows"},
     "encoder_paper.pretraining": {"pretraining rows"},
     "encoder_paper.rates": {"pretraining rows", "method"},
     "encoder_paper.table3": {"pretraining rows", "method"},
