@@ -18,8 +18,8 @@ SETS = {
 }
 # Left unset, a variant would depend on which files are present.
 VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
-# By conv-pool layers: about 45 minutes each on two cores.
-PRETRAINING_STEPS = {0: 5000, 1: 9000}
+# By conv-pool layers: about 35 minutes each on one core.
+PRETRAINING_STEPS = {0: 2000, 1: 4000}
 SMALL_BERT_TRAINING = {
     "train.learning_rate": 5e-4,
     "model.mean_pooling": True,

@@ -1,6 +1,6 @@
-"""Small BERT on the 50 books, without and with the encoder. Run nothing beside it.
+"""Small BERT on the 50 books, without and with the encoder. Both are timed, on one core.
 
-python -m experiments.encoder_paper.pretraining
+taskset -c 0 python -m experiments.encoder_paper.pretraining
 """
 
 import numpy as np
@@ -36,7 +36,7 @@ def main() -> None:
     script.parser().parse_args()
     rows = []
     figure, panels = new_figure(columns=2, sharey=True)
-    across = {"million_tokens": "Tokens, millions", "minutes": "Minutes on two cores"}
+    across = {"million_tokens": "Tokens, millions", "minutes": "Minutes"}
     for layers, (title, colour) in MODELS.items():
         x = curves(pretraining_config(layers))
         for axes, name in zip(panels, across, strict=True):
