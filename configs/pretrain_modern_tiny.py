@@ -8,8 +8,7 @@ under the unigram model. See docs/pretraining.md.
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import modern_config
-from lengthxfer.keys import TINY_MODERN
+from lengthxfer.config import TINY_MODERN, modern_config
 
 
 def get_config() -> ConfigDict:

@@ -14,15 +14,20 @@ from sklearn.utils.validation import check_is_fitted
 from lengthxfer.data import arrays
 from lengthxfer.data.classes import class_names
 from lengthxfer.data.own_splits import ClassWeights
-from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.predictions import confidences, to_label_next
+from lengthxfer.evaluation.predictions import (
+    blank_answer,
+    confidences,
+    is_right,
+    predicted_labels,
+    to_label_next,
+)
 from lengthxfer.evaluation.scorecard import Scorecard
 from lengthxfer.export.onnx_folder import export_onnx
 from lengthxfer.inference import folder
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.keys import POSITIVE, PROBABILITY
-from lengthxfer.text.sentences import count_words, is_blank, normalise
+from lengthxfer.text.words import is_blank
 
 __all__ = ["LengthTransferClassifier", "load"]
 
@@ -115,7 +120,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         texts = arrays.texts(X)
         if blank := sum(map(is_blank, texts)):
-            warnings.warn(f"{blank} blank texts get the commonest training class", stacklevel=2)
+            answer = blank_answer(multi_label=self._model.multi_label)
+            warnings.warn(f"{blank} blank texts get {answer}", stacklevel=2)
         return self._model.probabilities(texts)[:, self._columns]
 
     def predict(self, X: Iterable[str], *, min_confidence: float | None = None) -> np.ndarray:
@@ -124,10 +130,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         With `min_confidence` it is an array of objects, and has None for each less likely answer.
         """
         probabilities, multi_label = self.predict_proba(X), self._model.multi_label
-        if multi_label:
-            labels = (probabilities > 0.5).astype(int)
-        else:
-            labels = np.asarray(self.classes_[probabilities.argmax(axis=1)])
+        labels = predicted_labels(probabilities, multi_label=multi_label)
+        labels = labels.astype(int) if multi_label else np.asarray(self.classes_[labels])
         if min_confidence is not None:
             PROBABILITY.check("min_confidence", min_confidence)
             labels = labels.astype(object)
@@ -152,9 +156,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Iterable[str], y: Iterable[Any], sample_weight: Any = None) -> float:
         """Returns the accuracy. Labels match the classes as they do in `lengthxfer evaluate`."""
         _, probabilities, true = self._predicted_and_true(X, y)
-        is_right = LabelledTexts([], true).is_right(probabilities)
         weights = None if sample_weight is None else arrays.sample_weights(sample_weight, len(true))
-        return float(np.average(is_right, weights=weights))
+        return float(np.average(is_right(probabilities, true), weights=weights))
 
     def evaluate(self, X: Iterable[str], y: Iterable[Any]) -> dict[str, Any]:
         """Returns what `lengthxfer evaluate --json` prints, and the indices of the `mistakes`.
@@ -164,12 +167,12 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         texts, probabilities, true = self._predicted_and_true(X, y)
         if (true < 0).any():
             raise UserError(f"the label of text {np.argwhere(true < 0)[0, 0]} is none of classes_")
-        model, words = self._model, [count_words(normalise(text)) for text in texts]
+        model = self._model
         names, multi_label = class_names(model.classes), model.multi_label
         card = Scorecard(names, multi_label=multi_label, ratings=model.ratings)
-        is_right = card.add(true.astype(bool) if multi_label else true, probabilities, words)
+        right = card.add(true.astype(bool) if multi_label else true, probabilities, texts)
         order = np.argsort(-confidences(probabilities, multi_label=multi_label), kind="stable")
-        return card.scores() | {"mistakes": order[~is_right[order]].tolist()}
+        return card.scores() | {"mistakes": order[~right[order]].tolist()}
 
     def explain(self, X: Iterable[str]) -> list[dict[str, Any]]:
         """Returns each text's `label` or `labels`, `probabilities` and `sentences`.
@@ -187,10 +190,10 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Writes the folder for ONNX Runtime that `lengthxfer export --format onnx` writes."""
         check_is_fitted(self)
-        export_onnx(self._model, Path(path), overwrite=overwrite)
+        export_onnx(self._model, path, overwrite=overwrite)
 
     def _predicted_and_true(self, X: Any, y: Any) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """Returns the texts, and both in the model's own order of classes. -1 is an unknown one."""
+        """Returns the texts, their probabilities and their labels' numbers; -1 if unknown."""
         check_is_fitted(self)
         texts, model = arrays.texts(X), self._model
         true = arrays.numbered(y, model.classes, multi_label=model.multi_label)

@@ -14,12 +14,13 @@ from lengthxfer.keys import (
     MULTILINGUAL_ENCODER,
     SMALL_MODERN,
     TASK_KEYS,
+    TINY_MODERN,
     Key,
     one_of,
 )
 from lengthxfer.methods.table import methods_of
 
-__all__ = ["best_config", "default_config"]
+__all__ = ["TINY_MODERN", "best_config", "default_config", "fine_tuning_config", "modern_config"]
 
 _log = logging.getLogger(__name__)
 

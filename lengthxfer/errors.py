@@ -13,7 +13,7 @@ class UserError(ValueError):
 
 
 class Terminated(Exception):
-    """Training got SIGTERM, and has saved a checkpoint."""
+    """The process got SIGTERM, and stopped cleanly."""
 
 
 def quoted(values: Sequence[str], most: int = 8) -> str:

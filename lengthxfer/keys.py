@@ -139,8 +139,8 @@ _LABELLED_DATA = (
         one_of(("test", "dev")),
     ),
     Key("data.text_column", "", "Of your own files, as the flag --text-column. Empty detects it."),
-    Key("data.label_column", "", "Likewise, as --label-column."),
-    Key("data.encoding", "", "Likewise, as --encoding."),
+    Key("data.label_column", "", "Of your own files, as --label-column. Empty detects it."),
+    Key("data.encoding", "", "Of your own files, as --encoding. Empty detects it."),
     Key(
         "train.patience",
         3,
@@ -245,12 +245,15 @@ def _has_bert(config: Any) -> bool:
 PRETRAINED_LAYERS = Key(
     "model.pretrained_layers",
     int,
-    "How many of its layers to use, from the bottom. Unset uses all.",
+    "How many layers of model.pretrained to use, from the bottom. Unset uses all.",
     POSITIVE,
     used_if=_has_bert,
 )
 DROPOUT = Key(
-    "model.dropout", {"transfer": 0.5, "classify": 0.1, "pretrain": 0.1}, "Its rate.", FRACTION
+    "model.dropout",
+    {"transfer": 0.5, "classify": 0.1, "pretrain": 0.1},
+    "The rate of dropout.",
+    FRACTION,
 )
 
 
@@ -294,11 +297,17 @@ FROZEN_BERT = (
     Key(
         "model.tuned_layers",
         0,
-        "How many of those layers to train, from the top.",
+        "How many of the pretrained layers to train, from the top.",
         at_least(0),
         used_if=_has_bert,
     ),
-    Key("train.tuning_rate", 5e-5, "Adam's rate for those layers.", POSITIVE, used_if=_has_bert),
+    Key(
+        "train.tuning_rate",
+        5e-5,
+        "Adam's rate for model.tuned_layers.",
+        POSITIVE,
+        used_if=_has_bert,
+    ),
 )
 
 ENSEMBLE = (
@@ -323,7 +332,7 @@ LETRANETS = (
     Key(
         "model.prediction_regularization",
         0.1,
-        "The weight of that loss term, which the paper calls lambda. 0 turns it off.",
+        "The weight of prediction regularisation in the loss: the paper's lambda. 0 turns it off.",
         at_least(0),
     ),
     Key("model.stepwise_pretraining", True, "Train in four stages, or else in one."),
@@ -340,7 +349,7 @@ WORDS = (
     VECTORS,
     _EMBEDDING_SIZE,
     Key("model.train_embeddings", True, "False freezes the word vectors."),
-    Key("model.keep_stop_words", False, "True keeps them, and words under three letters."),
+    Key("model.keep_stop_words", False, "True keeps stop words, and words under three letters."),
     _WORD_DROPOUT,
     *TRAINING,
     Key("train.l2", 0.01, "The penalty on the squared weights of the last layer.", at_least(0)),
@@ -358,12 +367,25 @@ CONV_POOL = (
     Key(
         "model.conv_pool_layers",
         int,
-        "Unset is the paper's 2 for the word models; for BERT, none or the checkpoint's. "
+        "How many conv-pool layers shorten the text. Unset is the paper's 2 for the word models; "
+        "for BERT, none or the checkpoint's. "
         "A pretrained BERT without any gets new ones.",
         from_to(0, 8),
     ),
-    Key("model.conv_pool_width", 5, "Of their filters, in tokens.", POSITIVE, used_if=_may_pool),
-    Key("model.conv_pool_size", 2, "Of their pooling, in tokens.", POSITIVE, used_if=_may_pool),
+    Key(
+        "model.conv_pool_width",
+        5,
+        "Of a conv-pool layer's filters, in tokens.",
+        POSITIVE,
+        used_if=_may_pool,
+    ),
+    Key(
+        "model.conv_pool_size",
+        2,
+        "Of a conv-pool layer's pooling, in tokens.",
+        POSITIVE,
+        used_if=_may_pool,
+    ),
 )
 
 CONV_POOL_AFTER = Key(
@@ -383,7 +405,12 @@ BERT_ARCHITECTURE = (
         "no biases, and local attention in two layers of every three.",
         one_of(("bert", "modern")),
     ),
-    Key("model.positions", str, "Unset is the architecture's.", one_of(("learned", "rotary"))),
+    Key(
+        "model.positions",
+        str,
+        "How BERT knows the order of tokens. Unset is the architecture's.",
+        one_of(("learned", "rotary")),
+    ),
     Key(
         "model.norm",
         str,
@@ -411,7 +438,9 @@ BERT_ARCHITECTURE = (
         "",
         "A hub model or a folder with a tokenizer.json. Empty trains a WordPiece vocabulary.",
     ),
-    Key("model.vocabulary_size", 16384, "Of that WordPiece vocabulary.", POSITIVE),
+    Key(
+        "model.vocabulary_size", 16384, "Of the WordPiece vocabulary, if one is trained.", POSITIVE
+    ),
     Key("model.layers", 6, "BERT's transformer layers.", POSITIVE),
     Key("model.hidden_size", 200, "Of BERT's states.", POSITIVE),
     Key("model.heads", 10, "Attention heads in each layer.", POSITIVE),
@@ -534,8 +563,18 @@ TASK_KEYS = {
             "Drop shorter texts. Unset is the paper's: 128 for newsgroups and stackoverflow.",
             at_least(0),
         ),
-        Key("data.train_texts", int, "The size of a fixed, stratified sample.", POSITIVE),
-        Key("data.test_texts", int, "Likewise, of the test texts.", POSITIVE),
+        Key(
+            "data.train_texts",
+            int,
+            "The size of a fixed, stratified sample of the training texts.",
+            POSITIVE,
+        ),
+        Key(
+            "data.test_texts",
+            int,
+            "The size of a fixed, stratified sample of the test texts.",
+            POSITIVE,
+        ),
         Key("model.name", "encoder_lstm", "The method."),
         Key(
             "model.long_texts",
@@ -555,22 +594,34 @@ TASK_KEYS = {
             "tfds:NAME, or task:NAME for the training texts of the classify task's data.name.",
         ),
         Key("data.variant", "", "Of task:NAME, as in the classify task.", used_if=_is_task),
-        Key("data.min_words", int, "Likewise.", at_least(0), used_if=_is_task),
-        Key("data.label_column", "", "Likewise. Labels only find the split.", used_if=_is_task),
+        Key(
+            "data.min_words",
+            int,
+            "Of task:NAME, as in the classify task.",
+            at_least(0),
+            used_if=_is_task,
+        ),
+        Key(
+            "data.label_column",
+            "",
+            "Of task:NAME. Its labels only find the split.",
+            used_if=_is_task,
+        ),
         Key("data.text_column", "", "The field of a record with its text. Empty detects it."),
         Key("data.encoding", "", "Of JSON Lines files. Empty detects it."),
         Key("data.length", 128, "Tokens in a row, for most of the run.", at_least(8)),
         Key(
             "data.max_length",
             int,
-            "Tokens in a row of the last phase. Unset takes all that fit: 512, or 1,028 with one "
-            "conv-pool layer.",
+            "Tokens in a row, under train.long_share. Unset takes all that fit: 512, or 1,028 with "
+            "one conv-pool layer.",
             at_least(8),
         ),
         Key(
             "train.long_share",
             0.1,
-            "That phase's share of the steps. Its batches have fewer rows and as many tokens.",
+            "The last share of the steps, with rows of data.max_length. Its batches have fewer "
+            "rows and as many tokens.",
             FRACTION,
         ),
         Key(
@@ -590,7 +641,7 @@ TASK_KEYS = {
             True,
             "False drops the next-sentence loss, and makes each row one piece of running text.",
         ),
-        Key("train.validate_every", 250, "Steps between those scores.", POSITIVE),
+        Key("train.validate_every", 250, "Steps between scores on the held-out rows.", POSITIVE),
         Key("model.name", "bert", "The model.", one_of(("bert",))),
     ),
 }

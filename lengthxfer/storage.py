@@ -9,7 +9,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -91,6 +91,17 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
         partial.rename(path)
 
 
+def write_once(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    """Writes a file of the cache unless it exists. Of several jobs, one does the work."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with atomic_file(path) as file:
+                write(file)
+
+
 def _keep_mode(old: Path, new: Path) -> None:
     # There may be no old file, and some mounts have no permissions to set.
     with contextlib.suppress(OSError):
@@ -139,6 +150,36 @@ def check_writable(path: Path) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise UserError(f"can't write {path}: {error.strerror}: {nearest}") from error
+
+
+def check_replaceable(
+    name: str | os.PathLike[str], kind: str, is_one: Callable[[set[str]], bool], *, overwrite: bool
+) -> None:
+    """Refuses to replace anything but an empty folder or, on request, one of a `kind`.
+
+    `kind` is a phrase such as "an export", and `is_one` tells one by the names in its folder.
+    """
+    path = Path(name).expanduser()
+    if path.exists():
+        found = {each.name for each in path.iterdir()} - {".DS_Store"} if path.is_dir() else {""}
+        if found and not is_one(found):
+            raise UserError(f"{name} exists and is not just {kind}; choose another folder")
+        if found and not overwrite:
+            raise UserError(
+                f"{name} holds {kind} already; choose another folder, or replace it with "
+                "--overwrite (overwrite=True in Python)"
+            )
+    if path.resolve() == Path.cwd() or "://" in os.fspath(name):
+        raise UserError(f"can't write {kind} as {name}; name a new local folder")
+    check_writable(path)
+
+
+def write_folder(name: str | os.PathLike[str], files: Mapping[str, bytes]) -> None:
+    """Writes a folder, whole or not at all, from its files' contents by relative path."""
+    with atomic_folder(Path(name).expanduser()) as folder:
+        for file, content in files.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_bytes(content)
 
 
 def write_record(path: AnyPath, version: int, record: Mapping[str, Any]) -> None:

@@ -74,7 +74,7 @@ def _one_device():
 @pytest.fixture
 def _few_texts_calibrate(monkeypatch):
     monkeypatch.setattr(calibration, "MIN_IN_POOL", 1)
-    monkeypatch.setattr(calibration, "MIN_IN_POOL_FOR_A_CLASS", 1)
+    monkeypatch.setattr(calibration, "IN_POOL_FOR_A_CLASS", 1)
 
 
 @pytest.fixture

@@ -139,6 +139,14 @@ def test_the_stored_benchmark_is_current():
     assert reasons == {"it had version 1 of the pretraining rows, not 2"}  # Rows the docs omit.
 
 
+def test_every_import_from_the_package_exists_even_in_a_function_that_the_store_spares():
+    for name, text in FILES.items():
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("lengthxfer"):
+                module = importlib.__import__(node.module, fromlist=[x.name for x in node.names])
+                assert all(hasattr(module, each.name) for each in node.names), name
+
+
 def test_no_file_imports_a_script():
     scripts = {f"experiments.{name}" for name in SCRIPTS}
     for name, text in FILES.items():

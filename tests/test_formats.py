@@ -56,7 +56,7 @@ def test_stored_results_open_and_stored_checkpoints_continue(task, workdirs, cap
     has_other_rows = task == "pretrain" and "_v1." in workdirs
     assert now[:2] == pytest.approx(then[:2], 1e-4)
     assert now[2:] == pytest.approx(then[2:], 0.2 if has_other_rows else 1e-4)
-    assert caplog.text.count("differ from those of an unbroken run") == has_other_rows
+    assert caplog.text.count("version 1 of the pretraining rows") == 2 * has_other_rows
 
 
 @pytest.mark.usefixtures("workdirs")

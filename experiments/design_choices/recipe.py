@@ -1,4 +1,4 @@
-"""Ablations of both presets' recipes, and calibration under other class priors. One fold, on dev.
+"""Ablations of the `*_best` configs, and calibration under other class priors. One fold, on dev.
 
 python -m experiments.design_choices.recipe [best | shares | ratings | fast | tuned ...]
 """

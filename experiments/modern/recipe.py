@@ -14,7 +14,7 @@ from experiments.common.configs import Row, make_config
 from experiments.common.store import stored
 from experiments.common.sweep import Sweep
 from experiments.common.tables import print_table
-from experiments.speed.workloads.pretraining import SmallBert
+from experiments.speed.workloads.pretraining import BertPretraining
 
 # The recipe's steps: about 110 seconds on two AVX2 cores, and the shipped 11 minutes.
 BRIEF, SHIPPED = 180, 1000
@@ -47,7 +47,7 @@ def step_seconds(*configs: ConfigDict) -> dict[str, list[float]]:
     """Times each change's step. They take turns, so that noise slows all alike."""
 
     def timer(config: ConfigDict) -> Callable[[], float]:
-        bert = SmallBert(config)
+        bert = BertPretraining(config)
         step, (batch,) = bert.new_stepper(), bert.batches(1)
         step(batch)  # Compiles.
         return lambda: timeit.timeit(lambda: step(batch), number=1)
@@ -72,6 +72,7 @@ def gain(results: dict) -> float:
 
 
 def main() -> None:
+    script.parser().parse_known_args()  # So that --help times nothing.
     found = {title: [runs(title, steps) for steps in SEEDS] for title in CHANGES}
     sweep = Sweep(
         [row for lengths in found.values() for rows in lengths for row in rows],

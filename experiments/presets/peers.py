@@ -65,7 +65,6 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
             found.append(
                 {k: x[: len(task.scored.texts)] == task.scored.labels for k, x in predicted.items()}
             )
-        found[0]["fasttext"] = _fasttext(labelled, task.scored.texts) == task.scored.labels
         found[0]["constant"] = task.scored.labels == np.bincount(task.scored.labels).argmax()
         return found
 
@@ -77,6 +76,23 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
         pairs = zip(skewed, suite.SHARES, strict=True)
         scores[f"{peer} by share"] = [suite.at_share(x[peer], task, share) for x, share in pairs]
     return scores
+
+
+@store.stored("suite_fasttext")
+def fasttext_accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
+    """Scores fastText on test. It alone of the peers has a seed."""
+    task = suite.load(name, config.data.direction, "test")
+
+    def right(labelled: LabelledTexts, seed: int) -> np.ndarray:
+        return _fasttext(labelled, task.scored.texts, seed) == task.scored.labels
+
+    every = [right(task.labelled, seed) for seed in SEEDS]
+    few = [right(suite.draw(task.labelled, 100, seed), seed) for seed in SEEDS]
+    return {
+        "fasttext by seed": np.mean(every, axis=1),
+        "fasttext by text": np.mean(every, axis=0),
+        "fasttext 100": np.mean(few, axis=1),
+    }
 
 
 def _centred(scores_NxC: np.ndarray, is_pool_N: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -100,16 +116,18 @@ def _embed(config: ConfigDict, name: str, texts: Sequence[str]) -> np.ndarray:
     return normalize(encoder.frozen.mean_states(params, ids, encoder.cache))
 
 
-def _fasttext(labelled: LabelledTexts, texts: Sequence[str]) -> np.ndarray:
+def _fasttext(labelled: LabelledTexts, texts: Sequence[str], seed: int) -> np.ndarray:
     """Trains with the settings that its tutorial arrives at, and no pretrained vectors."""
     import fasttext
 
     with tempfile.TemporaryDirectory() as folder:
         rows = zip(labelled.labels, labelled.texts, strict=True)
         lines = [f"__label__{label} {' '.join(split_words(text))}\n" for label, text in rows]
-        shuffled = np.random.default_rng(0).permutation(np.array(lines, object))
+        shuffled = np.random.default_rng(seed).permutation(np.array(lines, object))
         Path(folder, "train.txt").write_text("".join(shuffled), "utf-8")
         settings = {"lr": 1.0, "epoch": 25, "wordNgrams": 2, "bucket": 200_000, "dim": 50}
-        model = fasttext.train_supervised(f"{folder}/train.txt", thread=1, verbose=0, **settings)
+        model = fasttext.train_supervised(
+            f"{folder}/train.txt", thread=1, verbose=0, seed=seed, **settings
+        )
     labels, _ = model.predict([" ".join(split_words(text)) for text in texts])
     return np.array([int(each[0].removeprefix("__label__")) for each in labels])

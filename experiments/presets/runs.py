@@ -138,9 +138,10 @@ def _reading_once() -> Iterator[None]:
 
     def encode(tokens: SentenceTokens, texts: Sequence[Any], every=SentenceTokens.encode) -> Any:
         known = _RESULTS.setdefault(id(tokens.lexicon), {})
-        if new := list({tuple(text) for text in texts}.difference(known)):
+        keys = [text if isinstance(text, str) else tuple(text) for text in texts]
+        if new := list(set(keys).difference(known)):
             known.update(zip(new, every(tokens, new), strict=True))
-        return [known[tuple(text)] for text in texts]
+        return [known[key] for key in keys]
 
     def segments(segmenter: Segmenter, text: Any, cut=remembered(Segmenter.__call__)) -> Any:  # noqa: B008
         return cut(segmenter, text) if isinstance(text, str) else text

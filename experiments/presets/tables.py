@@ -40,17 +40,19 @@ def print_headline(ours: dict[str, Scores], others: Scores) -> None:
 
     tasks = [Task(*task) for task in suite.TASKS if task[0] in suite.BENCHMARK]
     sweep = Sweep(task.row("LeTraNets") for task in tasks)
-    built = np.mean([sweep[task.row("LeTraNets")]["accuracy"] for task in tasks])
+    built = np.array(
+        [[x["accuracy"] for x in sweep.folds(task.row("LeTraNets"))] for task in tasks]
+    )
     published = np.mean([published_scores("letranets", *task)["accuracy"] for task in tasks])
     rows = [
         row(
             peers.TITLES[x],
-            [[np.mean(y[f"{x} by text"])] for y in others],
+            [y.get(f"{x} by seed", [np.mean(y[f"{x} by text"])]) for y in others],
             [y[f"{x} 100"] for y in others],
         )
         for x in HEADLINE
     ]
-    rows.append(["LeTraNets as built here", percent(built), "", ""])
+    rows.append(["LeTraNets as built here", with_spread(built), "", ""])
     rows.append(["LeTraNets as published, chosen on test data", percent(published), "", ""])
     rows += [row(f"`{x}`", *([y[k] for y in ours[x]] for k in ("all", "100"))) for x in PRESETS]
     print_table(["Accuracy", "The paper's 6 tasks", "All 14 tasks", "With 100 labels"], rows)
@@ -157,7 +159,8 @@ def main() -> None:
         preset: [runs.accuracies(runs.preset_config(preset, *x), x[0]) for x in suite.TASKS]
         for preset in PRESETS
     }
-    others = [peers.accuracies(runs.preset_config("fast", *x), x[0]) for x in suite.TASKS]
+    tasks = [(runs.preset_config("fast", *x), x[0]) for x in suite.TASKS]
+    others = [peers.accuracies(*x) | peers.fasttext_accuracies(*x) for x in tasks]
     for show in print_headline, print_tasks, print_setfit, print_shares, plot:
         show(ours, others)
 

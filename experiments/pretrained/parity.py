@@ -16,6 +16,7 @@ from experiments.common.store import stored
 from experiments.common.tables import print_table
 from lengthxfer import pretrained
 from lengthxfer.models import Bert, batch_sequences
+from lengthxfer.pretrained.hub import REVISIONS
 
 MODELS = [
     "google-bert/bert-base-uncased",
@@ -44,7 +45,9 @@ def largest_gaps(config: ConfigDict) -> dict[str, list[float]]:
     @torch.no_grad()
     def theirs(kernel: str) -> np.ndarray:
         name = config.model.pretrained
-        model = transformers.AutoModel.from_pretrained(name, attn_implementation=kernel)
+        model = transformers.AutoModel.from_pretrained(
+            name, revision=REVISIONS.get(name), attn_implementation=kernel
+        )
         ids, mask = (torch.tensor(each).long() for each in (texts.ids, texts.mask))
         return model(ids, attention_mask=mask).last_hidden_state.numpy()
 

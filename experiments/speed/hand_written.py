@@ -18,7 +18,7 @@ from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.store import stored
 from experiments.common.tables import print_table
-from experiments.speed.workloads.pretraining import SmallBert
+from experiments.speed.workloads.pretraining import BertPretraining
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.models import layers
 from lengthxfer.pretrained.vectors import open_vectors
@@ -31,7 +31,7 @@ SIDES = ("hand-written", "library")
 @stored("hand_written")
 def dropout_masks(config: ConfigDict, scale: float) -> dict[str, list[float]]:
     """Times pretraining steps with `ops/random_masks.py`, and with JAX's own masks."""
-    bert = SmallBert(config)
+    bert = BertPretraining(config)
     batches = bert.batches(max(1, round(STEPS_IN_A_TURN * scale)))
     fused, plain = bert.new_stepper(), bert.new_stepper()
 

@@ -21,7 +21,7 @@ from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.store import stored
 from experiments.common.tables import print_table
-from experiments.speed.workloads.pretraining import SmallBert
+from experiments.speed.workloads.pretraining import BertPretraining
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.methods.masked_lm import PRETRAINING
 from lengthxfer.training.devices import Devices
@@ -37,7 +37,7 @@ STEP_SECONDS = 0.012
 @stored("input_rate")
 def measure(config: ConfigDict) -> dict[str, Any]:
     """Times the config's batches, in milliseconds."""
-    pairs, rows, turns = SmallBert(config).pairs, config.train.batch_size, []
+    pairs, rows, turns = BertPretraining(config).pairs, config.train.batch_size, []
     for turn in range(TURNS):
         started = time.thread_time()
         for step in range(turn * BATCHES, (turn + 1) * BATCHES):

@@ -12,7 +12,7 @@ from experiments.transfer_paper.paper import DIRECTIONS, RATED_SETS, SETS, Task
 
 SYSTEMS = {
     "constant": "Best constant answer",
-    "fast calibrated": "LeTraNets, calibrated on unlabelled texts",
+    "letranets calibrated": "LeTraNets, calibrated on unlabelled texts",
     "linear": "The frozen encoder under logistic regression",
     "uncalibrated": "BaggedCNN on the frozen encoder",
     "pseudo": "The same, calibrated on pseudo-texts",
@@ -21,12 +21,12 @@ SYSTEMS = {
 
 
 def task_scores(task: Task) -> dict[str, float]:
-    """Returns every system's scores, under keys such as "tfidf accuracy"."""
+    """Returns every system's scores, under keys such as "linear accuracy"."""
     best = scores.best_config(task)
     found = scores.best_scores(best) | scores.baseline_scores(best)
     if task.labels == "polarity":
-        fast = scores.fast_scores(scores.fast_config(task))
-        found |= {f"fast {name}": x for name, x in fast.items()}
+        letranets = scores.letranets_scores(scores.letranets_config(task))
+        found |= {f"letranets {name}": x for name, x in letranets.items()}
     return found
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     rows = [
         [title, *cells(fine, f"{system} accuracy"), *cells(fine, f"{system} rmse")]
         for system, title in SYSTEMS.items()
-        if not system.startswith("fast")
+        if not system.startswith("letranets")
     ]
     print_table(["Five classes", *titles], rows)
 

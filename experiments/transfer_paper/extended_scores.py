@@ -12,14 +12,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from experiments.common import store
-from experiments.common.configs import TFIDF, changed, make_config
+from experiments.common.configs import changed, make_config
 from experiments.transfer_paper.paper import Task
 from lengthxfer.data.splits import TaskData
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.methods.backbones import BertBackbone
-from lengthxfer.methods.baselines.linear import Linear, tfidf_classifier
+from lengthxfer.methods.baselines.linear import Linear
 from lengthxfer.methods.method import Baseline, Method
 from lengthxfer.text.segments import Text
 from lengthxfer.training.compilation_cache import keep_compiled_programs
@@ -31,7 +31,7 @@ def best_config(task: Task) -> ConfigDict:
     return make_config(task.base_row() | {"config": f"{task.name}_best"})
 
 
-def fast_config(task: Task) -> ConfigDict:
+def letranets_config(task: Task) -> ConfigDict:
     """Returns LeTraNets, calibrated on unlabelled texts."""
     return make_config(task.base_row() | {"model.calibration": "unlabeled"})
 
@@ -46,15 +46,15 @@ def best_scores(config: ConfigDict) -> dict[str, float]:
     return _means(results) | _score_folds("pseudo", pseudo, data, method, store.workdir(config))
 
 
-@store.stored("fast")
-def fast_scores(config: ConfigDict) -> dict[str, float]:
+@store.stored("calibrated_letranets")
+def letranets_scores(config: ConfigDict) -> dict[str, float]:
     results = store.run(config)
     return _means(results) | {"auc": results["auc"]}
 
 
-@store.stored("best_baselines", uses=[TFIDF])
+@store.stored("best_baselines")
 def baseline_scores(config: ConfigDict) -> dict[str, float]:
-    """Scores TF-IDF, and logistic regression on the mean of the frozen sentence features."""
+    """Scores logistic regression on the mean of the frozen sentence features."""
     keep_compiled_programs()
     data, uncalibrated = load_transfer_data(config), changed(config, {"model.calibration": "none"})
     splits = data.splits
@@ -65,11 +65,9 @@ def baseline_scores(config: ConfigDict) -> dict[str, float]:
         return np.array([rows[np.hstack(document)].mean(axis=0) for document in documents])
 
     regression = make_pipeline(StandardScaler(), LogisticRegression(C=0.002))
-    tfidf = Linear(splits, tfidf_classifier(), splits.joined)
     linear = Linear(splits, regression, mean_features)
     with tempfile.TemporaryDirectory() as folder:
-        scores = _score_folds("tfidf", uncalibrated, data, tfidf, folder)
-        return scores | _score_folds("linear", uncalibrated, data, linear, folder)
+        return _score_folds("linear", uncalibrated, data, linear, folder)
 
 
 def _means(results: dict[str, Any]) -> dict[str, float]:

@@ -24,7 +24,7 @@ PUBLISHED = {
 
 @stored("set_sizes")
 def measure(config: ConfigDict, length: str) -> dict[str, float]:
-    from lengthxfer.data.benchmark_builder import CrossLengthReviews  # TFDS is slow to import.
+    from lengthxfer.data.builder import CrossLengthReviews  # TFDS is slow to import.
 
     reviews, segmenter = CrossLengthReviews(config.data.name), Segmenter(pretokenised=True)
     train, test = (reviews.reviews(f"{length}_{split}") for split in ("train", "test"))

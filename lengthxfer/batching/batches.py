@@ -68,3 +68,10 @@ class FoldBatches(NamedTuple):
 def among_all(index_in_batch: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Turns rows' indices within a batch into those of its `members`. Padding stays padding."""
     return np.append(members, PADDING_ROW)[index_in_batch]  # Padding is -1: the appended one.
+
+
+def round_up(size: int, steps_per_doubling: int) -> int:
+    """Rounds to one of a few sizes between two powers of two, so that few shapes compile."""
+    power_of_two = 2 ** (size.bit_length() - 1)
+    step = max(1, power_of_two // steps_per_doubling)
+    return -(-size // step) * step

@@ -8,7 +8,13 @@ from typing import Self
 import jax
 import numpy as np
 
-from lengthxfer.batching.batches import Batch, PredictionBatch, PredictionBatches, among_all
+from lengthxfer.batching.batches import (
+    Batch,
+    PredictionBatch,
+    PredictionBatches,
+    among_all,
+    round_up,
+)
 from lengthxfer.batching.documents import (
     SHORTEST_PADDED_SEGMENT,
     Document,
@@ -54,7 +60,7 @@ class DocumentBatcher:
     def sized_for(self, samples: Iterable[Sequence[Document]], steps_per_doubling: int) -> Self:
         """Returns a batcher whose usual size holds each sample, rounded up to a ladder of sizes."""
         needed = self._measure(shard for each in samples for shard in self._split(each))
-        usual = Counter({key: _round_up(n, steps_per_doubling) for key, n in needed.items()})
+        usual = Counter({key: round_up(n, steps_per_doubling) for key, n in needed.items()})
         return dataclasses.replace(self, usual=usual)
 
     def documents(self, documents: Sequence[Document]) -> Documents:
@@ -139,9 +145,3 @@ class DocumentBatcher:
         for shard in shards:
             needed |= shard.measure(self.layout)
         return needed
-
-
-def _round_up(size: int, steps_per_doubling: int) -> int:
-    power_of_two = 2 ** (size.bit_length() - 1)
-    step = max(1, power_of_two // steps_per_doubling)
-    return -(-size // step) * step

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -48,8 +48,7 @@ class Sampler:
 
     def indices(self, step: int) -> np.ndarray:
         epoch, column = divmod(step, self.steps_per_epoch)
-        random = np.random.default_rng([*self.seed, epoch, 0])
-        bands = random.permuted(self._bands, axis=1)
+        bands = self._shuffled_bands(epoch)
         return bands[bands[:, column] >= 0, column]
 
     def _labelled(self, documents: Sequence[Document], chosen: np.ndarray) -> Examples:
@@ -57,11 +56,17 @@ class Sampler:
         return Examples(documents, self.labels[chosen], features=features)
 
     @functools.cached_property
-    def _bands(self) -> np.ndarray:
-        """Text indices [bands, steps per epoch], longest first, with -1 to fill the last band."""
+    def _shuffled_bands(self) -> Callable[[int], np.ndarray]:
+        """Gives an epoch's indices [bands, steps], longest first, with -1 to fill the last band."""
         by_length = np.argsort(-token_counts(self.documents), kind="stable")
         filler = -len(by_length) % self.steps_per_epoch
-        return np.pad(by_length, (0, filler), constant_values=-1).reshape(-1, self.steps_per_epoch)
+        bands = np.pad(by_length, (0, filler), constant_values=-1).reshape(-1, self.steps_per_epoch)
+
+        @functools.lru_cache(maxsize=1)
+        def of(epoch: int) -> np.ndarray:
+            return np.random.default_rng([*self.seed, epoch, 0]).permuted(bands, axis=1)
+
+        return of
 
 
 def group_size(random: np.random.Generator) -> int:

@@ -16,6 +16,7 @@ from lengthxfer.batching.batches import (
     PredictionBatch,
     PredictionBatches,
     among_all,
+    round_up,
 )
 
 _SHORTEST_ROW = 64
@@ -120,10 +121,7 @@ class SequenceBatcher:
         return into_shards(Batch(padded, labels), size, self.shards)
 
     def _padded_length(self, longest: int) -> int:
-        """Rounds up to a power of two, to halfway between two, or to `max_length`."""
-        power = 2 ** (max(longest, _SHORTEST_ROW) - 1).bit_length()
-        halfway = power * 3 // 4
-        return min(halfway if _SHORTEST_ROW < longest <= halfway else power, self.max_length)
+        return min(round_up(max(longest, _SHORTEST_ROW), 2), self.max_length)
 
 
 def _runs(indices: np.ndarray, size: int) -> list[np.ndarray]:

@@ -11,14 +11,13 @@ import numpy as np
 from lengthxfer.commands.answers import Answer, AnswerFile
 from lengthxfer.commands.plots import PLOT_FORMATS, plot_scores
 from lengthxfer.commands.predict import load_with_named_classes
-from lengthxfer.commands.streams import check_output, in_batches, is_stream, text_output
+from lengthxfer.commands.streams import check_output, in_batches, is_same_place, text_output
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.evaluation.scorecard import Scorecard, band_name
 from lengthxfer.storage import atomic_file
-from lengthxfer.text.sentences import count_words, normalise
 
 _TITLES = {
     "micro_f1": "Micro F1",
@@ -46,7 +45,7 @@ def evaluate(
         raise UserError(f"--plot must end in one of {', '.join(PLOT_FORMATS)}")
     for output in plot, mistakes:
         check_output(output, file, model_name)
-    if mistakes == "-" or (mistakes and not is_stream(mistakes) and mistakes == plot):
+    if mistakes == "-" or (mistakes and plot and is_same_place(mistakes, plot)):
         raise UserError("--mistakes needs a file of its own")
     model = load_with_named_classes(model_name)
     mistakes_file = AnswerFile(model, mistakes, None, with_text=True, with_truth=True)
@@ -72,9 +71,9 @@ def evaluate(
     def handle(records: list[Record], reading: Reading) -> None:
         nonlocal scored
         true = np.array([truth(record, reading) for record in records])
-        probabilities = model.probabilities([record.text for record in records])
-        words = [count_words(normalise(record.text)) for record in records]
-        is_right = card.add(true, probabilities, words)
+        texts = [record.text for record in records]
+        probabilities = model.probabilities(texts)
+        is_right = card.add(true, probabilities, texts)
         if mistakes:
             for i in np.flatnonzero(~is_right):
                 names = np.array(classes, object)[true[i]]

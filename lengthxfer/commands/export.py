@@ -1,6 +1,5 @@
 """`lengthxfer export`: a model for ONNX Runtime, or a BERT as a folder that transformers loads."""
 
-import functools
 import logging
 from typing import Any
 
@@ -9,14 +8,13 @@ from tokenizers import Regex, Tokenizer, normalizers
 
 from lengthxfer.config import default_config, flatten
 from lengthxfer.errors import UserError
-from lengthxfer.export.destination import write_export
 from lengthxfer.export.onnx_folder import export_onnx
 from lengthxfer.inference import folder as model_folder
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import BertClassifier
 from lengthxfer.pretrained import hugging_face
-from lengthxfer.storage import folder_path, read_record
+from lengthxfer.storage import check_replaceable, folder_path, read_record, write_folder
 from lengthxfer.tasks import classify, workdir
 from lengthxfer.training.checkpoints import Checkpoint
 
@@ -30,16 +28,17 @@ def export(name: str, out: str, format: str, *, overwrite: bool) -> None:
         export_onnx(model_folder.load(name), out, overwrite=overwrite)
         print(f"Exported to {out}. Install its requirements.txt, and call predict.py's predict().")
         return
-    made = functools.cache(lambda: _files(name))
-    write_export(out, lambda: made()[0], set(hugging_face.FILES).__eq__, overwrite=overwrite)
-    print(f"Exported to {out}. Load it with transformers' {made()[1]} and AutoTokenizer.")
+    check_replaceable(out, "an export", lambda x: x == set(hugging_face.FILES), overwrite=overwrite)
+    files, auto_class = _files(name)
+    write_folder(out, files)
+    print(f"Exported to {out}. Load it with transformers' {auto_class} and AutoTokenizer.")
 
 
 def _files(name: str) -> tuple[dict[str, bytes], str]:
     folder = folder_path(name)
     if (folder / model_folder.RECORD).exists():
         return _classifier_files(model_folder.load(name))
-    if not Checkpoint.is_one(name):
+    if not Checkpoint.exists(name):
         if not (folder / workdir.RESULTS).exists():
             raise UserError(f"{name} is no saved model, finished run's workdir or checkpoint")
         stored = read_record(folder / workdir.RESULTS, workdir.FORMAT_VERSION).get("config")

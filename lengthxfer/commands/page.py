@@ -4,6 +4,10 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
+import numpy as np
+
+from lengthxfer.evaluation.predictions import confidences
+
 _STYLE = """
 body { font: 16px/1.75 system-ui, sans-serif; color: #1b1b1f; background: #fff;
   max-width: 54rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
@@ -78,7 +82,7 @@ class Page:
         if not (labels := _labels(sentence)):
             return escape(sentence["text"])
         chance = 0.5 if "labels" in sentence else 1 / len(self._hues)
-        depth = 0.08 + 0.62 * (_confidence(sentence) - chance) / (1 - chance)
+        depth = 0.08 + 0.62 * (sentence["probabilities"][labels[0]] - chance) / (1 - chance)
         thickness = min(sentence["weight"] * count * 1.5, 5)
         likeliest = sorted(sentence["probabilities"].items(), key=lambda each: -each[1])
         tooltip = ", ".join(f"{name} {p:.0%}" for name, p in likeliest[:_CLASSES_IN_A_TOOLTIP])
@@ -96,5 +100,5 @@ def _labels(prediction: Mapping[str, Any]) -> list[Any]:
 
 
 def _confidence(prediction: Mapping[str, Any]) -> float:
-    """Returns the probability of the likeliest class."""
-    return float(max(prediction["probabilities"].values()))
+    probabilities_1xC = np.array([list(prediction["probabilities"].values())])
+    return float(confidences(probabilities_1xC, multi_label="labels" in prediction)[0])

@@ -9,6 +9,7 @@ from lengthxfer.commands.page import Page
 from lengthxfer.commands.streams import (
     check_output,
     in_batches,
+    is_same_place,
     json_line,
     text_output,
 )
@@ -67,7 +68,7 @@ def explain(
 ) -> None:
     check_output(out, file, model_name)
     check_output(html, file, model_name)
-    if html and Path(html).resolve() == Path(out or STDIN).resolve():
+    if html and is_same_place(html, out or STDIN):
         raise UserError("the page and the JSON can't both go to one place; see --out and --html")
     model = load_with_named_classes(model_name)
     page = Page(model.classes)

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import json
 import os
 import re
@@ -18,9 +19,10 @@ from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.data.own_files import read_other_file
 from lengthxfer.data.own_splits import OwnTexts
 from lengthxfer.errors import MAX_CLASSES, UserError
+from lengthxfer.evaluation.predictions import blank_answer
 from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
-from lengthxfer.text.sentences import is_blank
+from lengthxfer.text.words import is_blank
 
 Write = Callable[[str], object]
 _STDIN_DESCRIPTOR = 0
@@ -52,11 +54,9 @@ def in_batches(
         if len(pending) == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
             flush()
     flush()
-    print(*file.reading.account(), sep="\n", file=sys.stderr)
+    print(*file.reading.summary(), sep="\n", file=sys.stderr)
     if blank:
-        answer = (
-            "the training labels' shares" if options.multi_label else "the commonest training class"
-        )
+        answer = blank_answer(multi_label=options.multi_label)
         print(f"  blank texts, given {answer}: {blank:,}", file=sys.stderr)
     return file.reading
 
@@ -89,11 +89,11 @@ def _read(file: RecordFile) -> list[Record]:
     labels: set[str | None] = set()
     for record in file.with_text():
         records.append(record)
-        is_set = isinstance(record.label, tuple)
         labels.update(record.label if isinstance(record.label, tuple) else [record.label])
-        if len(labels) > MAX_CLASSES:  # Refuse it before the rest is read.
-            (classes_of_label_sets if is_set else checked_classes)([x.label for x in records])
-    print(*file.reading.account(), sep="\n", flush=True)
+        if len(labels) > MAX_CLASSES:  # Either check then refuses it, before the rest is read.
+            check = classes_of_label_sets if isinstance(record.label, tuple) else checked_classes
+            check([each.label for each in records])
+    print(*file.reading.summary(), sep="\n", flush=True)
     if not records:
         raise UserError(f"{file.reading.name} has no usable rows")
     return records
@@ -116,6 +116,10 @@ def check_output(name: str | None, *inputs: str) -> None:
             raise UserError(f"{name} lies inside the input {folder}; write somewhere else")
     if not path.exists():
         check_writable(path)
+
+
+def is_same_place(name: str, other: str) -> bool:
+    return Path(name).expanduser().resolve() == Path(other).expanduser().resolve()
 
 
 def is_stream(name: str | None) -> bool:
@@ -165,10 +169,8 @@ def json_line(id_: Any, prediction: Mapping[str, Any]) -> str:
 
 
 def csv_line(cells: Sequence[Any]) -> str:
-    class Echo:
-        write = staticmethod(str)
-
-    return str(csv.writer(Echo()).writerow(map(_never_a_formula, cells)))
+    csv.writer(line := io.StringIO()).writerow(map(_never_a_formula, cells))
+    return line.getvalue()
 
 
 def _never_a_formula(cell: Any) -> Any:

@@ -11,6 +11,7 @@ _METRICS = {
     "balanced_accuracy": "balanced accuracy",
     "micro_f1": "micro F1",
     "macro_f1": "macro F1",
+    "rmse": "RMSE",
 }
 
 

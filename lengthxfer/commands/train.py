@@ -11,7 +11,8 @@ from lengthxfer.commands.streams import read_training_files
 from lengthxfer.commands.summary import MAX_CLASSES_LISTED, describe_fit
 from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import in_class_order
-from lengthxfer.data.files.reading import ReadOptions, label_name
+from lengthxfer.data.files.labels import label_name
+from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.data.own_splits import ClassWeights
 from lengthxfer.errors import MAX_CLASSES, UserError
 from lengthxfer.fitting import own_texts, validation

@@ -10,7 +10,7 @@ import numpy as np
 from lengthxfer.data.classes import class_finder, classes_of_label_sets
 from lengthxfer.data.own_splits import OwnTexts
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError
-from lengthxfer.text.sentences import is_blank
+from lengthxfer.text.words import is_blank
 
 
 def own_texts(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthxfer.data.files.reading import label_name
+from lengthxfer.data.files.labels import label_name
 from lengthxfer.errors import MAX_CLASSES, UserError, quoted
 
 

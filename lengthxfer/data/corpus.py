@@ -111,7 +111,7 @@ class Corpus:
     def _texts(self, path: Path) -> Iterator[str]:
         file = RecordFile(str(path), self._options, labelled=False)
         yield from (record.text for record in file.with_text())
-        _log.info("%s", "\n".join(file.reading.account()))
+        _log.info("%s", "\n".join(file.reading.summary()))
 
     def _text_files(self, split: str) -> Iterator[Iterator[str]]:
         def in_split(names: Iterable[str]) -> list[str]:
@@ -162,6 +162,8 @@ def _own_files(folder: Path) -> dict[str, Path]:
         names, kind = records, "files of records"
     elif len(texts) >= 2:
         names, kind = texts, "text files"
+        for name in sorted(set(texts).difference(prose)):
+            _log.warning("warning: %s counts as text of the corpus; move it if it is not", name)
     else:
         raise UserError(
             f"a corpus needs a {', '.join(_RECORD_SUFFIXES)} file, or two or more "

@@ -115,13 +115,13 @@ def mask_tokens(
     `draws` [B, 3P] is uniform in [0, 1). Returns the masked `ids` [B, L], and the picks [B, M].
     """
     count = max(1, round(share * places.shape[1]))
-    rank, fate, replacement = np.hsplit(draws, 3)
-    rows, fate = np.arange(len(ids))[:, None], fate[:, :count]
+    rank, action, replacement = np.hsplit(draws, 3)
+    rows, action = np.arange(len(ids))[:, None], action[:, :count]
     predict_at = np.sort(places[rows, rank.argpartition(count - 1)[:, :count]]).astype(np.int32)
     random = special.ordinary[_below(len(special.ordinary), replacement[:, :count])]
     masked = ids.astype(np.int32)
-    shown = np.where(fate < 0.9, random, ids[rows, predict_at])
-    masked[rows, predict_at] = np.where(fate < 0.8, special.mask, shown)
+    shown = np.where(action < 0.9, random, ids[rows, predict_at])
+    masked[rows, predict_at] = np.where(action < 0.8, special.mask, shown)
     return masked, predict_at
 
 

@@ -11,7 +11,7 @@ from typing import TypeVar
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.errors import UserError
-from lengthxfer.text.sentences import normalise
+from lengthxfer.text.words import normalise
 
 _Read = TypeVar("_Read")
 _log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def read_own_file(
 def read_other_file(
     name: str, options: ReadOptions, read: Callable[[RecordFile], _Read], *, labelled: bool
 ) -> _Read:
-    """The options describe the training file. They apply to this one too where they fit it."""
+    """Reads a further file, with as many of the training file's options as fit it."""
     label_column = options.label_column if labelled else ""
     whole = dataclasses.replace(options, label_column=label_column, id_column="")
     fitting = dataclasses.replace(whole, input_format="", sheet="", header="", where=())
@@ -60,7 +60,7 @@ def read_other_file(
 
 def _own_file(file: RecordFile) -> OwnFile:
     rows = [(normalise(record.text).strip(), str(record.label)) for record in file.with_text()]
-    _log.info("%s", "\n".join(file.reading.account()))
+    _log.info("%s", "\n".join(file.reading.summary()))
     if not rows:
         raise UserError(f"{file.reading.name} has no usable rows")
     return OwnFile(rows, hashlib.sha256(json.dumps(rows).encode()).hexdigest())

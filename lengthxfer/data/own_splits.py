@@ -17,7 +17,7 @@ from lengthxfer.data.classes import (
 )
 from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.errors import UserError, quoted
-from lengthxfer.text.sentences import normalise
+from lengthxfer.text.words import normalise
 
 ClassWeights = str | Mapping[Any, float] | None
 _HELD_OUT_EVERY = 5

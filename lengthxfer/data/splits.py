@@ -57,12 +57,6 @@ class LabelledTexts:
         has_label = self.labels if self.labels.ndim > 1 else self.labels[:, None] == range(classes)
         return np.asarray(has_label, np.float32)
 
-    def is_right(self, probabilities: np.ndarray) -> np.ndarray:
-        """Tells for each text whether its likeliest class, or its set of labels, is right."""
-        if self.labels.ndim > 1:
-            return np.asarray(((probabilities > 0.5) == self.labels).all(axis=1))
-        return np.asarray(probabilities.argmax(axis=1) == self.labels)
-
     def stratified(self, folds: int) -> np.ndarray:
         """Deals the texts out to folds, one class after another. Copies of a text share a fold."""
         fold_of: dict[str, int] = {}
@@ -122,6 +116,11 @@ class Splits:
     @property
     def multi_label(self) -> bool:
         return self.labelled.labels.ndim > 1
+
+    def class_prior(self) -> np.ndarray:
+        """Returns [classes]: the weighted share of the labelled texts that have each label."""
+        has_label = self.labelled.one_hot(len(self.classes))
+        return np.asarray(np.average(has_label, 0, self.labelled.weights_or_ones()))
 
     def pool(self) -> list[str]:
         """Takes as many unlabelled texts as are worth their time, evenly spaced."""

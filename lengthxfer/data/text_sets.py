@@ -34,18 +34,18 @@ def _imdb_review(content: bytes) -> str:
 
 
 def _subject_and_body(content: bytes) -> str:
-    """The other headers would give the newsgroup away through senders and hosts."""
+    """Returns a post without its other headers, whose senders and hosts give the group away."""
     headers, _, body = content.decode("latin-1").replace("\r\n", "\n").partition("\n\n")
     subject = re.search(r"^Subject:(.*(?:\n[ \t].*)*)", headers, re.MULTILINE)
     return f"{subject[1].strip() if subject else ''}\n\n{body}"
 
 
 def _read_table(text_column: str, label_column: str, path: Path, split: str) -> Rows:
-    """These sets have no splits of their own."""
+    """Reads all rows of a set that has no splits of its own."""
     options = ReadOptions(text_column, label_column, from_config=True)
     file = RecordFile(str(path), options, labelled=True)
     yield from ((record.text, str(record.label)) for record in file)
-    _log.info("%s", "\n".join(file.reading.account()))
+    _log.info("%s", "\n".join(file.reading.summary()))
 
 
 @dataclasses.dataclass(frozen=True)

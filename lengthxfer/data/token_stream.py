@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-import filelock
 import numpy as np
 from tokenizers import Tokenizer
 
-from lengthxfer.storage import atomic_file, cache_folder, fingerprint
+from lengthxfer.storage import cache_folder, fingerprint, write_once
 from lengthxfer.text.subwords import token_ids
 
 _DTYPE = np.dtype("<i4")
@@ -22,22 +22,19 @@ class TokenStream:
         self._ids = np.asarray(np.memmap(path, _DTYPE, "r") if self.length else [])
 
     @staticmethod
-    def place(tokenizer: Tokenizer, key: object) -> Path:
+    def cache_path(tokenizer: Tokenizer, key: object) -> Path:
         """Returns the cache's file for the tokens of the passages that `key` identifies."""
         return cache_folder() / "tokens" / f"{fingerprint([key, tokenizer.to_str()])}.int32"
 
     @classmethod
     def cached(cls, passages: Iterator[str], tokenizer: Tokenizer, key: object) -> "TokenStream":
         """Opens the passages' tokens. The passages are read only if the cache lacks them."""
-        path = cls.place(tokenizer, key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(path.with_suffix(".lock")):  # Of several jobs, one does the work.
-            if not path.exists():
-                with atomic_file(path) as file:
-                    while some := list(itertools.islice(passages, 1024)):
-                        file.writelines(
-                            ids.astype(_DTYPE).tobytes() for ids in token_ids(tokenizer, some)
-                        )
+
+        def write(file: IO[bytes]) -> None:
+            while some := list(itertools.islice(passages, 1024)):
+                file.writelines(ids.astype(_DTYPE).tobytes() for ids in token_ids(tokenizer, some))
+
+        write_once(path := cls.cache_path(tokenizer, key), write)
         return cls(path)
 
     def take(self, places: np.ndarray) -> np.ndarray:

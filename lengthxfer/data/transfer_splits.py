@@ -58,6 +58,7 @@ def dev_half(reviews: Sequence[Review]) -> list[Review]:
 
 
 def stratified_folds(labels: np.ndarray, seed: int) -> list[Fold]:
+    """Splits rows by their labels alone, so copies of a text may both train and validate."""
     from sklearn.model_selection import StratifiedKFold
 
     counts = np.unique(labels, return_counts=True)[1]

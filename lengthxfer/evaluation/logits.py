@@ -1,4 +1,4 @@
-"""Logits on the host, as points whose coordinates add up to zero."""
+"""Converting between logits and probabilities in NumPy, and measuring the logits' spread."""
 
 import numpy as np
 

@@ -59,8 +59,30 @@ def wilson_interval(right: int, count: int) -> list[float]:
     return list(map(float, binomtest(right, count).proportion_ci(method="wilson")))
 
 
-def class_shares(classes_N: np.ndarray, num_classes: int) -> list[float]:
-    return [float(count / len(classes_N)) for count in np.bincount(classes_N, None, num_classes)]
+def class_shares(labels: np.ndarray, num_classes: int) -> list[float]:
+    """Returns the share of the texts that have each label, from numbers [N] or booleans [N, C]."""
+    return [float(count / len(labels)) for count in _class_counts(labels, num_classes)]
+
+
+def counts_by_class(true: np.ndarray, predicted: np.ndarray, num_classes: int) -> list[np.ndarray]:
+    """Counts, for each class, its right predictions, its texts, and its predictions."""
+    right = true & predicted if true.ndim > 1 else true[true == predicted]
+    return [_class_counts(each, num_classes) for each in (right, true, predicted)]
+
+
+def f1_scores(true: np.ndarray, predicted: np.ndarray, num_classes: int) -> dict[str, float]:
+    """Returns the micro F1, and the macro F1 over the classes that occur or are predicted."""
+    right_C, true_C, predicted_C = counts_by_class(true, predicted, num_classes)
+    either_C = true_C + predicted_C
+    f1_K = 2 * right_C[either_C > 0] / either_C[either_C > 0]
+    return {
+        "micro_f1": float(2 * right_C.sum() / max(either_C.sum(), 1)),
+        "macro_f1": float(f1_K.sum() / max(len(f1_K), 1)),
+    }
+
+
+def _class_counts(labels: np.ndarray, num_classes: int) -> np.ndarray:
+    return labels.sum(axis=0) if labels.ndim > 1 else np.bincount(labels, minlength=num_classes)
 
 
 def encode_errors(predictions_N: np.ndarray, labels_N: np.ndarray, *, ratings: bool) -> str:

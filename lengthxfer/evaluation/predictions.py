@@ -1,4 +1,4 @@
-"""What a network returns for some texts, and how sure it is."""
+"""What a network returns for some texts: its labels, and how sure it is of them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,6 +22,26 @@ class Predictions(NamedTuple):
     heads: dict[str, np.ndarray]
     attention: Sequence[np.ndarray] = ()
     familiarity: np.ndarray | None = None
+
+
+def predicted_labels(probabilities_NxC: np.ndarray, *, multi_label: bool) -> np.ndarray:
+    """Returns each text's likeliest class [N] or, for several labels to a text, booleans [N, C]."""
+    return probabilities_NxC > 0.5 if multi_label else np.asarray(probabilities_NxC.argmax(axis=1))
+
+
+def same_labels(true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Returns [N]: whether each text's class, or its whole set of labels, is right."""
+    return np.asarray((true == predicted).reshape(len(true), -1).all(axis=1))
+
+
+def is_right(probabilities_NxC: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Returns [N]: whether each prediction is right. `true` is as in `LabelledTexts.labels`."""
+    return same_labels(true, predicted_labels(probabilities_NxC, multi_label=true.ndim > 1))
+
+
+def blank_answer(*, multi_label: bool) -> str:
+    """Says what a blank text is given."""
+    return "the training labels' shares" if multi_label else "the commonest training class"
 
 
 def confidences(probabilities_NxC: np.ndarray, *, multi_label: bool) -> np.ndarray:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lengthxfer.data.classes import rating_values
-from lengthxfer.evaluation.metrics import wilson_interval
-from lengthxfer.evaluation.predictions import confidences
+from lengthxfer.evaluation.metrics import counts_by_class, f1_scores, wilson_interval
+from lengthxfer.evaluation.predictions import confidences, predicted_labels, same_labels
+from lengthxfer.text.words import count_words, normalise
 
 _BAND_STARTS = (0, 1, *(10 * 2**power + 1 for power in range(10)))  # 0, 1-10, 11-20, 21-40, ...
 _MAX_CLASSES_FOR_AUC = 100  # It needs every probability in memory.
@@ -33,7 +34,7 @@ class _Rows(NamedTuple):
 
     @property
     def is_right(self) -> np.ndarray:
-        return np.asarray((self.true == self.predicted).reshape(len(self.true), -1).all(axis=1))
+        return same_labels(self.true, self.predicted)
 
 
 class Scorecard:
@@ -46,22 +47,20 @@ class Scorecard:
         self._batches: list[_Rows] = []
 
     def add(
-        self, true: np.ndarray, probabilities_NxC: np.ndarray, words_N: Sequence[int]
+        self, true: np.ndarray, probabilities_NxC: np.ndarray, texts: Sequence[str]
     ) -> np.ndarray:
         """Returns whether each prediction was right. `true` is as in `LabelledTexts.labels`."""
         if self._multi_label:
-            predicted = probabilities_NxC > 0.5
             of_truth_NxK = np.where(true, probabilities_NxC, 1 - probabilities_NxC)
         else:
-            predicted = probabilities_NxC.argmax(axis=1)
             of_truth_NxK = np.take_along_axis(probabilities_NxC, true[:, None], axis=1)
         rows = _Rows(
             true,
-            predicted,
+            predicted_labels(probabilities_NxC, multi_label=self._multi_label),
             confidences(probabilities_NxC, multi_label=self._multi_label),
             -np.log(np.maximum(of_truth_NxK, 1e-15)).mean(axis=1),
             probabilities_NxC @ (self._ratings or np.zeros(len(self._classes))),
-            np.array(words_N),
+            np.array([count_words(normalise(text)) for text in texts]),
             probabilities_NxC[
                 :, : None if len(self._classes) <= _MAX_CLASSES_FOR_AUC else 0
             ].copy(),
@@ -73,7 +72,9 @@ class Scorecard:
         """Computes what `evaluate --json` prints. A score that would divide by 0 is 0."""
         rows = _Rows(*map(np.concatenate, zip(*self._batches, strict=True)))
         overall, texts = self._overall(rows), len(rows.true)
-        right_C, true_C, predicted_C = self._counts(rows)
+        right_C, true_C, predicted_C = counts_by_class(
+            rows.true, rows.predicted, len(self._classes)
+        )
         values = None if self._multi_label else rating_values(self._classes)
         order = np.arange(len(self._classes)) if values is None else np.argsort(values)
         scores = overall | {
@@ -98,24 +99,15 @@ class Scorecard:
         return scores | _breakdowns(rows)
 
     def _overall(self, rows: _Rows) -> dict[str, Any]:
-        right_C, true_C, predicted_C = self._counts(rows)
-        either_C = true_C + predicted_C
-        f1_K = 2 * right_C[either_C > 0] / either_C[either_C > 0]
-        scores = {"accuracy": rows.is_right.mean(), "macro_f1": f1_K.sum() / max(len(f1_K), 1)}
-        if self._multi_label:
-            scores["micro_f1"] = 2 * right_C.sum() / max(either_C.sum(), 1)
+        f1 = f1_scores(rows.true, rows.predicted, len(self._classes))
+        scores = {"accuracy": rows.is_right.mean(), "macro_f1": f1["macro_f1"]}
+        if self._multi_label:  # With one label to a text, the micro F1 is the accuracy.
+            scores |= f1
         elif (values := rating_values(self._classes, ordinal=bool(self._ratings))) is not None:
             predicted_N = rows.expected_rating if self._ratings else values[rows.predicted]
             scores["rmse"] = math.sqrt(np.mean((predicted_N - values[rows.true]) ** 2))
         scores |= _auc(rows) | {"log_loss": rows.loss.mean()}
         return {name: float(value) for name, value in scores.items()}
-
-    def _counts(self, rows: _Rows) -> list[np.ndarray]:
-        """Counts, for each class, its right predictions, its texts, and its predictions."""
-        if self._multi_label:
-            return [x.sum(axis=0) for x in (rows.true & rows.predicted, rows.true, rows.predicted)]
-        labels = rows.true[rows.is_right], rows.true, rows.predicted
-        return [np.bincount(each, minlength=len(self._classes)) for each in labels]
 
     def _intervals(self, rows: _Rows, overall: dict[str, float]) -> dict[str, list[float]]:
         """Returns 95% intervals: Wilson's for the accuracy, and the bootstrap's for the others.

@@ -17,10 +17,10 @@ import numpy as np
 import lengthxfer
 from lengthxfer.data.classes import class_names
 from lengthxfer.errors import UserError
-from lengthxfer.export.destination import write_export
 from lengthxfer.inference.ensemble import EnsembleNetwork
-from lengthxfer.inference.folder import lexicon_file
+from lengthxfer.inference.folder import AnyName, lexicon_file
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.storage import check_replaceable, write_folder
 
 _PACKAGE = "text_runtime"  # The copy's name.
 _NAMES = {
@@ -30,12 +30,11 @@ _NAMES = {
 _MAX_BYTES = 2**31 - 2**20  # Of one ONNX file.
 
 
-def export_onnx(model: TrainedModel, out: str | Path, *, overwrite: bool) -> None:
+def export_onnx(model: TrainedModel, out: AnyName, *, overwrite: bool) -> None:
     """Writes the folder. Its labels are strings, as the commands print them."""
     model = dataclasses.replace(model, classes=class_names(model.classes))
-    write_export(
-        out, lambda: _files(model), lambda x: {"model.onnx"} < x <= _NAMES, overwrite=overwrite
-    )
+    check_replaceable(out, "an export", lambda x: {"model.onnx"} < x <= _NAMES, overwrite=overwrite)
+    write_folder(out, _files(model))
 
 
 def _files(model: TrainedModel) -> dict[str, bytes]:

@@ -19,7 +19,6 @@ from lengthxfer.inference.model import Calibration, TrainedModel
 from lengthxfer.training.progress import History
 
 MIN_IN_POOL = 100
-MIN_IN_POOL_FOR_A_CLASS = IN_POOL_FOR_A_CLASS
 MIN_HELD_OUT_FOR_A_CLASS = 3
 _LARGE_CHANGE = 0.1
 _SHARPNESS = 20  # Of the softmax that stands in for an argmax, in units of the scores' spread.
@@ -34,7 +33,7 @@ class Fitted(NamedTuple):
     Attributes:
         ratings: Whether the classes were taken to lie on a scale.
         about: Entries for `TrainedModel.about`.
-        held_out: The validation texts' probabilities, if the network itself has trained on them.
+        held_out: As in `TrainedModel`.
     """
 
     network: Any
@@ -104,7 +103,7 @@ def _large_change(before_PxC: np.ndarray, after_PxC: np.ndarray) -> list[str]:
 
 
 def smallest_pool(num_classes: int) -> int:
-    return max(MIN_IN_POOL, MIN_IN_POOL_FOR_A_CLASS * num_classes)
+    return max(MIN_IN_POOL, IN_POOL_FOR_A_CLASS * num_classes)
 
 
 def shortage(pool_size: int, labels_V: np.ndarray, classes: Sequence[Any]) -> str | None:

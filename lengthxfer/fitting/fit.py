@@ -4,7 +4,6 @@ import dataclasses
 import os
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 import lengthxfer
@@ -12,7 +11,7 @@ from lengthxfer.config import warn_of_unused
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.fitting.calibration import Fitted, calibrate, check_calibration
-from lengthxfer.fitting.self_training import fit_ensemble
+from lengthxfer.fitting.ensemble import fit_ensemble
 from lengthxfer.fitting.target_labels import calibrate_on_labels
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.methods.ensemble import Ensemble
@@ -73,9 +72,8 @@ def _train_and_calibrate(
 
 
 def _model(network: Any, splits: Splits) -> TrainedModel:
-    labelled, classes = splits.labelled, list(splits.classes)
-    prior_C = np.average(labelled.one_hot(len(classes)), 0, labelled.weights_or_ones())
-    return TrainedModel(network, classes, prior_C.tolist(), {}, multi_label=splits.multi_label)
+    classes, prior = list(splits.classes), splits.class_prior().tolist()
+    return TrainedModel(network, classes, prior, {}, multi_label=splits.multi_label)
 
 
 def build_method(config: ConfigDict, splits: Splits, folder: Folder | None = None) -> AnyMethod:

@@ -35,7 +35,7 @@ def task_of(overrides: Mapping[str, Any]) -> str:
     """Returns the task whose keys apply to the model that the overrides name."""
     name = overrides.get("model.name", "ensemble")
     one_of([key for key in METHODS if not METHODS[key].is_baseline]).check("model.name", name)
-    return METHODS[name].task
+    return METHODS[name].task.split()[0]
 
 
 def preset_config(preset: str, direction: str | None, overrides: Mapping[str, Any]) -> ConfigDict:

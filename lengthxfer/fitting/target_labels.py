@@ -10,6 +10,7 @@ import numpy as np
 from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.evaluation.logits import centred_logits, log_odds
 from lengthxfer.evaluation.metrics import wilson_interval
+from lengthxfer.evaluation.predictions import is_right
 from lengthxfer.inference.model import Calibration
 from lengthxfer.methods.stacking import Stack, fit_stack
 
@@ -47,6 +48,6 @@ def calibrate_on_labels(
     fold_T, held_out_TxC = target.stratified(_FOLDS), np.zeros(probabilities_TxC.shape)
     for fold in np.unique(fold_T):
         held_out_TxC[fold_T == fold] = fitted(fold_T != fold)(probabilities_TxC[fold_T == fold])
-    right, count = int(target.is_right(held_out_TxC).sum()), len(fold_T)
+    right, count = int(is_right(held_out_TxC, target.labels).sum()), len(fold_T)
     report = {"texts": count, "accuracy": right / count, "interval": wilson_interval(right, count)}
     return fitted(np.ones(count, bool)), report

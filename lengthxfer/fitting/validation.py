@@ -1,7 +1,7 @@
 """How a model on a user's texts does on its validation texts, beside two baselines."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from lengthxfer.data.splits import LabelledTexts, Splits
+from lengthxfer.evaluation.metrics import f1_scores
+from lengthxfer.evaluation.predictions import predicted_labels, same_labels
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.inference.networks import SequenceNetwork
 from lengthxfer.methods.baselines.linear import tfidf_classifier
@@ -30,13 +32,14 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
         probabilities = model.uncalibrated().probabilities(validation.texts)
     tfidf = _tfidf(training, splits)
     predictions = {
-        "model": probabilities > 0.5 if splits.multi_label else probabilities.argmax(axis=1),
+        "model": predicted_labels(probabilities, multi_label=splits.multi_label),
         "constant": np.array([_commonest(training.labels)] * len(validation.texts)),
         "tfidf": tfidf.predict(validation.texts),
     }
     scores: dict[str, Any] = {"texts": len(validation.texts)}
     scores["held_out"] = validation.texts != training.texts
-    scores |= {name: _scores(validation.labels, each) for name, each in predictions.items()}
+    for name, predicted in predictions.items():
+        scores[name] = _scores(validation.labels, predicted, model.ratings)
     model.about["validation"] = scores
     if target:
         baselines = {
@@ -44,7 +47,8 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
             "tfidf": tfidf.predict(target.texts),
         }
         for name, predicted in baselines.items():
-            model.about["target_validation"][name] = _scores(target.labels, predicted)["accuracy"]
+            scored = _scores(target.labels, predicted, None)
+            model.about["target_validation"][name] = scored["accuracy"]
     model.about["warnings"] += [*_truncation_warnings(model, splits), *_score_warnings(scores)]
 
 
@@ -54,36 +58,39 @@ def _commonest(labels: np.ndarray) -> Any:
     return distinct[counts.argmax()]
 
 
-def _scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    scores = {"accuracy": np.mean((true == predicted).reshape(len(true), -1).all(axis=1))}
-    if true.ndim == 1:
-        recall = recall_score(true, predicted, labels=np.unique(true), average="macro")
-        return {"accuracy": float(scores["accuracy"]), "balanced_accuracy": float(recall)}
-    predicted = predicted.reshape(true.shape).astype(bool)
-    right_C, either_C = (true & predicted).sum(axis=0), true.sum(axis=0) + predicted.sum(axis=0)
-    scores["micro_f1"] = 2 * right_C.sum() / max(either_C.sum(), 1)
-    scores["macro_f1"] = (2 * right_C / either_C.clip(1)).sum() / max((either_C > 0).sum(), 1)
-    return {name: float(value) for name, value in scores.items()}
+def _scores(
+    true: np.ndarray, predicted: np.ndarray, ratings: Sequence[float] | None
+) -> dict[str, float]:
+    predicted = predicted.reshape(true.shape).astype(true.dtype)
+    scores = {"accuracy": float(same_labels(true, predicted).mean())}
+    if true.ndim > 1:
+        return scores | f1_scores(true, predicted, true.shape[1])
+    recall = recall_score(true, predicted, labels=np.unique(true), average="macro")
+    scores["balanced_accuracy"] = float(recall)
+    if ratings:
+        errors = np.take(ratings, predicted) - np.take(ratings, true)
+        scores["rmse"] = float(np.sqrt(np.mean(errors**2)))
+    return scores
 
 
 def _tfidf(training: LabelledTexts, splits: Splits) -> Pipeline:
-    """Returns the fitted baseline."""
+    """Returns the fitted baseline. With several labels to a text, it weighs all texts alike."""
     classes = len(splits.classes)
-    if classes <= _MAX_CLASSES_FOR_REGRESSION and not splits.multi_label:
+    words = TfidfVectorizer(
+        token_pattern=r"\w+|\S", sublinear_tf=True, max_features=_MAX_SVM_WEIGHTS // classes
+    )
+    if splits.multi_label:
+        tfidf = make_pipeline(words, OneVsRestClassifier(LinearSVC(class_weight="balanced")))
+        with warnings.catch_warnings(action="ignore"):  # A rare label may have been held out.
+            return tfidf.fit(training.texts, training.labels.astype(int))
+    if classes <= _MAX_CLASSES_FOR_REGRESSION:
         is_small = sum(map(len, training.texts)) * classes <= _MAX_CHARACTERS_TIMES_CLASSES
         tfidf = tfidf_classifier(characters=is_small)
     else:
-        features = TfidfVectorizer(
-            token_pattern=r"\w+|\S", sublinear_tf=True, max_features=_MAX_SVM_WEIGHTS // classes
-        )
-        tfidf = make_pipeline(features, LinearSVC())
+        tfidf = make_pipeline(words, LinearSVC())
     weights = training.weights_or_ones()
     if splits.class_weights is not None:
         weights = weights * splits.class_weights[training.labels]
-    if splits.multi_label:
-        tfidf.steps[-1] = "svm", OneVsRestClassifier(LinearSVC(class_weight="balanced"))
-        with warnings.catch_warnings(action="ignore"):  # A rare label may have been held out.
-            return tfidf.fit(training.texts, training.labels.astype(int))
     options = {f"{tfidf.steps[-1][0]}__sample_weight": weights}
     return tfidf.fit(training.texts, training.labels, **options)
 

@@ -31,7 +31,7 @@ class Pooling:
 
     Attributes:
         multi_label: The classes are independent, and one sentence may carry a label.
-        usual: The lowest `signs_of_familiarity` of a text that is still like the training texts.
+        usual: The lowest `familiarity_features` of a text that is still like the training texts.
     """
 
     multi_label: bool = False
@@ -50,9 +50,9 @@ class Pooling:
     def probabilities(self, logits_NxC: np.ndarray) -> np.ndarray:
         return sigmoid(logits_NxC) if self.multi_label else softmax(logits_NxC)
 
-    def familiarity(self, signs_Nx2: np.ndarray) -> np.ndarray:
-        """Returns [N], which falls from 1 to 0 as either sign falls below its usual value."""
-        relative_N = ((signs_Nx2 + 1e-9) / np.maximum(self.usual, 1e-9)).min(axis=1)
+    def familiarity(self, features_Nx2: np.ndarray) -> np.ndarray:
+        """Returns [N], which falls from 1 to 0 as either feature falls below its usual value."""
+        relative_N = ((features_Nx2 + 1e-9) / np.maximum(self.usual, 1e-9)).min(axis=1)
         return np.asarray(np.clip((relative_N - _UNFAMILIAR) / (1 - _UNFAMILIAR), 0, 1))
 
 
@@ -78,11 +78,11 @@ class EnsembleNetwork:
         ngrams = self._index(sentences)
         scores_SxC = self.score(sentences, ngrams).astype(float)
         familiar_S = self._index.familiar_share(ngrams, len(sentences), trained_on=False)
-        signs_Nx2 = signs_of_familiarity(texts, sentences, weights_S * familiar_S, starts_N)
+        features_Nx2 = familiarity_features(texts, sentences, weights_S * familiar_S, starts_N)
         return Predictions(
             {PREDICTION: self.module.probabilities(self.module(scores_SxC, weights_S, starts_N))},
             np.split(weights_S, starts_N[1:]),
-            self.module.familiarity(signs_Nx2),
+            self.module.familiarity(features_Nx2),
         )
 
     def score(self, sentences: Sequence[np.ndarray], ngrams: Ngrams) -> np.ndarray:
@@ -100,7 +100,7 @@ class EnsembleNetwork:
         return scores_SxC
 
     def for_serving(self) -> Self:
-        """Returns it as it is after saving and loading."""
+        """Returns it without the cache, like a loaded model."""
         return dataclasses.replace(self, cache=None)
 
     @functools.cached_property
@@ -127,7 +127,7 @@ def flatten(
     return sentences, weights_S, starts_N
 
 
-def signs_of_familiarity(
+def familiarity_features(
     texts: Sequence[Text],
     sentences: Sequence[np.ndarray],
     familiar_S: np.ndarray,

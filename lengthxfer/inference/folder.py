@@ -20,7 +20,7 @@ from lengthxfer.inference.model import Calibration, TrainedModel
 from lengthxfer.inference.networks import DocumentNetwork, SequenceNetwork
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.weights import pack_weights, unpack_weights
-from lengthxfer.storage import atomic_file, atomic_folder, check_version, check_writable
+from lengthxfer.storage import atomic_file, check_replaceable, check_version, write_folder
 from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.text.tokens import Lexicon, SentenceTokens, SequenceTokens
 
@@ -45,9 +45,7 @@ AnyName = str | os.PathLike[str]
 
 def save(model: TrainedModel, name: AnyName, *, overwrite: bool) -> None:
     check_destination(name, overwrite=overwrite)
-    with atomic_folder(Path(name).expanduser()) as folder:
-        for file, content in to_files(model).items():
-            (folder / file).write_bytes(content)
+    write_folder(name, to_files(model))
 
 
 def update_about(name: AnyName, about: Mapping[str, Any]) -> None:
@@ -61,19 +59,8 @@ def update_about(name: AnyName, about: Mapping[str, Any]) -> None:
 
 def check_destination(name: AnyName, *, overwrite: bool) -> None:
     """Refuses to replace anything but an empty folder or, on request, a saved model."""
-    path = Path(name).expanduser()
-    if path.exists():
-        found = {each.name for each in path.iterdir()} - {".DS_Store"} if path.is_dir() else {""}
-        if found and not {RECORD, _WEIGHTS} <= found <= {RECORD, _WEIGHTS, _TOKENIZER, _WORDS}:
-            raise UserError(f"{name} exists and is not just a saved model; choose another folder")
-        if found and not overwrite:
-            raise UserError(
-                f"{name} holds a model already; choose another folder, or replace it with "
-                "--overwrite (overwrite=True in Python)"
-            )
-    if path.resolve() == Path.cwd() or "://" in os.fspath(name):
-        raise UserError(f"can't save a model as {name}; name a new local folder")
-    check_writable(path)
+    needed, possible = {RECORD, _WEIGHTS}, {RECORD, _WEIGHTS, _TOKENIZER, _WORDS}
+    check_replaceable(name, "a saved model", lambda x: needed <= x <= possible, overwrite=overwrite)
 
 
 def load(name: AnyName) -> TrainedModel:
@@ -92,6 +79,7 @@ def load(name: AnyName) -> TrainedModel:
 
 
 def to_files(model: TrainedModel) -> dict[str, bytes]:
+    """Returns the contents of a saved model's files, by name."""
     network = model.network
     files = {_WEIGHTS: pack_weights(network.params)} | lexicon_file(network.tokens.lexicon)
     record = {
@@ -117,6 +105,8 @@ def lexicon_file(lexicon: Lexicon) -> dict[str, bytes]:
 
 
 def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
+    """Verifies and opens the files that `read` gives by name. Errors call their folder `place`."""
+
     def damaged(file: str) -> UserError:
         return UserError(f"{place / file} is missing, damaged or edited; copy the model again")
 

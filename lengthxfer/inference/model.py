@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from lengthxfer.evaluation.logits import centred_logits, log_odds, sigmoid, softmax
-from lengthxfer.evaluation.predictions import PREDICTION, Predictions
+from lengthxfer.evaluation.predictions import PREDICTION, Predictions, predicted_labels
 from lengthxfer.text import sentences
 from lengthxfer.text.segments import Text
+from lengthxfer.text.words import Span, is_blank, normalise
 from lengthxfer.training.progress import History
 
 Label = str | int | float | bool
@@ -59,7 +60,8 @@ class TrainedModel:
         history: Of its training. It is not saved.
         multi_label: A text may have any number of labels, each with its own probability.
         ratings: The classes' values, if they lie on a scale.
-        held_out: As in `Fitted`. It is not saved.
+        held_out: The validation texts' probabilities, if the network itself has trained on them.
+            It is not saved.
     """
 
     network: Any
@@ -76,25 +78,27 @@ class TrainedModel:
         """Returns [texts, classes]. Every text is read on its own."""
         return self.predict(texts, **options).heads[PREDICTION]
 
-    def predict(self, texts: Sequence[Text], *, doubt: bool = True, **options: Any) -> Predictions:
+    def predict(self, texts: Sequence[Text], *, shrink: bool = True, **options: Any) -> Predictions:
         """Predicts in bounded memory, with the `options` of the network's `predict`.
 
-        With `doubt`, texts that are unlike the training texts lose confidence.
+        With `shrink`, texts that are unlike the training texts lose confidence.
         """
         prior = np.tile(self.class_prior, (len(texts), 1))
         heads = {PREDICTION: prior.copy()}
         attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
         familiarity_N = np.ones(len(texts))
         for indices in _chunks(texts):
-            chunk = [index for index in indices if not sentences.is_blank(_whole(texts[index]))]
+            chunk = [index for index in indices if not is_blank(_whole(texts[index]))]
             if not chunk:
                 continue
             found = self.network.predict([_normalised(texts[i]) for i in chunk], **options)
             if self.calibration:
                 found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
-            if doubt and found.familiarity is not None:
+            if shrink and found.familiarity is not None:
                 familiarity_N[chunk] = found.familiarity
-                found.heads[PREDICTION] = self._doubted(found.heads[PREDICTION], found.familiarity)
+                found.heads[PREDICTION] = self._less_sure(
+                    found.heads[PREDICTION], found.familiarity
+                )
             for head, probabilities in found.heads.items():
                 if head not in heads:
                     heads[head] = prior.copy()
@@ -115,7 +119,7 @@ class TrainedModel:
         pieces = [text[a:b] for text, each in zip(texts, spans, strict=True) for a, b in each]
         # A sentence is too short to judge, so it is as familiar as its text.
         familiarity_S = np.repeat(familiarity_N, list(map(len, spans)))
-        alone = iter(self._doubted(self.probabilities(pieces, doubt=False), familiarity_S))
+        alone = iter(self._less_sure(self.probabilities(pieces, shrink=False), familiarity_S))
         for index, text in enumerate(texts):
             count = len(spans[index])
             weights = attention[index] if len(attention[index]) else np.ones(count) / count
@@ -131,21 +135,22 @@ class TrainedModel:
     def describe(self, text: str, probabilities_C: np.ndarray) -> dict[str, Any]:
         """Returns one prediction as the commands print it."""
         answer: dict[str, Any]
+        (predicted,) = predicted_labels(probabilities_C[None], multi_label=self.multi_label)
         if self.multi_label:
             ranked = np.argsort(-probabilities_C, kind="stable")
-            answer = {"labels": [self.classes[i] for i in ranked if probabilities_C[i] > 0.5]}
+            answer = {"labels": [self.classes[i] for i in ranked if predicted[i]]}
         else:
-            answer = {"label": self.classes[probabilities_C.argmax()]}
+            answer = {"label": self.classes[predicted]}
         rounded = probabilities_C.round(8).tolist()
         answer["probabilities"] = dict(zip(self.classes, rounded, strict=True))
         if self.ratings:
             answer["expected_rating"] = round(float(probabilities_C @ self.ratings), 8)
-        return answer | ({"blank": True} if sentences.is_blank(text) else {})
+        return answer | ({"blank": True} if is_blank(text) else {})
 
     def uncalibrated(self) -> Self:
         return dataclasses.replace(self, calibration=None)
 
-    def _doubted(self, probabilities_NxC: np.ndarray, familiarity_N: np.ndarray) -> np.ndarray:
+    def _less_sure(self, probabilities_NxC: np.ndarray, familiarity_N: np.ndarray) -> np.ndarray:
         """Blends the probabilities with neutral ones. Except in ratings, no label changes."""
         kept_Nx1 = np.maximum(familiarity_N, _LEAST_CONFIDENCE_KEPT)[:, None]
         neutral: Any = self.class_prior if self.ratings else 1 / len(self.classes)
@@ -153,17 +158,17 @@ class TrainedModel:
             neutral = 0.5 - kept_Nx1 * np.maximum(0.5 - probabilities_NxC, 0)
         return np.asarray(kept_Nx1 * probabilities_NxC + (1 - kept_Nx1) * np.asarray(neutral))
 
-    def _spans(self, text: str) -> list[sentences.Span]:
-        if sentences.is_blank(text):
+    def _spans(self, text: str) -> list[Span]:
+        if is_blank(text):
             return []
-        normal = sentences.normalise(text)
+        normal = normalise(text)
         return sentences.spans_in_original(
             text, self.network.tokens.segmenter(normal).spans(normal)
         )
 
 
 def _normalised(text: Text) -> Text:
-    return sentences.normalise(text) if isinstance(text, str) else text
+    return normalise(text) if isinstance(text, str) else text
 
 
 def _whole(text: Text) -> str:

@@ -55,7 +55,7 @@ class DocumentNetwork:
         return predict(module, self._upper_params, batches, self.devices, all_heads=all_heads)
 
     def for_serving(self) -> Self:
-        """Returns it as it is after saving and loading."""
+        """Returns it on one device and without the cache, like a loaded model."""
         return dataclasses.replace(self, devices=Devices.first(), cache=None)
 
     @functools.cached_property
@@ -100,7 +100,7 @@ class SequenceNetwork:
         return predict(self.module, self._params, batches, self.devices, all_heads=all_heads)
 
     def for_serving(self) -> Self:
-        """Returns it as it is after saving and loading."""
+        """Returns it on one device, like a loaded model."""
         return dataclasses.replace(self, devices=Devices.first())
 
     @functools.cached_property

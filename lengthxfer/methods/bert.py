@@ -99,10 +99,10 @@ def load_source(config: ConfigDict) -> Pretrained | None:
 
 def load_pretrained(name: str) -> Pretrained:
     """Loads what `pretrained.load` does, or a checkpoint of a pretraining."""
-    if not Checkpoint.is_one(name):
+    if not Checkpoint.exists(name):
         return pretrained.load(name)
     checkpoint = Checkpoint(name)
-    return stored.with_weights(checkpoint.folder.parent.parent, checkpoint.weights())
+    return stored.with_weights(checkpoint.workdir, checkpoint.weights())
 
 
 def architecture(config: ConfigDict, source: Pretrained | None) -> BertConfig:
@@ -168,7 +168,7 @@ def tokenizer_file(
     if folder and (folder / TOKENIZER).exists():
         return str((folder / TOKENIZER).read_bytes().decode(errors="replace"))
     if config.train.init_from:
-        workdir = Checkpoint(config.train.init_from).folder.parent.parent
+        workdir = Checkpoint(config.train.init_from).workdir
         if (workdir / TOKENIZER).exists():
             return str((workdir / TOKENIZER).read_bytes().decode(errors="replace"))
     if source:

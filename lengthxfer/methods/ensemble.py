@@ -18,6 +18,7 @@ from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.logits import log_odds, softmax, spread
+from lengthxfer.evaluation.predictions import is_right
 from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
 from lengthxfer.methods.ridge import ridge
 from lengthxfer.methods.stacking import Stack, fit_stack
@@ -69,15 +70,15 @@ class Ensemble:
         self.checksums = self._views.checksums
 
     def train(
-        self, fold: int, *, ratings: bool, pseudo_FxPxC: np.ndarray | None = None
+        self, fold: int, *, ratings: bool, soft_FxPxC: np.ndarray | None = None
     ) -> tuple[EnsembleNetwork, History, OutOfFold]:
         """Trains on the labels and, if they are given, on soft labels for the pool.
 
         It takes seconds, and so has no checkpoint.
         """
         splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
-        pseudo = [None] * _FOLDS if pseudo_FxPxC is None else list(pseudo_FxPxC)
-        problems = [self._targets(fold, ratings, each) for each in pseudo]
+        soft = [None] * _FOLDS if soft_FxPxC is None else list(soft_FxPxC)
+        problems = [self._targets(fold, ratings, each) for each in soft]
         weights = [self._regress(view, problems, fold_N) for view in views]
         scores_KxNxC = np.array(
             [_out_of_fold(x.texts_NxD, y, fold_N) for x, y in zip(views, weights, strict=True)]
@@ -103,7 +104,7 @@ class Ensemble:
             {x.name: float(part / parts_K.sum()) for x, part in zip(views, parts_K, strict=True)},
         )
         validation = splits.folds[fold].validation
-        score = splits.validation(fold).is_right(found.source[validation]).mean()
+        score = is_right(found.source[validation], splits.validation(fold).labels).mean()
         history = History([{"name": "ridge", "steps": 0, "best_step": 0, ACCURACY: float(score)}])
         final = [x * y for x, y in zip(of_target.weights_K, means, strict=True)]
         return self._views.network(self._pooling, final, of_target.bias_C), history, found
@@ -123,7 +124,7 @@ class Ensemble:
         return fold_N
 
     def _targets(
-        self, fold: int, ratings: bool, pseudo_PxC: np.ndarray | None
+        self, fold: int, ratings: bool, soft_PxC: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns what the regressions should predict [N, C], and the texts' weights [N]."""
         splits, known = self._splits, self._known
@@ -134,8 +135,8 @@ class Ensemble:
         weights_N[self._target] *= _TARGET_LABEL_WEIGHT
         if len(splits.folds) > 1:  # A task's folds differ by leaving these out.
             weights_N[splits.folds[fold].validation] = 0
-        if pseudo_PxC is not None:
-            truth_NxC[self._pool], weights_N[self._pool] = pseudo_PxC, 1
+        if soft_PxC is not None:
+            truth_NxC[self._pool], weights_N[self._pool] = soft_PxC, 1
 
         source_LxC, of_source_L = truth_NxC[self._source], known.weights_or_ones()[self._source]
         centred_NxC = truth_NxC - np.average(source_LxC, axis=0, weights=of_source_L)
@@ -160,9 +161,9 @@ class Ensemble:
     ) -> np.ndarray:
         """Returns the weights [F, D, C] of the regressions that each leave one fold out."""
         # A mean over many sentences is short. This is as if the target's had the source's norm.
-        norm, gain_Nx1 = view.spread(self._source), np.ones((len(fold_N), 1), np.float32)
+        norm, gain_Nx1 = view.rms_norm(self._source), np.ones((len(fold_N), 1), np.float32)
         if len(others := np.concatenate([self._target, self._pool])):
-            gain_Nx1[others] = norm / max(view.spread(others), norm / _LARGEST_GAIN)
+            gain_Nx1[others] = norm / max(view.rms_norm(others), norm / _LARGEST_GAIN)
         targets = [targets_NxC / gain_Nx1 for targets_NxC, _ in problems]
         weights = [
             np.broadcast_to((weights_N * (fold_N != fold))[:, None] * gain_Nx1**2, targets[0].shape)
@@ -205,9 +206,11 @@ class Ensemble:
         if direction not in ("short_to_long", "long_to_short"):
             return stack
         weights_K, bias_C = stack
-        has_one_class = not (splits.multi_label or ratings)
+        are_plain_classes = not (splits.multi_label or ratings)
         has_weights = splits.class_weights is not None and np.ptp(splits.class_weights) > 0
-        if has_one_class and not has_weights:  # A slight imbalance says little about the target's.
+        if (
+            are_plain_classes and not has_weights
+        ):  # A slight imbalance says little about the target's.
             bias_C = np.sign(bias_C) * np.maximum(np.abs(bias_C) - _SLIGHT_BIAS, 0)
         ratios_K = [spread(x[self._source]) / spread(x[self._like_target]) for x in scores_KxNxC]
         weights_K = weights_K * np.minimum(ratios_K, _LARGEST_GAIN)
@@ -218,7 +221,7 @@ class Ensemble:
             neutral_C = weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
             # Against a small class, those words also make up for its overfitting, and must stay.
             bias_C = bias_C - neutral_C * min(1, truth_LxC.sum(axis=0).min() / _LARGE_CLASS) ** 2
-        confidence = _CONFIDENCE_ACROSS_LENGTHS if self._knows_target and has_one_class else 1
+        confidence = _CONFIDENCE_ACROSS_LENGTHS if self._knows_target and are_plain_classes else 1
         return Stack(confidence * weights_K, confidence * bias_C)
 
     def _probabilities(

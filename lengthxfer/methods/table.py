@@ -44,6 +44,7 @@ class Entry:
 
 
 _CNN_OR_BERT = (*keys.CNN, *keys.FROZEN_BERT)
+_BASELINE_CNN = [key for key in keys.CNN if key.name != "train.init_from"]
 _SCL: dict[str, Any] = {"is_baseline": True, "needs_unlabelled": True}
 
 METHODS = {
@@ -63,15 +64,17 @@ METHODS = {
     "nbsvm": Entry("transfer classify", lambda: linear.nbsvm, is_baseline=True),
     "scl": Entry("transfer", lambda: scl.Scl, **_SCL),
     "neuscl": Entry("transfer", lambda: scl.NeuScl, **_SCL),
-    "scl_cnn": Entry("transfer", lambda: scl.SclCnn, keys.CNN, **_SCL),
+    "scl_cnn": Entry("transfer", lambda: scl.SclCnn, _BASELINE_CNN, **_SCL),
     "neuscl_cnn": Entry(
         "transfer",
         lambda: scl.NeuSclCnn,
-        keys.CNN,
+        _BASELINE_CNN,
         check=lambda config: scl.check_steps(config),
         **_SCL,
     ),
-    "masm_cnn": Entry("transfer", lambda: masm.MasmCnn, keys.CNN, source="short", is_baseline=True),
+    "masm_cnn": Entry(
+        "transfer", lambda: masm.MasmCnn, _BASELINE_CNN, source="short", is_baseline=True
+    ),
     "encoder_lstm": Entry(
         "classify", lambda: word_models.encoder_lstm, (*keys.WORDS, *keys.CONV_POOL, keys.LSTM_SIZE)
     ),

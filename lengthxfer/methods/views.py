@@ -16,7 +16,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import sparse
 
-from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling, flatten, signs_of_familiarity
+from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling, familiarity_features, flatten
 from lengthxfer.methods.backbones import BertBackbone, vocabulary
 from lengthxfer.pretrained.vectors import open_vectors, reduce_table
 from lengthxfer.text.ngrams import NgramIndex
@@ -25,7 +25,7 @@ from lengthxfer.text.tokens import SentenceTokens
 
 _MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES = 500_000, 5_000_000
 _FAMILIAR_ENOUGH = 0.5  # A share of n-grams, however alike the training texts are.
-_TEXTS_TO_TELL = 3  # Whether an n-gram is neutral.
+_FEWEST_TEXTS = 3  # That must have an n-gram for it to count as neutral.
 _UNFAMILIAR_TEXTS = 0.1  # The share of texts like the training ones that lose some confidence.
 
 
@@ -34,7 +34,7 @@ class View:
     """Features of the sentences, and of the texts.
 
     Attributes:
-        penalty: Of its ridge regression, in units of the features' total variance.
+        penalty: Of its ridge regression, in units of the features' mean squared norm.
         projection: [F, D], if the regression sees a projection of the sentences' features.
         sparsity: As in `ridge`.
     """
@@ -47,10 +47,10 @@ class View:
     sparsity: float = 0
 
     def for_sentences(self, weights_DxC: np.ndarray) -> np.ndarray:
-        """Returns the weights [F, C] that a regression's amount to."""
+        """Turns a regression's weights into weights [F, C] on the sentences' own features."""
         return weights_DxC if self.projection is None else self.projection @ weights_DxC
 
-    def spread(self, rows: np.ndarray) -> float:
+    def rms_norm(self, rows: np.ndarray) -> float:
         """Returns the root mean square norm of some texts' features; never quite zero."""
         features = self.texts_NxD[rows]
         values = features.data if sparse.issparse(features) else features
@@ -99,7 +99,7 @@ class Views:
 
     @functools.cached_property
     def all(self) -> list[View]:
-        """The n-grams come first."""
+        """Builds the views, with the n-grams first, and keeps what `network` needs of them."""
         sentence_G, row_G, value_G = self._ngrams
         is_kept_G = row_G < len(self._index.idf) - 1  # Not the row that all rare pairs share.
         self._rows, column_G = np.unique(row_G[is_kept_G], return_inverse=True)
@@ -137,7 +137,7 @@ class Views:
         unevenness_F = means_CxF.std(axis=0) / means_CxF.mean(axis=0).clip(1e-9)
         unevenness_F /= (len(means_CxF) - 1) ** 0.5
         texts_F = np.bincount(source_LxF.indices, minlength=len(unevenness_F))
-        neutral_F = (texts_F >= _TEXTS_TO_TELL) * (1 - unevenness_F) ** 2
+        neutral_F = (texts_F >= _FEWEST_TEXTS) * (1 - unevenness_F) ** 2
         part_F = (neutral_F * ngrams.texts_NxD[rows].mean(axis=0)).astype(np.float32)
         return (
             [part_F]
@@ -153,8 +153,8 @@ class Views:
         """Returns the pooling, for texts that are as familiar as those in `rows`."""
         familiar_S = self._index.familiar_share(self._ngrams, len(self._sentences), trained_on=True)
         familiar_S *= self.weights_S
-        signs_Nx2 = signs_of_familiarity(self._texts, self._sentences, familiar_S, self.starts_N)
-        share, characters = np.quantile(signs_Nx2[rows], _UNFAMILIAR_TEXTS, axis=0).tolist()
+        features_Nx2 = familiarity_features(self._texts, self._sentences, familiar_S, self.starts_N)
+        share, characters = np.quantile(features_Nx2[rows], _UNFAMILIAR_TEXTS, axis=0).tolist()
         return Pooling(multi_label, (min(share, _FAMILIAR_ENOUGH), characters))
 
     def network(

@@ -12,10 +12,8 @@ import jax
 import jax.numpy as jnp
 
 from lengthxfer.batching.sequences import Sequences
-from lengthxfer.models.layers import RowDropout, gelu, pick
+from lengthxfer.models.layers import RowDropout, pick
 from lengthxfer.models.transformer import INITIALIZER, BertConfig, BertLayer
-
-__all__ = ["Bert", "BertConfig", "BertLayer", "gelu"]
 
 
 class _Shortened(NamedTuple):
@@ -47,7 +45,7 @@ class Bert(nn.Module):
         self.final_norm = c.layer_norm("final_norm") if c.is_pre_norm else lambda states: states
 
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
-        hidden_BxKxH, mask_BxK, _, _, layers = self._shortened(texts.ids[:, :0], texts, train)
+        hidden_BxKxH, mask_BxK, _, _, layers = self._lower_layers(texts.ids[:, :0], texts, train)
         for layer in layers:
             hidden_BxKxH = layer(hidden_BxKxH, mask_BxK, texts.batch_index, train)
         return self.final_norm(hidden_BxKxH), mask_BxK
@@ -71,7 +69,7 @@ class Bert(nn.Module):
         self, places_BxM: jax.Array, texts: Sequences, train: bool
     ) -> tuple[jax.Array, jax.Array]:
         """Returns [CLS]'s state [B, H] and `states_at`. The last layer computes no others."""
-        hidden, mask_BxK, positions_BxM, own, layers = self._shortened(places_BxM, texts, train)
+        hidden, mask_BxK, positions_BxM, own, layers = self._lower_layers(places_BxM, texts, train)
         wanted = jnp.pad(positions_BxM, ((0, 0), (1, 0)))
         for layer in layers:
             only = wanted if layer is layers[-1] else None
@@ -79,7 +77,7 @@ class Bert(nn.Module):
         hidden = hidden if layers else pick(hidden, wanted)
         return self.final_norm(hidden[:, 0]), self.final_norm(hidden[:, 1:] + own)
 
-    def _shortened(self, places_BxM: jax.Array, texts: Sequences, train: bool) -> _Shortened:
+    def _lower_layers(self, places_BxM: jax.Array, texts: Sequences, train: bool) -> _Shortened:
         c, (hidden, mask) = self.config, self._inputs(texts, train)
         if not c.pools_states:
             return _Shortened(hidden, mask, *self._locate(places_BxM, texts, mask), self.layer)
@@ -97,7 +95,7 @@ class Bert(nn.Module):
             )
         vectors, mask, types = self.tokens(texts.ids), texts.mask.astype(bool), _type_ids(texts)
         if self.config.pools_tokens:
-            vectors, mask, types = self._shorten(vectors, mask, types)
+            vectors, mask, types = self._pool_tokens(vectors, mask, types)
         hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
         return self.dropout(hidden_BxKxH, texts.batch_index, train=train), mask
 
@@ -115,7 +113,7 @@ class Bert(nn.Module):
         own_BxMxH = self._embed(self.tokens(ids), offset_BxM, types)
         return jnp.clip(1 + nearest_BxM, 1, last_Bx1), own_BxMxH
 
-    def _shorten(
+    def _pool_tokens(
         self, vectors_BxLxH: jax.Array, mask_BxL: jax.Array, types_BxL: jax.Array
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Pools everything but [CLS]. A position has the type of the token at its centre."""

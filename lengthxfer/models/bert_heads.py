@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from flax import struct
 
 from lengthxfer.batching.sequences import Sequences
-from lengthxfer.models.bert import Bert, BertConfig
+from lengthxfer.models.bert import Bert
 from lengthxfer.models.layers import Outputs, RowDropout, gelu
-from lengthxfer.models.transformer import INITIALIZER
+from lengthxfer.models.transformer import INITIALIZER, BertConfig
 from lengthxfer.ops.cross_entropy import linear_cross_entropy
 from lengthxfer.ops.products import matmul
 

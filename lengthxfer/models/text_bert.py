@@ -6,7 +6,7 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.layouts import BucketedTexts
-from lengthxfer.models.bert import BertConfig
+from lengthxfer.models.transformer import BertConfig
 
 
 class TextBert(nn.Module):

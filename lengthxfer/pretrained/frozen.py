@@ -21,7 +21,8 @@ from lengthxfer.batching.documents import Document
 from lengthxfer.batching.layouts import Bucketed
 from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.errors import UserError
-from lengthxfer.models.bert import Bert, BertConfig, BertLayer
+from lengthxfer.models.bert import Bert
+from lengthxfer.models.transformer import BertConfig, BertLayer
 from lengthxfer.ops.products import true_float32
 from lengthxfer.progress_bar import ProgressBar
 from lengthxfer.storage import cache_folder, fingerprint
@@ -33,6 +34,8 @@ _log = logging.getLogger(__name__)
 
 
 class FeatureCache:
+    """Keeps a frozen encoder's outputs on disk, by the hash of their tokens."""
+
     def __init__(self, encoder: object) -> None:
         """`encoder` is a JSON value with everything but the tokens that the outputs depend on."""
         self._path = cache_folder() / "features" / f"{fingerprint(encoder)}.sqlite"

@@ -12,7 +12,7 @@ from flax import traverse_util
 from tokenizers import Tokenizer
 
 from lengthxfer.errors import UserError
-from lengthxfer.models.bert import BertConfig
+from lengthxfer.models.transformer import BertConfig
 from lengthxfer.pretrained.hub import model_file, read_tensors
 from lengthxfer.pretrained.hugging_face_names import our_config, their_config, their_names
 from lengthxfer.pretrained.stored import Pretrained, expected_shapes

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lengthxfer.errors import UserError
-from lengthxfer.models.bert import BertConfig
+from lengthxfer.models.transformer import BertConfig
 
 _SIZES = {
     "vocabulary_size": "vocab_size",

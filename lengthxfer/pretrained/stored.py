@@ -43,7 +43,7 @@ def is_workdir(name: str) -> bool:
 
 
 def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any], length: int) -> None:
-    """Beside the tokeniser that the run has stored already. The record comes last."""
+    """Writes the weights and then their record, beside the run's tokeniser."""
     weights = pack_weights(params)
     with atomic_file(folder / _WEIGHTS) as file:
         file.write(weights)

@@ -16,7 +16,13 @@ from lengthxfer.storage import file_sha256
 from lengthxfer.text.subwords import parse_tokenizer, token_ids
 
 _FILE_SUFFIXES = (".txt", ".vec", ".gz", ".zip", ".bin")
-_TABLE_NAMES = ("word_embeddings.weight", "embed_tokens.weight", "wte.weight", "shared.weight")
+_TABLE_NAMES = (
+    "word_embeddings.weight",
+    "embed_tokens.weight",
+    "tok_embeddings.weight",
+    "wte.weight",
+    "shared.weight",
+)
 _DEVIATION = 0.2  # Of an entry, near that of the vectors which the CNN was designed for.
 _RANDOM_RANGE = 0.25  # Kim's, for words without a pretrained vector.
 _log = logging.getLogger(__name__)

@@ -65,6 +65,7 @@ def configs(
 
 
 def crossed(rows: Sequence[Overrides], others: Sequence[Overrides]) -> list[Overrides]:
+    """Joins each of the rows with each of the others."""
     if both := set().union(*rows) & set().union(*others):
         raise UserError(f"{min(both)} is swept by both the file and --over")
     return [{**row, **other} for row in rows for other in others]

@@ -1,6 +1,7 @@
 """Whole experiments: a config goes in, and results.json comes out. Internal.
 
 Each task's module has `check(config)`, which refuses what can't run, and `run(config, folder)`.
+Those that train a classifier also take `save_model`, and the transfer task has further options.
 """
 
 from etils import epy

@@ -1,14 +1,9 @@
 """A pretraining's tokens on every host. The leader makes them, and the workdir passes them on."""
 
-import concurrent.futures
-import contextlib
 import logging
 import shutil
-import threading
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 from etils import epath
@@ -40,13 +35,13 @@ class CorpusTokens:
         """Takes the corpus's checksums, and writes nothing to the workdir."""
         self._config, self._source, self._workdir = config, source, workdir
         self._shared = workdir / "tokens"
-        self.checksums: dict[str, str] = _on_leader(self._open)
+        self.checksums: dict[str, str] = hosts.on_leader_patiently(self._open)
 
     def load(self) -> tuple[Tokenizer, str, list[TokenStream]]:
         """Returns the tokeniser, its file's content, and the training and held-out tokens."""
-        content, names = _on_leader(self._publish)
+        content, names = hosts.on_leader_patiently(self._publish)
         paths = [cache_folder() / "tokens" / name for name in names]
-        with _without_time_limit():
+        with hosts.without_time_limit():
             for path in paths:
                 deadline = time.monotonic() + _LONGEST_LAG_SECONDS  # A shared folder may lag.
                 while not self._fetch(path):
@@ -73,7 +68,7 @@ class CorpusTokens:
         tokenizer, streams = self._parse(content), []
         for split in SPLITS:
             key = [corpus.key, split]
-            if not self._fetch(TokenStream.place(tokenizer, key)):
+            if not self._fetch(TokenStream.cache_path(tokenizer, key)):
                 _log.info("Tokenising the corpus's %s split", split)
             streams.append(TokenStream.cached(corpus.passages(split), tokenizer, key))
         if min(stream.length for stream in streams) < length:
@@ -109,37 +104,3 @@ class CorpusTokens:
 
     def _parse(self, content: str) -> Tokenizer:
         return parse_tokenizer(content.encode(), self._workdir / TOKENIZER)
-
-
-def _on_leader(action: Callable[[], Any]) -> Any:
-    """Does as `hosts.on_leader`, for an action that may take hours."""
-    with _without_time_limit():
-        result = action() if hosts.is_leader() else None
-    return hosts.on_leader(lambda: result)
-
-
-@contextlib.contextmanager
-def _without_time_limit() -> Iterator[None]:
-    """Waits until every process has left the block, which must hold no collective.
-
-    One long collective would time out, so a thread of each process asks in many short ones
-    whether any is still busy. If one process fails, all do.
-    """
-    done, succeeded = threading.Event(), threading.Event()
-
-    def any_failed() -> bool:
-        busy = True
-        while busy:
-            is_done = done.wait(_POLL_SECONDS)
-            busy, failed = hosts.anywhere(not is_done, is_done and not succeeded.is_set())
-        return failed
-
-    with concurrent.futures.ThreadPoolExecutor(1) as thread:
-        polling = thread.submit(any_failed)
-        try:
-            yield
-            succeeded.set()
-        finally:
-            done.set()
-    if polling.result():
-        raise UserError("another process failed; its output says why")

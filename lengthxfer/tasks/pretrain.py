@@ -1,7 +1,6 @@
 """The pretrain task: masked-LM and next-sentence training of BERT on running text."""
 
 import dataclasses
-import json
 import logging
 from typing import Any
 
@@ -18,8 +17,7 @@ from lengthxfer.methods.masked_lm import MASKED_LM_ALONE, PRETRAINING, held_out_
 from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.pretrained import Pretrained, stored
 from lengthxfer.tasks.corpus_tokens import CorpusTokens
-from lengthxfer.tasks.provenance import ROWS_VERSION
-from lengthxfer.tasks.workdir import CONFIG, Workdir
+from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
@@ -51,16 +49,6 @@ def check(config: ConfigDict) -> None:
     check_name(config.data.name, config.data.variant)
 
 
-def _warn_of_other_rows(workdir: Workdir) -> None:
-    versions = json.loads((workdir.path / CONFIG).read_bytes()).get("code_versions", {})
-    if (began := versions.get("pretraining_rows", 1)) != ROWS_VERSION:
-        _log.warning(
-            "warning: this run began with version %d of the pretraining rows, so the rows and "
-            "masks from here on, held-out ones too, differ from those of an unbroken run",
-            began,
-        )
-
-
 def _pretrain(
     config: ConfigDict,
     corpus: CorpusTokens,
@@ -68,7 +56,6 @@ def _pretrain(
     architecture: BertConfig,
     workdir: Workdir,
 ) -> dict[str, Any]:
-    hosts.on_leader(lambda: _warn_of_other_rows(workdir))
     tokenizer, tokenizer_file, (training, held_out) = corpus.load()
     if not source:
         architecture = dataclasses.replace(architecture, vocabulary_size=tokenizer.get_vocab_size())

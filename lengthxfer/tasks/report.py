@@ -97,12 +97,13 @@ def _scores(results: Results) -> list[str]:
         return [row(title, means, {})] if folds else []
 
     compared = [fold.get("compared", {}) for fold in results["folds"]]
-    is_transfer_bert = results["config"]["task"] == "transfer" and results["initialised_from"]
+    config = results["config"]
+    is_transfer_bert = config["task"] == "transfer" and config["model"]["pretrained"]
     published = "published LeTraNets (test)" if is_transfer_bert else "published (full model, test)"
     return [
         "",
         _line("", [_METRICS[name] for name in metrics]),
-        row(results["config"]["model"]["name"], results, results["spread"]),
+        row(config["model"]["name"], results, results["spread"]),
         *mean_row("  before calibration", [fold.get("uncalibrated") for fold in results["folds"]]),
         *mean_row("  calibrated on unlabelled", [each.get("calibrated") for each in compared]),
         *mean_row("TF-IDF", [each.get("tfidf") for each in compared]),

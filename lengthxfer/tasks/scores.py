@@ -24,14 +24,14 @@ def score_fold(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Predicts the scored `texts`. Returns the fold's results, and its probabilities by head."""
     labels, ratings, classes = data.scored.labels, bool(data.splits.ratings), len(model.classes)
-    heads = model.uncalibrated().predict(texts, all_heads=True, **options).heads
+    heads = model.predict(texts, all_heads=True, **options).heads
     before_calibration = {}
     if model.calibration:
+        uncalibrated = model.uncalibrated().probabilities(texts, **options)
         before_calibration = {
             "calibration": dataclasses.asdict(model.calibration),
-            "uncalibrated": metrics.score(heads[PREDICTION], labels, ratings=ratings),
+            "uncalibrated": metrics.score(uncalibrated, labels, ratings=ratings),
         }
-        heads[PREDICTION] = model.calibration(heads[PREDICTION])
     predicted = np.argmax(heads[PREDICTION], axis=1)
     results = metrics.score(heads[PREDICTION], labels, ratings=ratings) | {
         "true_shares": metrics.class_shares(labels, classes),

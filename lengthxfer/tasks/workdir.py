@@ -27,6 +27,7 @@ from lengthxfer.tasks.provenance import (
 )
 from lengthxfer.text.sentences import SPLITTER_VERSION
 from lengthxfer.training import hosts
+from lengthxfer.training.checkpoints import Checkpoint
 from lengthxfer.training.progress import History
 
 FORMAT_VERSION = 1
@@ -101,19 +102,21 @@ class Workdir:
                 raise UserError(f"another process is running in {self.path}") from None
         self._check_folder()  # Again: another run may have come since.
         if not (self.path / CONFIG).exists():
+            if self._config.train.init_from:  # A mistyped name must not claim the folder.
+                Checkpoint(self._config.train.init_from)
             record = {"config": self._config.to_dict(), "checksums": checksums}
             record["code_versions"] = self._versions
             write_record(self.path / CONFIG, FORMAT_VERSION, record)
-        if changes := code_differences(self._read(CONFIG), self._config):
+        record = self._read(CONFIG)
+        if changes := code_differences(record, self._config):
             _log.warning(
                 "warning: the run in %s is stale (%s); a new workdir may give other numbers",
                 self.path,
                 "; ".join(changes),
             )
-        stored = self._read(CONFIG)["checksums"]
+        stored = record["checksums"]
         if changed := [name for name in stored if stored[name] != checksums.get(name)]:
             raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
-        record = self._read(CONFIG)
         if raised := raised_limits(record, self._config):
             self._extend(record, raised)
 

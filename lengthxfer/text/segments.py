@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from lengthxfer.text import sentences
+from lengthxfer.text.words import Span, single_spaced, split_words
 
 Text = str | Sequence[str]  # A normalised text, or the segments that it has been cut into.
 
@@ -26,7 +27,7 @@ class Segmenter:
     pretokenised: bool = False
     version: int = sentences.SPLITTER_VERSION
 
-    def spans(self, text: str) -> list[sentences.Span]:
+    def spans(self, text: str) -> list[Span]:
         if self.pretokenised:
             return [segment.span() for segment in _BENCHMARK_SEGMENT.finditer(text)]
         return sentences.sentence_spans(text, self.version)
@@ -35,8 +36,8 @@ class Segmenter:
         if not isinstance(text, str):
             return text
         if self.pretokenised:
-            return [sentences.single_spaced(text[start:end]) for start, end in self.spans(text)]
+            return [single_spaced(text[start:end]) for start, end in self.spans(text)]
         return [sentences.sentence_text(text, span, self.version) for span in self.spans(text)]
 
     def words(self, segment: str) -> list[str]:
-        return segment.split() if self.pretokenised else sentences.split_words(segment)
+        return segment.split() if self.pretokenised else split_words(segment)

@@ -16,26 +16,11 @@ from lengthxfer.text.abbreviations import is_abbreviation_dot
 from lengthxfer.text.words import (
     Span,
     compile_pattern,
-    count_words,
     is_blank,
     normalise,
     runs_of_words,
     single_spaced,
-    split_words,
 )
-
-__all__ = [
-    "SPLITTER_VERSION",
-    "Span",
-    "count_words",
-    "is_blank",
-    "normalise",
-    "sentence_spans",
-    "sentence_text",
-    "single_spaced",
-    "spans_in_original",
-    "split_words",
-]
 
 SPLITTER_VERSION = 2
 

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 import numpy as np
 from tokenizers import Tokenizer
 
-from lengthxfer.text import sentences
 from lengthxfer.text.cleaning import plain_words
 from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.subwords import token_ids
+from lengthxfer.text.words import single_spaced
 
 Document = list[np.ndarray]  # The token ids of each segment.
 Lexicon = Tokenizer | list[str]  # A vocabulary of subwords, or of words.
@@ -85,7 +85,7 @@ class SequenceTokens:
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Returns all the ids of each text, without the special ones."""
         if isinstance(self.lexicon, Tokenizer):
-            return list(token_ids(self.lexicon, list(map(sentences.single_spaced, texts))))
+            return list(token_ids(self.lexicon, list(map(single_spaced, texts))))
         ids = self._ids
         return [
             np.array([ids[word] for word in plain_words(text) if word in ids], np.int32)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import filelock
 from tokenizers import (
     Tokenizer,
     decoders,
@@ -13,7 +12,7 @@ from tokenizers import (
     trainers,
 )
 
-from lengthxfer.storage import atomic_file, cache_folder, fingerprint
+from lengthxfer.storage import cache_folder, fingerprint, write_once
 from lengthxfer.text.subwords import BERT_SPECIALS, parse_tokenizer
 
 
@@ -50,9 +49,5 @@ def _wordpiece(vocabulary: dict[str, int]) -> Tokenizer:
 def cached_wordpiece(texts: Iterable[str], size: int, key: object) -> Tokenizer:
     """Trains once for each `key`, which identifies the texts."""
     path = cache_folder() / "vocabularies" / f"{fingerprint([key, size, 'sorted'])}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_suffix(".lock")):
-        if not path.exists():
-            with atomic_file(path) as file:
-                file.write(train_wordpiece(texts, size).to_str().encode())
+    write_once(path, lambda file: file.write(train_wordpiece(texts, size).to_str().encode()))
     return parse_tokenizer(path.read_bytes(), path)

@@ -68,6 +68,8 @@ class Checkpoint:
     def __init__(self, name: str | epath.Path) -> None:
         folder = folder_path(name)
         self.folder = folder if is_remote(folder) else folder.resolve()
+        if not self.folder.exists():
+            raise UserError(f"there is no checkpoint {name}; name one as WORKDIR/checkpoints/STEP")
         with self._reading():
             record = json.loads((self.folder / "progress" / "metadata").read_bytes())
             self.version = record.pop("format_version")
@@ -78,8 +80,12 @@ class Checkpoint:
             self.progress = Progress(**record)
 
     @staticmethod
-    def is_one(name: str) -> bool:
+    def exists(name: str) -> bool:
         return bool((folder_path(name) / "progress" / "metadata").exists())
+
+    @property
+    def workdir(self) -> epath.Path:
+        return self.folder.parent.parent
 
     def arrays(self, like: Any) -> Any:
         """Restores arrays with the shapes and layout of `like`, whatever devices saved them."""

@@ -1,7 +1,10 @@
 """Several processes that train one model. With a single process, all of this is a no-op."""
 
+import concurrent.futures
+import contextlib
 import json
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +13,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lengthxfer.errors import UserError
+
+_POLL_SECONDS = 0.25
 
 
 def join(
@@ -41,7 +46,7 @@ def join(
             )
     except (ValueError, RuntimeError) as error:
         raise UserError(f"could not join the other processes: {error}") from error
-    anywhere(False)  # Opens the connections now, while no process is far ahead.
+    any_process(False)  # Opens the connections now, while no process is far ahead.
 
 
 def _is_loopback(address: str | None) -> bool:
@@ -53,7 +58,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def anywhere(*flags: bool) -> list[bool]:
+def any_process(*flags: bool) -> list[bool]:
     """Tells for each flag whether any process has it set. All must call this together."""
     if jax.process_count() == 1:
         return list(flags)
@@ -97,10 +102,44 @@ def on_leader(action: Callable[[], Any]) -> Any:
     try:
         message = json.dumps(action() if is_leader() else None).encode()
     except BaseException:
-        anywhere(True)
+        any_process(True)
         raise
-    if anywhere(False)[0]:
+    if any_process(False)[0]:
         raise UserError("process 0 failed; its output says why")
     size = int(multihost_utils.broadcast_one_to_all(np.int32(len(message))))
     own = np.frombuffer(message.ljust(size)[:size], np.uint8)
     return json.loads(multihost_utils.broadcast_one_to_all(own).astype(np.uint8).tobytes())
+
+
+def on_leader_patiently(action: Callable[[], Any]) -> Any:
+    """Does as `on_leader`, for an action that may take hours."""
+    with without_time_limit():
+        result = action() if is_leader() else None
+    return on_leader(lambda: result)
+
+
+@contextlib.contextmanager
+def without_time_limit() -> Iterator[None]:
+    """Waits until every process has left the block, which must hold no collective.
+
+    One long collective would time out, so a thread of each process asks in many short ones
+    whether any is still busy. If one process fails, all do.
+    """
+    done, succeeded = threading.Event(), threading.Event()
+
+    def any_failed() -> bool:
+        busy = True
+        while busy:
+            is_done = done.wait(_POLL_SECONDS)
+            busy, failed = any_process(not is_done, is_done and not succeeded.is_set())
+        return failed
+
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        polling = thread.submit(any_failed)
+        try:
+            yield
+            succeeded.set()
+        finally:
+            done.set()
+    if polling.result():
+        raise UserError("another process failed; its output says why")

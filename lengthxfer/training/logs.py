@@ -79,9 +79,9 @@ class TrainingLog:
 
     def write_all_but_the_last(self) -> None:
         """Leaves the newest step to run while the host writes."""
-        self._fetch(len(self._unwritten) - 1, dict)
+        self._fetch(len(self._unwritten) - 1, None)
 
-    def write_all(self, more: Callable[[], dict[str, float]] = dict) -> None:
+    def write_all(self, more: Callable[[], dict[str, float]] | None = None) -> None:
         """Waits for every step. `more` gives further metrics of the last, and is not timed."""
         self._fetch(len(self._unwritten), more)
 
@@ -110,7 +110,7 @@ class TrainingLog:
         if self._files:
             self._files.close()
 
-    def _fetch(self, count: int, more: Callable[[], dict[str, float]]) -> None:
+    def _fetch(self, count: int, more: Callable[[], dict[str, float]] | None) -> None:
         if count < 1:
             return
         fetched, self._unwritten = jax.device_get(self._unwritten[:count]), self._unwritten[count:]
@@ -124,9 +124,10 @@ class TrainingLog:
         )
         work = Work(tokens, operations / self._peak, now - self._since, self._waited)
         self._progress.work += work
-        lines[max(lines)] |= more()
+        if more:
+            lines[max(lines)] |= more()
         # Validation is not timed. Writing is, as part of the steps that it overlaps with.
-        self._since, self._waited = now if more is dict else time.monotonic(), 0.0
+        self._since, self._waited = time.monotonic() if more else now, 0.0
         for step, line in lines.items():
             self.write(step, self._stage, line | work.rates())
 

@@ -85,7 +85,7 @@ def train(trainer: Trainer, run: Run) -> tuple[Params, History]:
                     f"({kept if loop.saved_step > 0 else 'no checkpoint was due yet'}); "
                     "try a lower train.learning_rate"
                 ) from None
-    if hosts.anywhere(terminated.is_set())[0]:  # It came during the very last steps.
+    if hosts.any_process(terminated.is_set())[0]:  # It came during the very last steps.
         raise Terminated("Got SIGTERM, and stopped after saving.")
     history = History(
         progress.finished_stages,
@@ -193,15 +193,15 @@ class _Loop:
         if self.progress.stage_step % every:
             return
 
-        def wishes() -> tuple[bool, bool]:
+        def must_save_and_stop() -> tuple[bool, bool]:
             return time.monotonic() - self._saved_at >= seconds, self._terminated.is_set()
 
-        is_due, is_terminated = self._poll.result(wishes)
+        is_due, is_terminated = self._poll.result(must_save_and_stop)
         if is_due or is_terminated:
             self._save()
         if is_terminated:
             raise Terminated(f"Got SIGTERM, and stopped after step {self.progress.step}.")
-        self._poll.start(wishes)
+        self._poll.start(must_save_and_stop)
 
     def _save(self) -> None:
         if self.progress.step == self.saved_step:

@@ -60,7 +60,7 @@ def make_optimizer(
 def _update_rule(
     name: str, rate: optax.ScalarOrSchedule, weight_decay: float, heads: Collection[str]
 ) -> optax.GradientTransformation:
-    """Adadelta has Kim's settings, Adam those of Keras, and AdamW those of RoBERTa."""
+    """Returns Adadelta with Kim's settings, Adam with Keras's, AdamW with RoBERTa's, or Muon."""
     if name == "adadelta":
         return optax.adadelta(rate, rho=ADADELTA_RHO, eps=1e-6)
     if name == "adam":
@@ -93,7 +93,7 @@ def _update_rule(
 
 
 def _schedule(name: str, train: ConfigDict, steps: int) -> optax.ScalarOrSchedule:
-    """Linear and cosine would be zero one step before the first and one after the last."""
+    """Returns the learning rate by step. Linear and cosine are zero just outside the run."""
     peak, decay = train.learning_rate, train.learning_rate_decay
     if name == "constant":
         return float(peak)

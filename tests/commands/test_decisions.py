@@ -90,13 +90,18 @@ def test_several_labels_are_predicted_scored_and_explained(run):
     run("predict model test.csv --out out.csv")
     assert [row["labels"] for row in rows("out.csv")] == ["|".join(x["labels"]) for x in answers]
     run("explain model test.csv --html page.html")
-    assert "no label" in Path("page.html").read_text("utf-8")
+    none = next(x for x in answers if not x["labels"])
+    sureness = np.prod([1 - x for x in none["probabilities"].values()])
+    assert f"{none['id']}</bdi>: no label {sureness:.0%}" in Path("page.html").read_text("utf-8")
 
 
 def test_ratings_are_declared_and_answers_carry_the_expected_one(run):
     texts, stars = toys.raw_reviews(90, labels=("1", "2.5", "10"))
     toys.write_table(Path("stars.csv"), text=texts, stars=stars)
     assert "on a scale (as given)" in run(f"{TRAIN} stars.csv --ordinal")
+    scores = json.loads(Path("model/model.json").read_bytes())["about"]["validation"]
+    assert scores["model"]["rmse"] == 0
+    assert scores["constant"]["rmse"] == pytest.approx(np.sqrt((1.5**2 + 9**2) / 3))
     answers = parse(run("predict model stars.csv"))
     expected = [np.dot([1, 2.5, 10], list(x["probabilities"].values())) for x in answers]
     np.testing.assert_allclose([x["expected_rating"] for x in answers], expected, atol=1e-6)
@@ -157,6 +162,8 @@ def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch
         ("evaluate model short.csv --mistakes short.csv", "is also an input"),
         ("evaluate model short.csv --mistakes a.xlsx", "can't write a .xlsx"),
         ("export model --format huggingface --out new", "has model.name=ensemble"),
+        ("export model --format onnx --out gs://bucket/new", "name a new local folder"),
+        ("evaluate model short.csv --mistakes a.png --plot ./a.png", "a file of its own"),
     ],
 )
 def test_bad_input_gets_one_line_and_changes_no_file(run, command, message):

@@ -10,7 +10,7 @@ from lengthxfer.evaluation.scorecard import Scorecard
 def test_each_band_of_lengths_gets_wilsons_interval(monkeypatch):
     card, figures = Scorecard(["a", "b"], multi_label=False, ratings=None), []
     for predicted, words in [(0, 5)] * 8 + [(1, 5)] * 2 + [(0, 30)] * 2:
-        card.add(np.array([0]), np.eye(2)[[predicted]], [words])
+        card.add(np.array([0]), np.eye(2)[[predicted]], ["a " * words])
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
     plot_scores(card.scores(), io.BytesIO(), "png")
     intervals = np.array(figures[0].axes[0].collections[0].get_segments())[..., 1]

@@ -101,7 +101,7 @@ def test_one_file_holds_out_every_tenth_of_its_first_records(name, tmp_path, mon
     assert training == [text for text in TEXTS if text not in held_out]
 
 
-def test_a_folder_is_read_as_records_unless_it_has_text_files(tmp_path):
+def test_a_folder_is_read_as_records_unless_it_has_text_files(tmp_path, caplog):
     write_records(tmp_path / "a.jsonl", TEXTS[:1])
     with pytest.raises(UserError, match="no held_out text; every tenth record"):
         splits(str(tmp_path))
@@ -112,6 +112,7 @@ def test_a_folder_is_read_as_records_unless_it_has_text_files(tmp_path):
     for name in "c.txt", "d.txt":
         (tmp_path / name).write_text(name)
     assert splits(str(tmp_path)) == [["LICENSE.txt", "c.txt", "d.txt"], ["README.md"]]
+    assert "README.md counts as text of the corpus" in caplog.text
 
 
 def test_the_text_column_is_asked_for_and_keys_the_cache(tmp_path):

@@ -9,8 +9,8 @@ from lengthxfer import models
 from lengthxfer.batching.batches import Batch
 from lengthxfer.data.masking import mask_tokens
 from lengthxfer.methods import masked_lm
-from lengthxfer.models.bert import gelu
 from lengthxfer.models.conv_pool import passing_through
+from lengthxfer.models.layers import gelu
 from lengthxfer.text.subwords import SpecialTokens
 from tests import reference, toys
 

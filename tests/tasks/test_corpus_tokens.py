@@ -11,8 +11,8 @@ from etils.epath import backend
 
 from lengthxfer.data.corpus import Corpus
 from lengthxfer.errors import UserError
-from lengthxfer.tasks import corpus_tokens
 from lengthxfer.tasks.corpus_tokens import CorpusTokens
+from lengthxfer.training import hosts
 from tests import toys
 
 # Process 1 is given a corpus that does not exist. Then process 0 is given one.
@@ -90,9 +90,9 @@ def test_a_bad_corpus_leaves_the_workdir_free(config, tmp_path):
 
 def test_a_busy_process_keeps_answering_the_others(monkeypatch):
     answers = threading.Semaphore(0)
-    monkeypatch.setattr(corpus_tokens, "_POLL_SECONDS", 0.001)
-    monkeypatch.setattr(corpus_tokens.hosts, "anywhere", lambda *x: answers.release() or list(x))
-    assert corpus_tokens._on_leader(lambda: all(answers.acquire(timeout=30) for _ in range(3)))
+    monkeypatch.setattr(hosts, "_POLL_SECONDS", 0.001)
+    monkeypatch.setattr(hosts, "any_process", lambda *x: answers.release() or list(x))
+    assert hosts.on_leader_patiently(lambda: all(answers.acquire(timeout=30) for _ in range(3)))
 
 
 def test_only_the_leader_reads_the_corpus_and_its_failure_stops_all(config, tmp_path):

@@ -3,7 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
+from lengthxfer.inference import folder as model_folder
 from lengthxfer.tasks import provenance, workdir
 from tests import toys
 
@@ -162,3 +164,21 @@ def test_the_compared_scores_are_those_of_runs_of_their_own(tmp_path):
     for name, change in others.items():
         results = toys.run(toys.config(settings | change), tmp_path / name)
         assert fold["compared"][name] == {key: results[key] for key in ("accuracy", "auc")}
+
+
+def test_a_mistyped_checkpoint_is_named_and_leaves_the_workdir_free(tmp_path):
+    with pytest.raises(UserError, match="there is no checkpoint"):
+        run(tmp_path / "run", {"train.init_from": str(tmp_path / "nowhere/checkpoints/1")})
+    assert not (tmp_path / "run" / workdir.CONFIG).exists()
+
+
+@pytest.mark.usefixtures("_few_texts_calibrate")
+def test_a_calibrated_ensemble_is_scored_as_it_is_saved(tmp_path):
+    settings = {"model.name": "ensemble", "model.calibration": "unlabeled"}
+    config = toys.config(settings | {"model.target_shares": (20, 80)})
+    toys.run(config, tmp_path, save_model=True)
+    model, data = model_folder.load(tmp_path / "model"), load_transfer_data(config)
+    served = model.predict(data.splits.segmented(data.scored.texts))
+    assert served.familiarity.min() < 1
+    stored = json.loads((tmp_path / "fold_0/predictions.json").read_text())
+    np.testing.assert_allclose(stored["answer"], served.heads["answer"], atol=1e-6)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from lengthxfer.text import sentences
+from lengthxfer.text.words import normalise, split_words
 
 
 def split(text, version=sentences.SPLITTER_VERSION):
@@ -162,14 +163,14 @@ AWKWARD += ["<p>", "</p>", "<b>", "&nbsp;", "&amp;", r"\n", "「", "」", "|", "
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(strategies.lists(strategies.sampled_from(AWKWARD), max_size=30).map("".join))
 def test_spans_lose_no_character_and_agree_between_nfc_and_nfd(version, text):
-    normal = sentences.normalise(text)
+    normal = normalise(text)
     spans = sentences.sentence_spans(normal, version)
     assert all(a[1] <= b[0] for a, b in itertools.pairwise(spans))
     assert all(start < end for start, end in spans)
     assert "".join("".join(split(normal, version)).split()) == "".join(normal.split())
     for original in text, unicodedata.normalize("NFD", text):
         found = sentences.spans_in_original(original, spans)
-        assert [sentences.normalise(original[a:b]) for a, b in found] == split(normal, version)
+        assert [normalise(original[a:b]) for a, b in found] == split(normal, version)
 
 
 WORDS = ["Good", " bad", "é", "好", "7", ". ", "!", "\n", " word" * 50]
@@ -201,7 +202,7 @@ def test_the_versions_agree_on_plain_text(text):
 def test_version_1_gives_the_answers_that_it_was_released_with():
     generator = random.Random(0)
     texts = ["".join(generator.choices(AWKWARD, k=30)) for _ in range(1000)]
-    spans = [sentences.sentence_spans(sentences.normalise(text), 1) for text in texts]
+    spans = [sentences.sentence_spans(normalise(text), 1) for text in texts]
     assert hashlib.sha256(repr(spans).encode()).hexdigest()[:16] == "b22712698f8bfc77"
 
 
@@ -211,7 +212,7 @@ MARKS = "\u0301\u0316\u0323\u0344\u034f\u0f73\u0f71\u093e\u0bbe\u0bc6"
 @settings(derandomize=True, deadline=None)
 @given(strategies.sampled_from("aệ한"), strategies.text(MARKS, min_size=31, max_size=80))
 def test_many_marks_still_give_nfc(letter, marks):
-    assert sentences.normalise(letter + marks) == unicodedata.normalize("NFC", letter + marks)
+    assert normalise(letter + marks) == unicodedata.normalize("NFC", letter + marks)
 
 
 @pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73", "\u0344\u0316"])
@@ -224,12 +225,12 @@ def test_many_marks_reach_unicodedata_in_order_because_its_sort_is_quadratic(mar
         return normalize(form, text)
 
     monkeypatch.setattr(unicodedata, "normalize", counting)
-    sentences.normalise("a" + marks * 500)
+    normalise("a" + marks * 500)
     assert max(out_of_order) == 0
 
 
 def test_words_keep_their_marks_and_lose_their_punctuation():
-    assert sentences.split_words("Café's GOOD!\u200b 好看 अच्छा") == (
+    assert split_words("Café's GOOD!\u200b 好看 अच्छा") == (
         ["café", "'", "s", "good", "!", "好", "看", "अच्छा"]
     )
 

@@ -7,13 +7,14 @@ import transformers
 from ml_collections import ConfigDict
 
 from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
-from experiments.speed.workloads.pretraining import SmallBert
+from experiments.speed.workloads.pretraining import BertPretraining
 from experiments.speed.workloads.race import Workload, check_same
 from lengthxfer import pretrained
 from lengthxfer.batching.batches import Batch
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.models import BertConfig
 from lengthxfer.pretrained.frozen import FrozenBert
+from lengthxfer.pretrained.hub import REVISIONS
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.text.tokens import SentenceTokens
 
@@ -26,7 +27,7 @@ def pretraining(config: ConfigDict, scale: float) -> Workload:
     Both sides have the config's dropout, and the peer never pools. If the config has bfloat16, the
     peer runs under autocast and `torch.compile`.
     """
-    bert = SmallBert(config)
+    bert = BertPretraining(config)
     batches, shape = bert.batches(2 + max(1, round(15 * scale))), bert.architecture
     warm_up, timed, length = batches[:2], batches[2:], config.data.length
     rows, masked = len(timed) * config.train.batch_size, batches[0].inputs.predict_at.shape[-1]
@@ -87,7 +88,9 @@ def frozen_features(config: ConfigDict, scale: float) -> Workload:
     shape = BertConfig(**vars(source.config) | {"layers": layers})
     frozen = FrozenBert(shape, special.cls, special.sep, pooled=True)
     transformers.logging.set_verbosity_error()  # It would list the layers that are left out.
-    peer = transformers.AutoModel.from_pretrained(name, num_hidden_layers=layers).to(PEER_DEVICE)
+    peer = transformers.AutoModel.from_pretrained(
+        name, revision=REVISIONS.get(name), num_hidden_layers=layers
+    ).to(PEER_DEVICE)
 
     def ours(segments: list[np.ndarray]) -> np.ndarray:
         (rows,), table = frozen.read(params, [segments])

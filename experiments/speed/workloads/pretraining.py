@@ -20,7 +20,7 @@ from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.step import Trainer
 
 
-class SmallBert:
+class BertPretraining:
     """The architecture and the batches of a pretraining config."""
 
     def __init__(self, config: ConfigDict) -> None:

@@ -14,7 +14,7 @@ from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.data.files.sources import detect_encoding
 from lengthxfer.data.files.text_formats import read_text
 from lengthxfer.errors import UserError
-from lengthxfer.text.sentences import is_blank
+from lengthxfer.text.words import is_blank
 
 STDIN = "-"
 FORMATS = ("csv", "strict-csv", "jsonl", "fasttext", "label-first", "dat", "lines")

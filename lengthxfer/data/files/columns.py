@@ -11,7 +11,7 @@ from typing import Any
 from lengthxfer.data.files.labels import cell_text, label_name, label_names
 from lengthxfer.data.files.reading import Reading, Record
 from lengthxfer.errors import quoted
-from lengthxfer.text.sentences import count_words
+from lengthxfer.text.words import count_words
 
 USUAL_NAMES = {
     "text": "text texts review reviews reviewtext reviewbody comment comments commenttext sentence "

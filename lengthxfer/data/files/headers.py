@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from lengthxfer.data.files.columns import USUAL_NAMES, by_column, filled, repeats, simplified
 from lengthxfer.data.files.reading import Reading, ReadOptions, Row
 from lengthxfer.errors import quoted
-from lengthxfer.text.sentences import count_words
+from lengthxfer.text.words import count_words
 
 _MAX_ROWS_ABOVE_HEADER = 20
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/ ETZ+]*([AP]M)?")

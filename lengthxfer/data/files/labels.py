@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from lengthxfer.errors import quoted
-from lengthxfer.text.sentences import normalise, single_spaced
+from lengthxfer.text.words import normalise, single_spaced
 
 # Marks of a missing value, a spreadsheet's errors, and formulas that were never calculated.
 MISSING = re.compile(r"NA|<NA>|\\N|(?i:n/a|nan|null)|#N/A|#[A-Z/0]+[!?]|=[A-Z.]+[\d(].*")

@@ -16,7 +16,6 @@ from lengthxfer.data.files.labels import (
     label_names,
     label_warnings,
 )
-from lengthxfer.data.files.labels import label_name as label_name
 from lengthxfer.data.files.sources import Line, decoded_lines
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
@@ -118,7 +117,7 @@ class Reading:
         if self._skipped[reason] <= _PLACES_SHOWN:
             self._skipped_at[reason].append(place)
 
-    def account(self) -> list[str]:
+    def summary(self) -> list[str]:
         """How many records were read, how, what was left out, and what looks wrong."""
         how = f" ({'; '.join(self._notes)})" if self._notes else ""
         rows = "1 row" if self.records == 1 else f"{self.records:,} rows"

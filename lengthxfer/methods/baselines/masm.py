@@ -52,6 +52,8 @@ OWN_SEED_PRIOR, WORD_PRIOR = 0.1, 0.01  # A seed of the other sentiment has 0.
 
 
 class MasmCnn:
+    """Clusters the short texts with MASM, and trains the CNN on the clusters."""
+
     def __init__(self, config: ConfigDict, splits: Splits, folder: epath.Path | None) -> None:
         if len(splits.classes) > 2 and not splits.ratings:
             raise UserError("masm_cnn needs two classes, or ratings and data.labels=fine")

@@ -3,6 +3,7 @@
 Shapes as in `scl.py`.
 """
 
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -54,10 +55,13 @@ def projection(
     steps_per_epoch = -(-len(training) // _BATCH_SIZE)
     others_NxX, holds_NxP = others_NxX.astype(np.float32), pivots_NxP.astype(np.int8).toarray()
 
+    @functools.lru_cache(maxsize=1)
+    def shuffled(epoch: int) -> np.ndarray:
+        return np.random.default_rng([*seed, epoch]).permutation(training)
+
     def batch(_: int, step: int) -> Batch:
         epoch, index = divmod(step, steps_per_epoch)
-        shuffled = np.random.default_rng([*seed, epoch]).permutation(training)
-        chosen = shuffled[index * _BATCH_SIZE :][:_BATCH_SIZE]
+        chosen = shuffled(epoch)[index * _BATCH_SIZE :][:_BATCH_SIZE]
         rows = np.full((devices.shards, -(-_BATCH_SIZE // devices.shards)), PADDING_ROW)
         rows.flat[: len(chosen)] = chosen
         inputs = others_NxX[rows.ravel()].toarray().reshape(*rows.shape, -1)

@@ -33,7 +33,7 @@ PIVOTS, _RANK = 500, 50
 # Texts on each side that must hold a pivot, with the candidates that each must leave.
 _THRESHOLDS = {20: PIVOTS, 5: 50, 2: 0}
 _MIN_LABELLED = 5
-_SCL_PENALTY = 0.1  # scikit-learn's C.
+_INVERSE_PENALTY = 0.1  # scikit-learn's C.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,9 +118,9 @@ class Scl:
             return sparse.hstack([presence_NxV[:, columns.common], projected(presence_NxV)], "csr")
 
         if not self._backbone:
-            classifier = LogisticRegression(C=_SCL_PENALTY, solver="newton-cg")
-            linear, second = Linear(splits, classifier, beside_ngrams).train(fold, folder)
-            return linear, first.followed_by(second)
+            classifier = LogisticRegression(C=_INVERSE_PENALTY, solver="newton-cg")
+            network, second = Linear(splits, classifier, beside_ngrams).train(fold, folder)
+            return network, first.followed_by(second)
 
         scaler = StandardScaler().fit(projected(self._all_NxV))
 

@@ -34,7 +34,7 @@ def read(tmp_path):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         file = RecordFile(str(path), ReadOptions(**options), labelled=labelled)
         records = list(file)
-        read.account = "\n".join(file.reading.account())
+        read.account = "\n".join(file.reading.summary())
         return records if whole else [(x.text, x.label) if labelled else x.text for x in records]
 
     return read
@@ -275,8 +275,8 @@ def test_a_folder_per_class(tmp_path):
         ("good/10.txt", "Two\nlines", "good"),
         ("나쁨/deep/a", KOREAN[1][0], "나쁨"),
     ]
-    assert "no label (file README.md)" in file.reading.account()[1]
-    assert "not a text file (file good/photo.png)" in file.reading.account()[2]
+    assert "no label (file README.md)" in file.reading.summary()[1]
+    assert "not a text file (file good/photo.png)" in file.reading.summary()[2]
 
 
 def test_each_file_of_a_folder_has_its_own_encoding(tmp_path):
@@ -287,7 +287,7 @@ def test_each_file_of_a_folder_has_its_own_encoding(tmp_path):
     (tmp_path / "9.webp").write_bytes(b"RIFF" + bytes(range(256)))
     file = RecordFile(str(tmp_path), ReadOptions(), labelled=False)
     assert [record.text for record in file] == [*texts, "새로 저장"]
-    assert "not a text file (file 9.webp)" in file.reading.account()[1]
+    assert "not a text file (file 9.webp)" in file.reading.summary()[1]
 
 
 def test_a_first_row_of_a_rare_class_is_not_taken_for_a_header(read):

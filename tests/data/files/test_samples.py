@@ -33,7 +33,7 @@ def read(command):
     options = reading_flags.options(parser.parse_args(flags))
     file = RecordFile(str(SAMPLES / name), options, labelled=True)
     records = list(file.with_text())
-    account = "\n".join(file.reading.account())
+    account = "\n".join(file.reading.summary())
     return [x.text for x in records], Counter(x.label for x in records), account
 
 

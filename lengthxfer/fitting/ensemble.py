@@ -15,6 +15,8 @@ from ml_collections import ConfigDict
 
 from lengthxfer.data.splits import Splits
 from lengthxfer.evaluation.logits import centred_logits, log_odds, softmax, spread
+from lengthxfer.evaluation.metrics import class_shares
+from lengthxfer.evaluation.predictions import predicted_labels
 from lengthxfer.fitting.calibration import Fitted, bias_for_prior, lie_on_a_scale, smallest_pool
 from lengthxfer.fitting.target_labels import calibrate_on_labels
 from lengthxfer.inference.model import Calibration
@@ -25,6 +27,7 @@ _LARGEST_STEP = 0.5  # In log-odds, towards the source's share of one of several
 
 
 def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble) -> Fitted:
+    """Trains and calibrates on the labels, and then again with soft labels for the pool."""
     network, history, found = method.train(fold, ratings=bool(splits.ratings))
     ratings = bool(splits.ratings)
     if splits.ratings is None and lie_on_a_scale(found.source, splits.labelled.labels):
@@ -33,18 +36,19 @@ def fit_ensemble(config: ConfigDict, splits: Splits, fold: int, method: Ensemble
     calibration, about = _calibrate(config, splits, found)
     # With several labels to a text it helps the common ones at the cost of the rare.
     if config.model.self_training and len(found.pool) and not splits.multi_label:
-        pseudo = [calibration(each) if calibration else each for each in found.pool_by_fold]
-        pseudo_FxPxC = np.array(pseudo if ratings else list(map(_sharpened, pseudo)))
-        network, history, found = method.train(fold, ratings=ratings, pseudo_FxPxC=pseudo_FxPxC)
+        soft = [calibration(each) if calibration else each for each in found.pool_by_fold]
+        soft_FxPxC = np.array(soft if ratings else list(map(_sharpened, soft)))
+        network, history, found = method.train(fold, ratings=ratings, soft_FxPxC=soft_FxPxC)
         calibration, last = _calibrate(config, splits, found)
         about |= last
     about["views"] = found.view_weights
     if len(found.pool):
         pool_PxC = calibration(found.pool) if calibration else found.pool
-        about["pool_shares"] = _predicted(pool_PxC, splits.multi_label).mean(axis=0).tolist()
+        labels = predicted_labels(pool_PxC, multi_label=splits.multi_label)
+        about["pool_shares"] = class_shares(labels, len(splits.classes))
     elif splits.unlabelled:
         unused = f"{len(splits.unlabelled)} unlabelled texts are too few to adapt the model to them"
-        about["warnings"] = [unused]
+        about["warnings"] = [unused, *about.get("warnings", [])]
     held_out = found.source[splits.folds[fold].validation]
     return Fitted(network, history, calibration, ratings, about, held_out)
 
@@ -76,8 +80,7 @@ def _calibrate(
 
 def _towards_the_source(pool_PxC: np.ndarray, splits: Splits) -> Calibration:
     """Steps towards each label's share in the source. A small step overrules no clear score."""
-    truth_LxC = splits.labelled.one_hot(len(splits.classes))
-    whole = _to_shares(pool_PxC, np.average(truth_LxC, 0, splits.labelled.weights), splits)
+    whole = _to_shares(pool_PxC, splits.class_prior(), splits)
     bias_C = np.clip(whole.bias, -_LARGEST_STEP, _LARGEST_STEP)
     return dataclasses.replace(whole, bias=tuple(bias_C.tolist()))
 
@@ -97,15 +100,6 @@ def _to_shares(pool_PxC: np.ndarray, shares_C: np.ndarray, splits: Splits) -> Ca
     bias_C = bias_for_prior(centred_logits(pool_PxC), prior_C / prior_C.sum())
     bias_C += 0 if splits.class_weights is None else np.log(splits.class_weights)
     return Calibration(1.0, tuple(bias_C.tolist()), shares)
-
-
-def _predicted(probabilities_PxC: np.ndarray, multi_label: bool) -> np.ndarray:
-    """Returns [P, C], true for the labels that are predicted."""
-    if multi_label:
-        return probabilities_PxC > 0.5
-    return np.asarray(
-        probabilities_PxC.argmax(axis=1)[:, None] == range(probabilities_PxC.shape[1])
-    )
 
 
 def _sharpened(probabilities_PxC: np.ndarray) -> np.ndarray:
