@@ -18,10 +18,10 @@ SETS = {
 }
 # Left unset, a variant would depend on which files are present.
 VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
-# By conv-pool layers: about 35 minutes each on one core.
+# By conv-pool layers: about 45 minutes each on one core.
 PRETRAINING_STEPS = {0: 2000, 1: 4000}
 SMALL_BERT_TRAINING = {
-    "train.learning_rate": 5e-4,
+    "train.learning_rate": 1e-3,
     "model.mean_pooling": True,
     "model.dropout": 0.0,
 }

@@ -44,8 +44,8 @@ SETTINGS = [
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
 SMALL_SCALE = {
-    "imdb": {"data.train_texts": 12_000, "data.test_texts": 5000, "train.epochs": 1},
-    "stackoverflow": {"train.epochs": 2},
+    "imdb": {"data.train_texts": 6000, "data.test_texts": 3000, "train.epochs": 1},
+    "stackoverflow": {"train.epochs": 1},
 }
 BASE_SCALE = {"data.train_texts": 600, "data.test_texts": 500, "train.epochs": 1}
 BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.dropout": 0.0}
