@@ -48,7 +48,8 @@ def keep_freed_memory() -> None:
     """Stops glibc from giving a step's scratch memory back to the system after every step.
 
     That would cost a CPU step about a third of its time. It affects the whole process, so only
-    commands call it, before JAX starts its threads.
+    commands call it. They must do so before any thread starts: that would get an arena of its own,
+    which JAX's threads may then share.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

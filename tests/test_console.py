@@ -18,6 +18,46 @@ print(round((libc.sbrk(None) - heap_end) / 2**30))
 """
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has the setting")
+# A cell's process imports this file again, and so finds the task.
+CELL = """
+import ctypes
+import threading
+import types
+
+from lengthxfer import config
+from lengthxfer.sweeps import runner
+
+libc = ctypes.CDLL(None)
+libc.sbrk.restype = libc.malloc.restype = ctypes.c_void_p
+
+
+def allocate_in_threads(config, workdir):
+    blocks, all_alive = [], threading.Barrier(4)
+
+    def allocate():
+        blocks.append(libc.malloc(ctypes.c_size_t(200 << 20)))
+        all_alive.wait()
+
+    threads = [threading.Thread(target=allocate) for _ in range(4)]
+    for step in threading.Thread.start, threading.Thread.join:
+        list(map(step, threads))
+    return {"in_heap": sum(block < libc.sbrk(None) for block in blocks)}
+
+
+runner.TASKS["classify"] = types.SimpleNamespace(run=allocate_in_threads)
+if __name__ == "__main__":
+    print(runner.train(config.default_config("classify"), "unused")["in_heap"])
+"""
+
+pytestmark = pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc", reason="only glibc has the setting"
+)
+
+
+def test_every_thread_of_a_sweeps_cell_allocates_in_the_heap(tmp_path):
+    (tmp_path / "cell.py").write_text(CELL)
+    assert subprocess.check_output([sys.executable, tmp_path / "cell.py"], text=True) == "4\n"
+
+
 def test_gigabytes_that_a_step_frees_stay_in_the_heap():
     assert subprocess.check_output([sys.executable, "-c", PROGRAM], text=True) == "3\n"

@@ -102,11 +102,11 @@ def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
 
 
 def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
+    console.set_up_process()  # Before any thread starts.
     from lengthxfer.training import compilation_cache
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The sweep turns Ctrl-C into SIGTERM.
     threading.Thread(target=_end_with_the_sweep, daemon=True).start()
-    console.set_up_process()
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
     try:
         compilation_cache.keep_compiled_programs()
