@@ -3,7 +3,8 @@
 import contextlib
 import itertools
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -25,6 +26,15 @@ def checked_classes(labels: Sequence[Any]) -> list[Any]:
             "texts each on average. Is that the right label column?"
         )
     return in_class_order(counts)
+
+
+def lookalike_warnings(classes: Iterable[Any]) -> list[str]:
+    """Names the classes that differ only in case, spaces, letters' width or a final full stop."""
+    groups = defaultdict(list)
+    for name in map(str, classes):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        groups["".join(plain.split())].append(name)
+    return [f"the labels {quoted(x)} are different classes" for x in groups.values() if len(x) > 1]
 
 
 def class_finder(classes: Iterable[Any]) -> Callable[[Any], int | None]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TypeVar
 
+from lengthxfer.data.classes import lookalike_warnings
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.errors import UserError
@@ -63,4 +64,6 @@ def _own_file(file: RecordFile) -> OwnFile:
     _log.info("%s", "\n".join(file.reading.summary()))
     if not rows:
         raise UserError(f"{file.reading.name} has no usable rows")
+    for warning in lookalike_warnings(sorted({label for _, label in rows})):
+        _log.warning("warning: %s", warning)
     return OwnFile(rows, hashlib.sha256(json.dumps(rows).encode()).hexdigest())

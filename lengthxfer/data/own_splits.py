@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +14,7 @@ from lengthxfer.data.classes import (
     checked_classes,
     class_finder,
     in_rating_order,
+    lookalike_warnings,
 )
 from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.errors import UserError, quoted
@@ -74,7 +75,7 @@ def split_own_texts(
     training = data.take(np.flatnonzero(~held)) if is_split else data
     validation = data.take(np.flatnonzero(held)) if is_split else data
 
-    warnings = [f"the labels {quoted(x)} are different classes" for x in _lookalikes(classes)]
+    warnings = lookalike_warnings(classes)
     if is_split and not (multi_label or is_validated.all()):
         warnings.append(
             f"with under {_HELD_OUT_EVERY} different texts, these classes are trained on but not "
@@ -138,13 +139,6 @@ def _in_shuffled_order(
 
 def _shuffle_key(text: str, seed: int) -> bytes:
     return hashlib.sha256(" ".join([str(seed), *text.split()]).encode()).digest()
-
-
-def _lookalikes(classes: Sequence[Any]) -> list[list[str]]:
-    groups = defaultdict(list)
-    for name in map(str, classes):
-        groups["".join(name.casefold().split())].append(name)
-    return [names for names in groups.values() if len(names) > 1]
 
 
 def _class_weights(given: ClassWeights, classes: list[Any], labels: np.ndarray) -> np.ndarray:

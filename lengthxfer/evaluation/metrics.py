@@ -18,24 +18,42 @@ def log_loss(
     probabilities_NxC: np.ndarray, labels_N: np.ndarray, weights_C: np.ndarray | None = None
 ) -> float:
     weights_N = None if weights_C is None else weights_C[labels_N].astype(float)
-    true_N = np.maximum(probabilities_NxC[np.arange(len(labels_N)), labels_N], 1e-12)
-    return float(np.average(-np.log(true_N), weights=weights_N))
+    return float(np.average(log_losses(probabilities_NxC, labels_N), weights=weights_N))
+
+
+def log_losses(probabilities_NxC: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Returns each text's log loss, given class numbers [N], or its mean over booleans [N, C]."""
+    if true.ndim > 1:
+        of_truth_NxK = np.where(true, probabilities_NxC, 1 - probabilities_NxC)
+    else:
+        of_truth_NxK = np.take_along_axis(probabilities_NxC, true[:, None], axis=1)
+    return np.asarray(-np.log(np.maximum(of_truth_NxK, 1e-12)).mean(axis=1))
+
+
+def auc(scores_NxC: np.ndarray, has_class_NxC: np.ndarray) -> dict[str, float]:
+    """Returns "auc": the mean AUC of each class against the rest, if both have texts."""
+    from scipy.stats import rankdata
+
+    texts, counts_C = len(scores_NxC), has_class_NxC.sum(axis=0)
+    if not (is_defined_C := (counts_C > 0) & (counts_C < texts)).any():
+        return {}
+    ranks_C = (rankdata(scores_NxC, axis=0) * has_class_NxC).sum(axis=0, dtype=float)
+    wins_C, pairs_C = ranks_C - counts_C * (counts_C + 1) / 2, counts_C * (texts - counts_C)
+    return {"auc": float(np.mean(wins_C[is_defined_C] / pairs_C[is_defined_C]))}
 
 
 def score(
     probabilities_NxC: np.ndarray, labels_N: np.ndarray, *, ratings: bool = False
 ) -> dict[str, float]:
     """Returns the accuracy; the AUC for two classes; the likeliest class's RMSE for ratings."""
-    from sklearn.metrics import roc_auc_score
-
     scores = {"accuracy": accuracy(probabilities_NxC, labels_N)}
     if ratings:
         errors_N = probabilities_NxC.argmax(axis=1) - labels_N
         scores["rmse"] = float(np.sqrt(np.mean(errors_N**2)))
-    elif probabilities_NxC.shape[1] == len(np.unique(labels_N)) == 2:
+    elif probabilities_NxC.shape[1] == 2:
         # Log-odds still rank the texts whose probability has rounded to 1.
         log_NxC = finite_log(probabilities_NxC)
-        scores["auc"] = float(roc_auc_score(labels_N, log_NxC[:, 1] - log_NxC[:, 0]))
+        scores |= auc(log_NxC[:, 1:] - log_NxC[:, :1], labels_N[:, None] == 1)
     return scores
 
 

@@ -10,7 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lengthxfer.data.classes import rating_values
-from lengthxfer.evaluation.metrics import counts_by_class, f1_scores, wilson_interval
+from lengthxfer.evaluation.metrics import (
+    auc,
+    counts_by_class,
+    f1_scores,
+    log_losses,
+    wilson_interval,
+)
 from lengthxfer.evaluation.predictions import confidences, predicted_labels, same_labels
 from lengthxfer.text.words import count_words, normalise
 
@@ -36,6 +42,12 @@ class _Rows(NamedTuple):
     def is_right(self) -> np.ndarray:
         return same_labels(self.true, self.predicted)
 
+    @property
+    def has_class(self) -> np.ndarray:
+        """Booleans in the shape of `probabilities`."""
+        kept = self.probabilities.shape[1]
+        return self.true[:, :kept] if self.true.ndim > 1 else self.true[:, None] == range(kept)
+
 
 class Scorecard:
     """Collects predictions with their true labels. `ratings` are the values of ordinal classes."""
@@ -50,15 +62,11 @@ class Scorecard:
         self, true: np.ndarray, probabilities_NxC: np.ndarray, texts: Sequence[str]
     ) -> np.ndarray:
         """Returns whether each prediction was right. `true` is as in `LabelledTexts.labels`."""
-        if self._multi_label:
-            of_truth_NxK = np.where(true, probabilities_NxC, 1 - probabilities_NxC)
-        else:
-            of_truth_NxK = np.take_along_axis(probabilities_NxC, true[:, None], axis=1)
         rows = _Rows(
             true,
             predicted_labels(probabilities_NxC, multi_label=self._multi_label),
             confidences(probabilities_NxC, multi_label=self._multi_label),
-            -np.log(np.maximum(of_truth_NxK, 1e-15)).mean(axis=1),
+            log_losses(probabilities_NxC, true),
             probabilities_NxC @ (self._ratings or np.zeros(len(self._classes))),
             np.array([count_words(normalise(text)) for text in texts]),
             probabilities_NxC[
@@ -106,7 +114,7 @@ class Scorecard:
         elif (values := rating_values(self._classes, ordinal=bool(self._ratings))) is not None:
             predicted_N = rows.expected_rating if self._ratings else values[rows.predicted]
             scores["rmse"] = math.sqrt(np.mean((predicted_N - values[rows.true]) ** 2))
-        scores |= _auc(rows) | {"log_loss": rows.loss.mean()}
+        scores |= auc(rows.probabilities, rows.has_class) | {"log_loss": rows.loss.mean()}
         return {name: float(value) for name, value in scores.items()}
 
     def _intervals(self, rows: _Rows, overall: dict[str, float]) -> dict[str, list[float]]:
@@ -128,20 +136,6 @@ class Scorecard:
 def band_name(band: dict[str, Any]) -> str:
     start, end = band["from_words"], band["to_words"]
     return f"{start}+" if end is None else f"{start}-{end}" if end else "blank"
-
-
-def _auc(rows: _Rows) -> dict[str, float]:
-    """Returns the mean AUC of each class against the rest, where both have texts."""
-    from scipy.stats import rankdata
-
-    texts, classes = rows.probabilities.shape
-    has_NxC = rows.true[:, :classes] if rows.true.ndim > 1 else rows.true[:, None] == range(classes)
-    counts_C = has_NxC.sum(axis=0)
-    if not (is_defined_C := (counts_C > 0) & (counts_C < texts)).any():
-        return {}
-    ranks_C = (rankdata(rows.probabilities, axis=0) * has_NxC).sum(axis=0)
-    wins_C, pairs_C = ranks_C - counts_C * (counts_C + 1) / 2, counts_C * (texts - counts_C)
-    return {"auc": float(np.mean(wins_C[is_defined_C] / pairs_C[is_defined_C]))}
 
 
 def _breakdowns(rows: _Rows) -> dict[str, list[dict[str, Any]]]:

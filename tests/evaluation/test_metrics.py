@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn.metrics
 
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
@@ -15,6 +16,21 @@ def test_two_classes_get_accuracy_and_auc():
 def test_auc_tells_apart_probabilities_that_round_to_one():
     probabilities = np.array([[1e-10, 1], [1e-20, 1]], np.float32)
     assert metrics.score(probabilities, np.array([0, 1]))["auc"] == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_auc_and_log_loss_are_scikit_learns_even_with_ties(seed):
+    random = np.random.default_rng(seed)
+    scores = random.integers(1, 4, (60, 3))
+    probabilities, labels = scores / scores.sum(axis=1, keepdims=True), np.arange(60) % 3
+    expected = sklearn.metrics.roc_auc_score(labels, probabilities, multi_class="ovr")
+    assert metrics.auc(probabilities, np.eye(3)[labels] > 0) == {"auc": pytest.approx(expected)}
+    expected = sklearn.metrics.log_loss(labels, probabilities)
+    assert metrics.log_loss(probabilities, labels) == pytest.approx(expected)
+
+
+def test_texts_of_one_class_have_no_auc():
+    assert metrics.score(np.array([[0.2, 0.8], [0.6, 0.4]]), np.array([1, 1])) == {"accuracy": 0.5}
 
 
 def test_ratings_get_the_rmse_of_the_likeliest_class():

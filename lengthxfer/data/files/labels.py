@@ -55,15 +55,12 @@ def is_written_list(cell: str) -> bool:
 
 
 def label_warnings(labels: Collection[str], *, multi_label: bool) -> Iterator[str]:
-    """Names the classes that may be several labels, no label, or another class misspelt."""
+    """Names the classes that may be several labels, or no label."""
     if joined := [label for label in labels if _joins_others(label, labels)]:
         flag = "--label-separator" if multi_label else "--multi-label"
         yield f"multi-label data needs {flag}, so each of these is one class: {quoted(joined)}"
     if unsure := [label for label in labels if label in _PERHAPS_MISSING]:
         yield f"{quoted(unsure)} is taken as a class; if it means no label, empty those cells"
-    plain = {label: unicodedata.normalize("NFKC", label).rstrip(".") for label in labels}
-    if twins := [label for label in labels if label != plain[label] and plain[label] in labels]:
-        yield f"these classes differ from others only in width or a full stop: {quoted(twins)}"
 
 
 def _written_list(cell: str) -> Any:

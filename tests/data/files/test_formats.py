@@ -360,7 +360,7 @@ def test_missing_value_marks_and_totals_are_counted_and_are_no_classes(read):
 
 @pytest.mark.parametrize(
     ("label", "warning"),
-    [("a|b", "multi-label"), ("a b", "multi-label"), ("\uff41", "width"), ("?", "no label")],
+    [("a|b", "multi-label"), ("a b", "multi-label"), ("?", "no label")],
 )
 def test_a_doubtful_class_draws_a_warning(read, label, warning):
     assert len(read(table([("t", "a"), ("t", "b"), ("t", label)]))) == 3
