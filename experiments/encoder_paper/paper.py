@@ -18,8 +18,7 @@ SETS = {
 }
 # Left unset, a variant would depend on which files are present.
 VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
-# By conv-pool layers: about 45 minutes each on one core.
-PRETRAINING_STEPS = {0: 2000, 1: 4000}
+PLAIN_STEPS = 2000  # About 45 minutes of pretraining on one core.
 SMALL_BERT_TRAINING = {
     "train.learning_rate": 1e-3,
     "model.mean_pooling": True,
@@ -48,17 +47,8 @@ def _score_tfidf(config: ConfigDict) -> dict[str, float]:
     return {"accuracy": tfidf.score(data.scored.texts, data.scored.labels)}
 
 
-def pretraining_config(layers: int) -> ConfigDict:
+def pretraining_config(layers: int, plain_steps: int = PLAIN_STEPS) -> ConfigDict:
+    """Returns a pretraining that takes about as long as `plain_steps` without the encoder."""
     row = {"config": "pretrain_small_bert", "model.conv_pool_layers": layers}
-    row |= {"train.steps": PRETRAINING_STEPS[layers], "train.checkpoint_seconds": 120.0}
+    row |= {"train.steps": plain_steps * 2**layers, "train.checkpoint_seconds": 120.0}
     return make_config(row)
-
-
-def pretraining_workdir(layers: int) -> str:
-    return str(store.workdir(pretraining_config(layers)))
-
-
-def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
-    """Returns the pretrainings whose weights or tokeniser a fine-tuning reads."""
-    sources = config.model.pretrained, config.model.tokenizer
-    return [pretraining_config(x) for x in PRETRAINING_STEPS if pretraining_workdir(x) in sources]

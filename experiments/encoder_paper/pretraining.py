@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from experiments.common import script, store
 from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
 from experiments.common.tables import print_table
-from experiments.encoder_paper.paper import PRETRAINING_STEPS, pretraining_config
+from experiments.encoder_paper.paper import pretraining_config
 from lengthxfer.training.logs import read_metrics
 
 MODELS = {0: ("Small BERT", BLUE), 1: ("With the encoder", ORANGE)}
@@ -38,10 +38,11 @@ def main() -> None:
     figure, panels = new_figure(columns=2, sharey=True)
     across = {"million_tokens": "Tokens, millions", "minutes": "Minutes"}
     for layers, (title, colour) in MODELS.items():
-        x = curves(pretraining_config(layers))
+        config = pretraining_config(layers)
+        x = curves(config)
         for axes, name in zip(panels, across, strict=True):
             axes.plot(x[name], x["mlm_loss"], color=colour, label=title)
-        spent = f"{PRETRAINING_STEPS[layers]:,}", *(f"{x[name][-1]:.1f}" for name in across)
+        spent = f"{config.train.steps:,}", *(f"{x[name][-1]:.1f}" for name in across)
         rows.append([title, *spent, *(x[name][-1] for name in _SCORES)])
     for axes, label in zip(panels, across.values(), strict=True):
         axes.axhline(x["unigram_loss"], color=GREY, linestyle=":", label="Unigram baseline")

@@ -9,8 +9,9 @@ The paper's scale, on an accelerator:
 from typing import NamedTuple
 
 import numpy as np
+from ml_collections import ConfigDict
 
-from experiments.common import script
+from experiments.common import script, store
 from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
 from experiments.common.sweep import Sweep
 from experiments.common.tables import accuracy_by_text, paired_lead, percent, print_table
@@ -20,8 +21,7 @@ from experiments.encoder_paper.paper import (
     SAME,
     SETS,
     SMALL_BERT_TRAINING,
-    pretraining_workdir,
-    pretrainings_of,
+    pretraining_config,
     set_row,
     tfidf_accuracy,
 )
@@ -43,19 +43,31 @@ SETTINGS = [
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
+PRETRAINING_STEPS = 1000  # As configs/pretrain_small_bert.py ships.
 SMALL_SCALE = {
-    "imdb": {"data.train_texts": 6000, "data.test_texts": 3000, "train.epochs": 1},
-    "stackoverflow": {"train.epochs": 1},
+    "imdb": {"data.train_texts": 4000, "data.test_texts": 2000, "train.epochs": 1},
+    "stackoverflow": {"data.test_texts": 1500, "train.epochs": 1},
 }
-BASE_SCALE = {"data.train_texts": 600, "data.test_texts": 500, "train.epochs": 1}
+# With no epoch, only the linear probe is fitted.
+BASE_SCALE = {"data.train_texts": 300, "data.test_texts": 300, "train.epochs": 0}
 BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.dropout": 0.0}
+
+
+def pretrainings() -> list[ConfigDict]:
+    return [pretraining_config(layers, PRETRAINING_STEPS) for layers in (0, 1)]
+
+
+def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
+    """Returns the pretrainings whose weights or tokeniser a fine-tuning reads."""
+    sources = config.model.pretrained, config.model.tokenizer
+    return [each for each in pretrainings() if str(store.workdir(each)) in sources]
 
 
 def rows_of(setting: Setting) -> dict[str, dict]:
     shared = {"config": "finetune_small_bert"} | set_row(setting.name)
     shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
     small = shared | SMALL_SCALE[setting.name] | SMALL_BERT_TRAINING
-    plain, encoded = map(pretraining_workdir, (0, 1))
+    plain, encoded = (str(store.workdir(each)) for each in pretrainings())
     base = {"model.pretrained": "google-bert/bert-base-uncased"}
     rows = {
         BASE: shared | BASE_SCALE | BASE_TRAINING | base,
