@@ -1,7 +1,7 @@
 """How a model on a user's texts does on its validation texts, beside two baselines."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,12 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
     scores: dict[str, Any] = {"texts": len(validation.texts)}
     scores["held_out"] = validation.texts != training.texts
     for name, predicted in predictions.items():
-        scores[name] = _scores(validation.labels, predicted, model.ratings)
+        scores[name] = _scores(validation.labels, predicted)
+        if model.ratings:  # The model answers with its expected rating, as in `evaluate`.
+            values_C = np.array(model.ratings)
+            answers_N = probabilities @ values_C if name == "model" else values_C[predicted]
+            errors_N = answers_N - values_C[validation.labels]
+            scores[name]["rmse"] = float(np.sqrt(np.mean(errors_N**2)))
     model.about["validation"] = scores
     if target:
         baselines = {
@@ -47,8 +52,7 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
             "tfidf": tfidf.predict(target.texts),
         }
         for name, predicted in baselines.items():
-            scored = _scores(target.labels, predicted, None)
-            model.about["target_validation"][name] = scored["accuracy"]
+            model.about["target_validation"][name] = _scores(target.labels, predicted)["accuracy"]
     model.about["warnings"] += [*_truncation_warnings(model, splits), *_score_warnings(scores)]
 
 
@@ -58,19 +62,13 @@ def _commonest(labels: np.ndarray) -> Any:
     return distinct[counts.argmax()]
 
 
-def _scores(
-    true: np.ndarray, predicted: np.ndarray, ratings: Sequence[float] | None
-) -> dict[str, float]:
+def _scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     predicted = predicted.reshape(true.shape).astype(true.dtype)
     scores = {"accuracy": float(same_labels(true, predicted).mean())}
     if true.ndim > 1:
         return scores | f1_scores(true, predicted, true.shape[1])
     recall = recall_score(true, predicted, labels=np.unique(true), average="macro")
-    scores["balanced_accuracy"] = float(recall)
-    if ratings:
-        errors = np.take(ratings, predicted) - np.take(ratings, true)
-        scores["rmse"] = float(np.sqrt(np.mean(errors**2)))
-    return scores
+    return scores | {"balanced_accuracy": float(recall)}
 
 
 def _tfidf(training: LabelledTexts, splits: Splits) -> Pipeline:

@@ -100,7 +100,8 @@ def test_ratings_are_declared_and_answers_carry_the_expected_one(run):
     toys.write_table(Path("stars.csv"), text=texts, stars=stars)
     assert "on a scale (as given)" in run(f"{TRAIN} stars.csv --ordinal")
     scores = json.loads(Path("model/model.json").read_bytes())["about"]["validation"]
-    assert scores["model"]["rmse"] == 0
+    assert scores["tfidf"]["rmse"] == 0
+    assert scores["model"]["rmse"] < scores["constant"]["rmse"] / 4
     assert scores["constant"]["rmse"] == pytest.approx(np.sqrt((1.5**2 + 9**2) / 3))
     answers = parse(run("predict model stars.csv"))
     expected = [np.dot([1, 2.5, 10], list(x["probabilities"].values())) for x in answers]

@@ -65,7 +65,7 @@ def test_pooled_positions_align_on_their_middle_tokens():
 
     types = np.arange(20)[None] % 7
     _, new_mask, new_types = bert.apply(
-        variables, np.zeros((1, 20, 8)), texts.mask, types, method="_shorten"
+        variables, np.zeros((1, 20, 8)), texts.mask, types, method="_pool_tokens"
     )
     np.testing.assert_array_equal(new_mask, mask)
     assert new_types[0, :5].tolist() == types[0, [0, 3, 5, 7, 9]].tolist()
