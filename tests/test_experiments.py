@@ -33,14 +33,6 @@ ARGUMENTS = {"design_choices.recipe": ["best", "shares"]}  # Its other studies h
 # The docs give these scripts' figures in sentences.
 IN_PROSE = {"speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
 LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
-# Their results were measured with version 1 of this code, as the docs must say. Take a script out
-# once it has been run again.
-STALE = {
-    "encoder_paper.pretraining": {"pretraining rows"},
-    "encoder_paper.rates": {"pretraining rows", "method"},
-    "encoder_paper.table3": {"pretraining rows", "method"},
-    "encoder_paper.timing": {"method"},
-}
 DEMO = {"config": "demo", "model.name": "tfidf"}
 
 
@@ -106,10 +98,8 @@ def plain(markdown):
 
 @pytest.mark.parametrize("name", [name for name in SCRIPTS if name not in LIVE])
 def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path, capsys):
-    run(name, *ARGUMENTS.get(name, ()), *["--allow-stale"] * (name in STALE))
-    printed, warned = capsys.readouterr()
-    reasons = set(re.findall("version 1 of the ([a-z ]+), not", warned))
-    assert reasons == STALE.get(name, set())
+    run(name, *ARGUMENTS.get(name, ()))
+    printed = capsys.readouterr().out
     tables = [block + "\n" for block in printed.split("\n\n") if block.startswith("|")]
     plots = [f"(figures/{path.name})" for path in tmp_path.glob("*.png")]
     assert printed if name in IN_PROSE else tables or plots
@@ -118,14 +108,6 @@ def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path,
     shown = plain("\n".join([README, *pages]))
     for each in [*tables, *plots]:
         assert plain(each) in shown
-    assert all(f"version 1 of the {reason}" in shown for reason in reasons)
-
-
-@pytest.mark.parametrize("name", STALE)
-def test_stale_results_are_not_used_unasked(name, run):
-    # A stale fine-tuning begins by training its pretraining.
-    with pytest.raises(NotInTheStoreError, match=f"^books-bert-pre|1 of the {min(STALE[name])}"):
-        run(name)
 
 
 def test_the_recipes_other_studies_are_stored(run, capsys):
