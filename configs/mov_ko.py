@@ -3,7 +3,7 @@
     python -m lengthxfer.main --config=configs/mov_ko.py
 
 It trains on short texts and scores long ones, on polarity. The five folds take about 2 minutes on
-two CPU cores, and score a test accuracy of about 0.55, where chance is 0.50. See
+two CPU cores, and score a test accuracy of about 0.56, where chance is 0.50. See
 docs/transfer-paper.md.
 """
 

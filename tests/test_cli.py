@@ -141,6 +141,22 @@ def test_a_pipe_gets_each_answer_before_the_next_text_without_loading_what_train
     assert not imported & {"tensorflow_datasets", "sklearn", "orbax", "huggingface_hub"}
 
 
+def test_a_closed_pipe_costs_no_file_in_silence(run):
+    def into_a_closed_pipe(command):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with os.fdopen(writer, "wb") as pipe:
+            options = {"stdout": pipe, "stderr": subprocess.PIPE, "env": toys.environment()}
+            ended = subprocess.run([*COMMAND, *command.split()], check=False, text=True, **options)
+        assert ended.returncode == 141
+        return ended.stderr
+
+    into_a_closed_pipe("evaluate model short.csv --mistakes mistakes.csv")
+    assert Path("mistakes.csv").exists()
+    assert "a.html was not written" in into_a_closed_pipe("explain model short.csv --html a.html")
+    assert not Path("a.html").exists()
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_a_table_in_a_pipe_reads_as_its_file_does(run, pack):
     reader, writer = os.pipe()

@@ -86,15 +86,16 @@ def evaluate(
     if not scored:
         raise UserError(f"{reading.name} has no labelled rows to score")
     scores = card.scores()
-    report = json.dumps(scores, ensure_ascii=False) if as_json else "\n".join(_report(scores))
-    with text_output(None) as write:
-        write(report + "\n")
     if mistakes:
         with mistakes_file.open() as write_answers:
             write_answers(sorted(wrong, key=lambda answer: -answer.confidence))
     if plot:
         with atomic_file(Path(plot).expanduser().resolve()) as image:
             plot_scores(scores, image, plot_format)
+    # Last, so that a pipe that closes early costs no file.
+    report = json.dumps(scores, ensure_ascii=False) if as_json else "\n".join(_report(scores))
+    with text_output(None) as write:
+        write(report + "\n")
 
 
 def _report(scores: Mapping[str, Any]) -> Iterator[str]:

@@ -153,6 +153,7 @@ def text_output(name: str | None) -> Iterator[Write]:
             file = stack.enter_context(Path(name).expanduser().open("ab"))
         else:
             stack.enter_context(raising_on_sigterm("Got SIGTERM, and wrote no file."))
+            stack.enter_context(_naming_a_closed_pipe(name))
             file = stack.enter_context(atomic_file(Path(name).expanduser().resolve()))
 
         def write(text: str) -> None:
@@ -160,6 +161,16 @@ def text_output(name: str | None) -> Iterator[Write]:
             file.flush()
 
         yield write
+
+
+@contextlib.contextmanager
+def _naming_a_closed_pipe(name: str) -> Iterator[None]:
+    """A closed pipe ends a command in silence, which would hide that a file is missing."""
+    try:
+        yield
+    except BrokenPipeError:
+        print(f"{name} was not written, since the output's reader stopped early", file=sys.stderr)
+        raise
 
 
 def json_line(id_: Any, prediction: Mapping[str, Any]) -> str:
