@@ -14,7 +14,13 @@ from ml_collections import ConfigDict
 from experiments.common import script, store
 from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
 from experiments.common.sweep import Sweep
-from experiments.common.tables import accuracy_by_text, paired_lead, percent, print_table
+from experiments.common.tables import (
+    accuracy_by_text,
+    mean_and_spread,
+    paired_lead,
+    percent,
+    print_table,
+)
 from experiments.encoder_paper.paper import (
     DOUBLE,
     PLAIN,
@@ -43,6 +49,8 @@ SETTINGS = [
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
+SEEDED = SETTINGS[1]  # The quickest setting to repeat.
+SEEDS = 3
 PRETRAINING_STEPS = 1000  # As configs/pretrain_small_bert.py ships.
 SMALL_SCALE = {
     "imdb": {"data.train_texts": 4000, "data.test_texts": 2000, "train.epochs": 1},
@@ -80,6 +88,10 @@ def rows_of(setting: Setting) -> dict[str, dict]:
     return rows
 
 
+def seeded_rows(system: str) -> list[dict]:
+    return [rows_of(SEEDED)[system] | {"seed": seed} for seed in range(SEEDS)]
+
+
 def print_scores(runs: list[dict[str, dict]]) -> None:
     def score(system: str, setting: Setting, cells: dict[str, dict]) -> str:
         ours = f"{100 * cells[system]['accuracy']:.2f}" if system in cells else "not run"
@@ -109,6 +121,14 @@ def print_by_cut(runs: list[dict[str, dict]]) -> None:
     print_table(["As small BERT reads them", "Texts", PLAIN, SAME, DOUBLE], rows)
 
 
+def print_seeds(sweep: Sweep) -> None:
+    rows = []
+    for system in PLAIN, SAME, DOUBLE:
+        cells = [sweep[row] for row in seeded_rows(system)]
+        rows.append([system, *(percent(x["accuracy"]) for x in cells), mean_and_spread(cells)])
+    print_table([SEEDED.title, *(f"Seed {seed}" for seed in range(SEEDS)), "Mean"], rows)
+
+
 def plot_scores(runs: list[dict[str, dict]]) -> None:
     colours = {BASE: GREY, PLAIN: BLUE, SAME: GREEN, DOUBLE: ORANGE}
     figure, panels = new_figure(columns=len(SETTINGS), sharex=True, sharey=True)
@@ -122,10 +142,13 @@ def plot_scores(runs: list[dict[str, dict]]) -> None:
 
 
 def main() -> None:
-    sweep = Sweep((row for x in SETTINGS for row in rows_of(x).values()), pretrainings_of)
+    rows = [row for x in SETTINGS for row in rows_of(x).values()]
+    rows += [row for system in (PLAIN, SAME, DOUBLE) for row in seeded_rows(system)]
+    sweep = Sweep(rows, pretrainings_of)
     runs = [{system: sweep[row] for system, row in rows_of(x).items()} for x in SETTINGS]
     print_scores(runs)
     print_by_cut(runs)
+    print_seeds(sweep)
     plot_scores(runs)
 
 
