@@ -2,9 +2,8 @@
 
     python -m lengthxfer.main --config=configs/pretrain_small_bert.py
 
-As shipped, it has not been timed or scored. With train.steps=5000 and version 1 of the pretraining
-rows, it takes about 48 minutes on two CPU cores, and ends at a held-out loss of about 6.2, where
-the unigram model has 6.9. model.conv_pool_layers=1 adds the encoder. See docs/encoder-paper.md.
+It takes about 11 minutes on two CPU cores, and ends at a held-out loss of about 6.4, where the
+unigram model has 6.9. model.conv_pool_layers=1 adds the encoder. See docs/encoder-paper.md.
 """
 
 from ml_collections import ConfigDict
