@@ -29,7 +29,7 @@ MODELS = {
         DOUBLE: _BERT | {"model.conv_pool_layers": 1, "data.max_length": 1028},
     },
 }
-STEPS, TURNS = {"words": 64, "bert": 16}, 5
+STEPS, TURNS = {"words": 64, "bert": 8}, 5
 _BATCHES_TO_PICK_FROM = 1024
 
 
