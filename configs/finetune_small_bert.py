@@ -4,8 +4,8 @@
         --config.model.pretrained=PRETRAINING_WORKDIR
 
 As shipped, it has not been timed or scored. Table 3 of docs/encoder-paper.md runs one epoch on
-12,000 reviews, with other settings and version 1 of the method. That takes about 30 minutes on two
-CPU cores, and scores a test accuracy of about 0.84.
+4,000 reviews, with other settings. That takes about 12 minutes on two CPU cores, and scores a test
+accuracy of about 0.79.
 """
 
 from ml_collections import ConfigDict
