@@ -241,7 +241,7 @@ def test_explain_gives_offsets_and_a_page_in_which_text_stays_text(run):
         ("train empty.csv --out new", "no usable rows"),
         ("train one.csv --out new", "every text has the label 'x'"),
         ("train ids.csv --out new", "the limit is 1,000 classes"),
-        ("train short.csv --out model", "holds a model already"),
+        ("train short.csv --out model", "holds a saved model already"),
         ("train short.csv --out short.csv --overwrite", "is not just a saved model"),
         ("train short.csv --out . --overwrite", "is not just a saved model"),
         ("train short.csv --out short.csv/new", "can't write"),

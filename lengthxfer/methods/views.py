@@ -108,6 +108,7 @@ class Views:
             (len(self._sentences), len(self._rows)),
         )
         texts = self._mean_NxS @ sentences
+        texts.sort_indices()  # SciPy would later, and so change a second fit's rounding.
         views = [View("n-grams", sentences, texts, penalty=1, sparsity=0.5)]
         if self._encoder or self._config.model.vectors != "random":
             ids = self._rows[self._rows < len(self._vectors)]
