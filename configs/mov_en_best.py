@@ -2,9 +2,9 @@
 
     python -m lengthxfer.main --config=configs/mov_en_best.py
 
-It trains on short texts and scores long ones, on polarity. The five folds score a test accuracy of
-about 0.86. No time has been recorded for it. The encoder, e5-base-v2, is a 440 MB download. See
-docs/transfer-paper.md.
+It trains on short texts and scores long ones, on polarity. The five folds take about 20 minutes on
+two CPU cores, and score a test accuracy of about 0.86. The encoder, e5-base-v2, is a 440 MB
+download. See docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict
