@@ -2,9 +2,9 @@
 
     python -m lengthxfer.main --config=configs/mov_ko_best.py
 
-It trains on short texts and scores long ones, on polarity. The five folds score a test accuracy of
-about 0.65. No time has been recorded for it. The encoder, LaBSE, is a 1.9 GB download. See
-docs/transfer-paper.md.
+It trains on short texts and scores long ones, on polarity. The five folds take about 7 minutes on
+two CPU cores, and score a test accuracy of about 0.65. The encoder, LaBSE, is a 1.9 GB download.
+See docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict
