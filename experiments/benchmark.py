@@ -17,33 +17,36 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # It is run by its
 
 from lengthxfer import console
 
-console.keep_freed_memory()  # As the commands do, before any threads start. It serves both sides.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The two share a GPU.
-
-from experiments.speed.workloads.configs import WORKLOADS, benchmark_result  # noqa: E402
-from experiments.speed.workloads.report import measure, print_report  # noqa: E402
-
 
 def main() -> None:
+    console.keep_freed_memory()  # For both sides. It must precede the imports, which start threads.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The two share a GPU.
+    from experiments.common import results
+    from experiments.speed.workloads.configs import WORKLOADS
+    from experiments.speed.workloads.report import measure, print_report
+
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; default: all")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument("--scale", type=float, default=1, help="times the usual amount of work")
     parser.add_argument("--steps", type=int, help="the scale, in LeTraNets' 20 long-to-short steps")
-    parser.add_argument("--store", metavar="MACHINE", help="also write results/benchmark/MACHINE")
+    parser.add_argument("--store", metavar="MACHINE", help="write results/benchmark.MACHINE.md")
     options = parser.parse_args()
     scale = options.steps / 20 if options.steps else options.scale
-    if options.store and (options.workloads or scale != 1):
-        parser.error("--store needs all the workloads, at their usual scale")
+    if options.store and (options.json or scale != 1):
+        parser.error("--store needs the usual scale, and no --json")
     if unknown := set(options.workloads).difference(WORKLOADS):
         parser.error(f"no workload is called {min(unknown)}")
-    report = measure({name: WORKLOADS[name][0] for name in options.workloads or WORKLOADS}, scale)
     if options.store:
-        benchmark_result(options.store).write({"values": report})
+        results.report.origins.append(results.origin())
+    report = measure({name: WORKLOADS[name][0] for name in options.workloads or WORKLOADS}, scale)
     if options.json:
         print(json.dumps(report, indent=1))
     else:
         print_report(report)
+    if options.store:
+        command = ["python experiments/benchmark.py", *options.workloads, "--store", options.store]
+        results.write(f"benchmark.{options.store}", " ".join(command))
 
 
 if __name__ == "__main__":

@@ -1,225 +1,205 @@
-"""The docs show what the scripts print from the store, and the store notices stale results."""
+"""The docs show what the results files hold, and a script writes its file."""
 
 import ast
-import dataclasses
+import hashlib
 import importlib
 import re
 import sys
 from pathlib import Path
 
 import pytest
-from etils import epath
 
-from experiments.common import figures, store
-from experiments.common.configs import make_config
-from experiments.common.sweep import Sweep
-from experiments.design_choices import recipe
-from experiments.speed.workloads.configs import benchmark_result
-from lengthxfer import keys
-from lengthxfer.errors import UserError
-from lengthxfer.methods.table import METHODS
-from lengthxfer.sweeps import runner
-from lengthxfer.tasks import TASKS
+from tests import toys
 
 ROOT = Path(__file__).parents[1]
-FILES = {
-    ".".join(path.relative_to(ROOT / "experiments").with_suffix("").parts): path.read_text()
-    for path in sorted((ROOT / "experiments").rglob("*.py"))
+EXPERIMENTS, FIGURES = ROOT / "experiments", ROOT / "docs/figures"
+CODE = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text("utf-8")
+    for path in sorted(EXPERIMENTS.rglob("[!_]*.py"))
 }
-SCRIPTS = [name for name, text in FILES.items() if 'if __name__ == "__main__"' in text]
-README = (ROOT / "README.md").read_text()
-PAGES = [path.read_text() for path in (ROOT / "docs").glob("*.md")]
-ARGUMENTS = {"design_choices.recipe": ["best", "shares"]}  # Its other studies have no table there.
-# The docs give these scripts' figures in sentences.
-IN_PROSE = {"speed.corpus_memory", "speed.one_fold", "speed.shipped_run"}
-LIVE = {"benchmark", "accelerator"}  # They measure whenever they run.
-DEMO = {"config": "demo", "model.name": "tfidf"}
+RESULTS = {path.name: path.read_text("utf-8") for path in sorted(EXPERIMENTS.glob("results/*"))}
+DOCS = {path.name: path.read_text("utf-8") for path in sorted(ROOT.glob("docs/*.md"))}
+README = (ROOT / "README.md").read_text("utf-8")
+TOY_RESULTS = Path("results/transfer_paper.figure5.md")
+TOY_FIGURE = Path("figures/accuracy_by_topics.png")
+NOT_MEASURED = r"<!-- Not measured\. -->\n+(\|.*\n)+"
+# A cell such as "0.75", "+1.2, p = 0.03" or "9.7 s, 0.7 GB", outside the first column.
+NUMERIC_CELL = r"(?m)^\|[^|]*\|(.*\|)?[-+]?\d"
 
 
-class NotInTheStoreError(Exception):
-    """A script needs a result that is missing or stale."""
+def tables(markdown):
+    """Lists the tables, without the bold type and the spacing, which a page may choose."""
+    found = re.findall(r"(?m)(?:^\|.*\n?)+", markdown.replace("**", ""))
+    return [re.sub(r" *\| *", "|", table).strip() for table in found]
 
 
-@pytest.fixture
-def run(monkeypatch, tmp_path):
-    def script(name, *arguments):
-        monkeypatch.setattr(sys, "argv", [name, *arguments])
-        importlib.import_module(f"experiments.{name}").main()
-
-    def refuse_to_measure(result, measure):
-        raise NotInTheStoreError(f"{result.path}: {result.why_stale() or 'missing'}")
-
-    def refuse_to_train(config, workdir):
-        raise NotInTheStoreError(workdir.name)
-
-    monkeypatch.setattr(store, "_measure", refuse_to_measure)
-    monkeypatch.setattr(runner, "_set_aside", lambda cell, runs: refuse_to_measure(cell, None))
-    monkeypatch.setattr(runner, "train", refuse_to_train)
-    monkeypatch.setattr(figures, "FOLDER", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    return script
+def tables_for_the_docs(results):
+    return tables(results.partition("## Further numbers")[0])
 
 
-@pytest.fixture
-def trainings(monkeypatch, tmp_path):
-    """Gives an empty store, and lists the models that it trains. They train in this process."""
-    trained = []
-
-    def train(config, workdir):
-        trained.append(config.model.name)
-        return TASKS[config.task].run(config, workdir)
-
-    monkeypatch.setattr(runner, "train", train)
-    monkeypatch.setattr(store, "RESULTS", epath.Path(tmp_path / "results"))
-    monkeypatch.setattr(sys, "argv", ["script"])
-    monkeypatch.chdir(tmp_path)
-    return trained
+def fields(results):
+    return dict(re.findall(r"(?m)^- (\w+): (.+)", results))
 
 
-def change_a_default(monkeypatch):
-    changed = [
-        dataclasses.replace(key, default=1) if key.name == "seed" else key
-        for key in keys.TASK_KEYS["transfer"]
-    ]
-    monkeypatch.setitem(keys.TASK_KEYS, "transfer", changed)
-    return "seed is 0 there and 1 here"
+def checksums(results):
+    return re.findall(r"(?m)^- Figure: `docs/figures/(.+)`, SHA-256 (\w+)", results)
 
 
-def raise_a_version(monkeypatch):
-    entry = METHODS["tfidf"]
-    monkeypatch.setitem(METHODS, "tfidf", dataclasses.replace(entry, version=entry.version + 1))
-    return f"version {entry.version} of the method, not {entry.version + 1}"
+def sha256(path):
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def plain(markdown):
-    """Drops the bold type and the spacing within tables, which a page may choose."""
-    return re.sub(r" *\| *", "|", markdown.replace("**", ""))
+def cites(page, name):
+    return f"experiments/results/{name})" in page
 
 
-@pytest.mark.parametrize("name", [name for name in SCRIPTS if name not in LIVE])
-def test_the_pages_show_what_a_script_prints_from_the_store(name, run, tmp_path, capsys):
-    run(name, *ARGUMENTS.get(name, ()))
-    printed = capsys.readouterr().out
-    tables = [block + "\n" for block in printed.split("\n\n") if block.startswith("|")]
-    plots = [f"(figures/{path.name})" for path in tmp_path.glob("*.png")]
-    assert printed if name in IN_PROSE else tables or plots
-    pages = [page for page in PAGES if f"python -m experiments.{name}" in page]
-    assert pages
-    shown = plain("\n".join([README, *pages]))
-    for each in [*tables, *plots]:
-        assert plain(each) in shown
-
-
-def test_the_recipes_other_studies_are_stored(run, capsys):
-    run("design_choices.recipe", "ratings", "fast", "tuned")
-    assert capsys.readouterr().out.count("\n\n") == 3
-
-
-def test_the_stored_benchmark_is_current():
-    assert benchmark_result("avx2").is_current()
-    reasons = set(benchmark_result("avx512").why_stale().split("; "))
-    assert reasons == {"it had version 1 of the pretraining rows, not 2"}  # Rows the docs omit.
-
-
-def test_every_import_from_the_package_exists_even_in_a_function_that_the_store_spares():
-    for name, text in FILES.items():
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("lengthxfer"):
-                module = importlib.__import__(node.module, fromlist=[x.name for x in node.names])
-                assert all(hasattr(module, each.name) for each in node.names), name
-
-
-def test_no_file_imports_a_script():
-    scripts = {f"experiments.{name}" for name in SCRIPTS}
-    for name, text in FILES.items():
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.ImportFrom):
-                imported = {node.module, *(f"{node.module}.{x.name}" for x in node.names)}
-                assert not imported & scripts, name
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_results_file_stands_on_the_page_that_cites_it(name):
+    pages = "\n".join(page for page in DOCS.values() if cites(page, name))
+    wanted, figures = tables_for_the_docs(RESULTS[name]), checksums(RESULTS[name])
+    assert wanted or figures
+    assert [table for table in wanted if table not in tables(pages)] == []
+    assert [figure for figure, _ in figures if f"(figures/{figure})" not in pages] == []
 
 
 @pytest.mark.parametrize(
-    ("name", "override"),
-    [("table5", "model.name=cnn"), ("figure4", "data.score_on=dev"), ("oracle", "seed=1")],
+    "name", ["README.md", *(x for x, page in DOCS.items() if "python -m experiments." in page)]
 )
-def test_an_override_that_would_falsify_a_table_is_refused(name, override, run):
-    with pytest.raises(UserError, match=f"fixes {override.split('=')[0]}"):
-        run(f"transfer_paper.{name}", f"--config.{override}", "--dry-run")
+def test_a_pages_numeric_tables_come_from_the_results_files_that_it_cites(name):
+    page = DOCS.get(name, README)
+    cited = [text for file, text in RESULTS.items() if page is README or cites(page, file)]
+    known = [table for text in cited for table in tables_for_the_docs(text)]
+    shown = [x for x in tables(re.sub(NOT_MEASURED, "", page)) if re.search(NUMERIC_CELL, x)]
+    assert [table for table in shown if table not in known] == []
 
 
-def test_an_override_leaves_the_docs_figures_alone(run, tmp_path):
-    run("transfer_paper.figure5", "--config.seed=0")
-    assert [path.parent for path in tmp_path.rglob("*.png")] == [tmp_path / "runs/figures"]
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_results_file_says_where_it_came_from(name):
+    found = fields(RESULTS[name])
+    assert re.match(r"\d{4}-\d\d-\d\d", found["Date"])
+    assert re.search(r"\b[0-9a-f]{7}\b", found["Commit"])
+    assert found["Hardware"].strip()
+    command = re.match(r"`python (?:-m )?(experiments[\w./]+?)(?:\.py)?[ `]", found["Command"])
+    script = command[1].replace("/", ".")
+    assert script in CODE
+    assert f"experiments.{name}".startswith(f"{script}.")
 
 
-def test_tuning_bert_trains_only_its_row(run, capsys):
-    with pytest.raises(SystemExit):
-        run("transfer_paper.table1", "--config.model.tuned_layers=2", "--dry-run")
-    assert "12 of 60 cells are left" in capsys.readouterr().err
+def test_every_script_has_a_results_file():
+    scripts = [name for name, text in CODE.items() if "script.start(main)" in text]
+    assert scripts
+    assert {f"{x.removeprefix('experiments.')}.md" for x in scripts} <= set(RESULTS)
 
 
-def test_a_fine_tuning_is_stale_when_its_pretraining_is(run, monkeypatch, capsys):
-    changed = [
-        dataclasses.replace(key, default=64) if key.name == "data.length" else key
-        for key in keys.TASK_KEYS["pretrain"]
-    ]
-    monkeypatch.setitem(keys.TASK_KEYS, "pretrain", changed)
-    with pytest.raises(SystemExit):
-        run("encoder_paper.rates", "--dry-run")
-    assert len(re.findall("stale, .*data.length is 128 there and 64", capsys.readouterr().out)) == 6
+def test_every_figure_is_the_one_that_its_script_drew():
+    recorded = [each for text in RESULTS.values() for each in checksums(text)]
+    assert sorted(recorded) == sorted((path.name, sha256(path)) for path in FIGURES.iterdir())
 
 
-@pytest.mark.parametrize("change", [change_a_default, raise_a_version])
-def test_a_stale_measurement_is_reported_and_made_again(change, trainings, monkeypatch, capsys):
-    @store.stored("runs")
-    def describe_run(config):
-        results = store.run(config)
-        return {"seed": results["config"]["seed"], "version": results["code_versions"]["method"]}
-
-    first = describe_run(make_config(DEMO))
-    assert describe_run(make_config(DEMO)) == first
-    assert len(trainings) == 1
-    reason = change(monkeypatch)
-    assert describe_run(make_config(DEMO)) != first  # So the old workdir was not reused either.
-    assert re.search(f"stale, since .*{reason}; measuring", capsys.readouterr().err)
-    describe_run(make_config(DEMO))
-    assert len(trainings) == 2
+@pytest.mark.parametrize("name", CODE)
+def test_a_file_imports_even_what_only_its_functions_import_from_the_package(name):
+    for node in ast.walk(ast.parse(CODE[name])):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("lengthxfer"):
+            module = importlib.__import__(node.module, fromlist=[x.name for x in node.names])
+            assert [x.name for x in node.names if not hasattr(module, x.name)] == []
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "transformers"):
+            raise
+        pytest.skip(f"it needs the extra {error.name}")
 
 
-@pytest.mark.parametrize("change", [change_a_default, raise_a_version])
-def test_a_stale_cell_is_reported_and_trained_again(change, trainings, monkeypatch, capsys):
-    first = Sweep([DEMO])[DEMO]
-    assert Sweep([DEMO])[DEMO] == first
-    assert len(trainings) == 1
-    reason = change(monkeypatch)
-    assert Sweep([DEMO])[DEMO] != first
-    assert reason in capsys.readouterr().err
-    Sweep([DEMO])
-    assert len(trainings) == 2
+@pytest.fixture
+def trained(monkeypatch, tmp_path):
+    """Gives an empty `runs/`, and lists the models that train there. They train in this process."""
+    from lengthxfer.sweeps import runner
+    from lengthxfer.tasks import TASKS
+
+    names = []
+
+    def train(config, workdir):
+        names.append(config.model.name)
+        return TASKS[config.task].run(config, workdir)
+
+    monkeypatch.setattr(runner, "train", train)
+    monkeypatch.chdir(tmp_path)
+    return names
 
 
-def test_allowing_stale_cells_keeps_them_and_trains_the_missing_ones(
-    trainings, monkeypatch, capsys
-):
-    first, other = Sweep([DEMO])[DEMO], DEMO | {"model.name": "bow"}
-    reason = raise_a_version(monkeypatch)
-    monkeypatch.setattr(sys, "argv", ["script", "--allow-stale"])
-    assert Sweep([DEMO, other])[DEMO] == first
-    assert trainings == ["tfidf", "bow"]
-    assert reason in capsys.readouterr().err
+@pytest.fixture
+def figure5(trained, toy_data, monkeypatch):
+    """Runs a script that has a sweep, a cached measurement, a table and a figure, on toys."""
+    from experiments.common import results, script
+    from experiments.transfer_paper import figure5, paper
+    from lengthxfer import console
+
+    toys.write_reviews(toy_data / "clt/restaurants")
+    TOY_FIGURE.parent.mkdir()
+    monkeypatch.setattr(results, "FOLDER", TOY_RESULTS.parent)
+    monkeypatch.setattr(results, "FIGURES", TOY_FIGURE.parent)
+    monkeypatch.setattr(console, "set_up_process", lambda: None)
+    for title, name in ("CNN", "bow"), ("LeTraNets", "tfidf"):
+        monkeypatch.setitem(paper.SYSTEMS, title, {"model.name": name, "train.folds": 1})
+
+    def exit_status(*arguments):
+        monkeypatch.setattr(results, "report", results.Report())
+        monkeypatch.setattr(sys, "argv", ["figure5", *arguments])
+        with pytest.raises(SystemExit) as end:
+            script.start(figure5.main)
+        return end.value.code or 0
+
+    return exit_status
+
+
+def test_a_script_writes_what_it_prints_with_its_origin(figure5, capsys):
+    assert figure5() == 0
+    written = TOY_RESULTS.read_text("utf-8")
+    assert len(tables_for_the_docs(written)) == 1
+    assert sorted(tables(written)) == sorted(tables(capsys.readouterr().out))
+    assert checksums(written) == [(TOY_FIGURE.name, sha256(TOY_FIGURE))]
+    assert fields(written)["Command"] == "`python -m experiments.transfer_paper.figure5`"
+    assert re.search(r"JAX devices: \d", fields(written)["Hardware"])
+
+
+def test_a_resumed_script_repeats_nothing_and_keeps_the_origins(figure5, trained, monkeypatch):
+    from experiments.common import results
+
+    def on(day):
+        monkeypatch.setattr(results, "origin", lambda: {"Date": day})
+
+    on("Monday")
+    assert figure5("--shard=0/2") == 0
+    on("Tuesday")
+    assert figure5() == 0
+    on("Wednesday")
+    assert figure5() == 0
+    assert trained == ["bow", "tfidf"]
+    assert fields(TOY_RESULTS.read_text("utf-8"))["Date"] == "Monday; Tuesday"
+
+
+@pytest.mark.parametrize("argument", ["--config.seed=1", "--shard=0/1", "--dry-run"])
+def test_a_trial_writes_neither_results_nor_figures(argument, figure5):
+    assert figure5(argument) == 0
+    assert not TOY_RESULTS.exists()
+    assert not TOY_FIGURE.exists()
+
+
+def test_an_override_that_would_falsify_a_table_is_refused(figure5, capsys):
+    assert figure5("--config.model.name=cnn") == 1
+    assert "fixes model.name" in capsys.readouterr().err
 
 
 @pytest.mark.usefixtures("_few_texts_calibrate")
-def test_a_network_trains_through_the_store(trainings):
+def test_a_measurement_scores_a_restored_network_as_its_run_did(trained):
+    from experiments.common import configs, training
+    from experiments.design_choices import recipe
+
     row = {"config": "demo", "model.name": "cnn", "model.embedding_size": 16, "model.filters": 8}
-    config = make_config(row | recipe.ON_DEV | {"train.steps": 8})
+    config = configs.make_config(row | recipe.ON_DEV | {"train.steps": 8})
     scores = recipe.ablation(config)
     assert recipe.ablation(config) == scores
-    assert trainings == ["cnn"]
-    results = store.run(config)  # The script restored this run's fold, and must score it alike.
-    assert results["steps"] == 8
-    assert scores["auc"] == pytest.approx(results["auc"], abs=1e-4)
-    assert scores["unlabeled"] == pytest.approx(results["accuracy"], abs=1e-4)
-    assert scores["none"] == pytest.approx(
-        results["folds"][0]["uncalibrated"]["accuracy"], abs=1e-4
-    )
+    assert trained == ["cnn"]
+    run = training.run(config)
+    expected = run["auc"], run["accuracy"], run["folds"][0]["uncalibrated"]["accuracy"]
+    assert [scores[x] for x in ("auc", "unlabeled", "none")] == pytest.approx(expected, abs=1e-4)

@@ -1,1 +1,1 @@
-"""What the scripts share: the store of results, sweeps, tables and plots."""
+"""What the scripts share: training and resuming, tables, plots and the results files."""

@@ -9,9 +9,6 @@ from lengthxfer.sweeps import plan
 
 Row = Mapping[str, Any]  # Overrides, beside the name of the "config" that they change.
 
-# A measurement that calls `tfidf_classifier` itself names this row, for the method's version.
-TFIDF = {"config": "mov_en", "model.name": "tfidf"}
-
 
 def make_config(row: Row) -> ConfigDict:
     (config,) = plan.configs(None, [row])

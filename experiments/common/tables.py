@@ -6,17 +6,31 @@ from typing import Any
 
 import numpy as np
 
+from experiments.common import results
 from lengthxfer.evaluation.metrics import paired_p_value, text_losses
 
 Folds = Sequence[Mapping[str, Any]]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Prints a Markdown table, with floats to three places."""
+    """Prints a table, and adds it to the results file. The script's page must show it."""
+    results.report.tables.append(_markdown(header, rows))
+    print(results.report.tables[-1], end="\n\n")
+
+
+def keep_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Prints a table that no page shows, and adds it to the results file's further numbers."""
+    results.report.further.append(f"{title}:\n\n{_markdown(header, rows)}")
+    print(results.report.further[-1], end="\n\n")
+
+
+def _markdown(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Formats a table, with floats to three places."""
+    lines = []
     for row in [header, ["---"] * len(header), *rows]:
         cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |")
-    print()
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def percent(share: float) -> str:

@@ -13,9 +13,10 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from experiments.transfer_paper.paper import Task
 from lengthxfer import pretrained
 from lengthxfer.batching.document_batcher import Examples
@@ -77,7 +78,7 @@ def _distilled(config: ConfigDict, data: TaskData) -> Callable[[SubwordVectors],
     return lambda vectors: table
 
 
-@store.stored("departures")
+@cached("departures")
 def measure(config: ConfigDict, variant: str) -> dict[str, float]:
     keep_compiled_programs()
     data = load_transfer_data(config)

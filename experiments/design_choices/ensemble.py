@@ -9,9 +9,10 @@ from unittest import mock
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.configs import changed
 from experiments.common.tables import percent, print_table
+from experiments.common.training import cached
 from experiments.presets import runs, suite
 from lengthxfer.methods.views import Views
 
@@ -22,7 +23,7 @@ ROWS = {  # A variant of the code, and overrides.
 }
 
 
-@store.stored("ensemble_ablations")
+@cached("ensemble_ablations")
 def measure(config: ConfigDict, name: str, variant: str) -> dict[str, float]:
     task = suite.load(name, config.data.direction, "dev")
 

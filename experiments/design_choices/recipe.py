@@ -8,9 +8,10 @@ import dataclasses
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.configs import changed, make_config
-from experiments.common.tables import both_directions, print_table
+from experiments.common.tables import both_directions, keep_table, print_table
+from experiments.common.training import cached, run, workdir
 from experiments.transfer_paper.paper import DIRECTIONS, RATED_SETS, SETS, Task
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
@@ -52,12 +53,12 @@ def variant_config(variant: str, task: Task) -> ConfigDict:
     return make_config(task.base_row() | best | ON_DEV | BEST_VARIANTS[variant])
 
 
-@store.stored("recipe_ablations")
+@cached("recipe_ablations")
 def ablation(config: ConfigDict) -> dict[str, float]:
     """Trains one fold, and scores it under each calibration. The seconds are the run's."""
     keep_compiled_programs()
-    scores = {"seconds": store.run(config)["wall_seconds"]}
-    data, folder = load_transfer_data(config), store.workdir(config) / "fold_0"
+    scores = {"seconds": run(config)["wall_seconds"]}
+    data, folder = load_transfer_data(config), workdir(config) / "fold_0"
     splits, labels = data.splits, data.scored.labels
     method, texts = build_method(config, splits), splits.segmented(data.scored.texts)
     for calibration in "none", "pseudo", "unlabeled":
@@ -71,12 +72,12 @@ def ablation(config: ConfigDict) -> dict[str, float]:
     return scores
 
 
-@store.stored("recipe_priors")
+@cached("recipe_priors")
 def other_prior(config: ConfigDict, positive_share: float) -> dict[str, float]:
     """Thins the dev texts to a share of positives, calibrates on them and scores them."""
     keep_compiled_programs()
-    store.run(config)
-    data, folder = load_transfer_data(config), store.workdir(config) / "fold_0"
+    run(config)
+    data, folder = load_transfer_data(config), workdir(config) / "fold_0"
     labels, prior = data.scored.labels, np.array([1 - positive_share, positive_share])
     counts = (prior * (np.bincount(labels) / prior).min()).astype(int)
     random = np.random.default_rng(0)
@@ -120,7 +121,7 @@ def print_ablations(study: str, variants: list[str], tasks: list[Task]) -> None:
     found = {(x, *task): ablation(variant_config(x, task)) for x in variants for task in tasks}
     columns = list(next(iter(found.values())))
     rows = [[" ".join(key), *(scores[x] for x in columns)] for key, scores in found.items()]
-    print_table([study, *columns], rows)
+    keep_table(f"The `{study}` study", [study, *columns], rows)
 
 
 def main() -> None:

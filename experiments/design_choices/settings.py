@@ -6,9 +6,10 @@ python -m experiments.design_choices.settings
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.tables import print_table
+from experiments.common.training import cached, run, workdir
 from experiments.transfer_paper.paper import Task
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation.metrics import accuracy
@@ -24,17 +25,17 @@ TASKS = [
 ]
 
 
-@store.stored("lambda")
+@cached("lambda")
 def validation_accuracy(config: ConfigDict) -> dict[str, float]:
-    return {"validation_accuracy": store.run(config)["validation_accuracy"]}
+    return {"validation_accuracy": run(config)["validation_accuracy"]}
 
 
-@store.stored("prediction_rules")
+@cached("prediction_rules")
 def prediction_rules(config: ConfigDict) -> dict[str, float]:
     """Scores one trained model under each rule for making a prediction from its heads."""
-    store.run(config)
+    run(config)
     data = load_transfer_data(config)
-    model = fit(config, data.splits, store.workdir(config) / "fold_0")
+    model = fit(config, data.splits, workdir(config) / "fold_0")
     texts = data.splits.segmented(data.scored.texts)
 
     def joint_head(segments: list[str]) -> np.ndarray:
@@ -59,10 +60,9 @@ def main() -> None:
         ["Reading", *(f"{task.title} {task.direction.replace('_', ' ')}" for task in TASKS)],
         [[rule, *(column[rule] for column in columns)] for rule in columns[0]],
     )
-    for weight in LAMBDAS:
-        row = TASKS[0].base_row() | ON_DEV | {"model.prediction_regularization": weight}
-        score = validation_accuracy(make_config(row))["validation_accuracy"]
-        print(f"At lambda {weight:g}, the source validation accuracy is {score:.3f}.")
+    rows = (TASKS[0].base_row() | ON_DEV | {"model.prediction_regularization": x} for x in LAMBDAS)
+    scores = [validation_accuracy(make_config(row))["validation_accuracy"] for row in rows]
+    print_table(["Lambda", *(f"{x:g}" for x in LAMBDAS)], [["Validation accuracy", *scores]])
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ python -m experiments.design_choices.vectors
 
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.tables import print_table
+from experiments.common.training import cached, run
 from lengthxfer.pretrained.hub import model_file
 
 CNN = {"model.name": "cnn", "data.score_on": "dev", "train.folds": 3}
@@ -26,9 +27,9 @@ CANDIDATES = {
 }
 
 
-@store.stored("vectors")
+@cached("vectors")
 def measure(config: ConfigDict) -> dict[str, float]:
-    accuracy, vectors = store.run(config)["validation_accuracy"], config.model.vectors
+    accuracy, vectors = run(config)["validation_accuracy"], config.model.vectors
     size = 0 if vectors == "random" else model_file(vectors, "model.safetensors").stat().st_size
     return {"validation_accuracy": accuracy, "megabytes": round(size / 1e6)}
 

@@ -9,15 +9,15 @@ from ml_collections import ConfigDict
 from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.figures import BLUE, new_figure, save
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from experiments.encoder_paper.paper import SETS, set_row
 from lengthxfer.data.holdout_splits import load_holdout_data
 
 EDGES = np.arange(0, 1281, 32)  # The last band takes all longer texts too.
 
 
-@stored("text_lengths")
+@cached("text_lengths")
 def lengths(config: ConfigDict) -> dict[str, object]:
     """Counts the words between spaces, in the training and validation texts."""
     data = load_holdout_data(config)
@@ -34,17 +34,19 @@ def lengths(config: ConfigDict) -> dict[str, object]:
 
 def main() -> None:
     script.parser().parse_args()
-    rows = []
+    rows, counts = [], []
     figure, panels = new_figure(columns=4, sharey=True)
     for axes, (name, title) in zip(panels, SETS.items(), strict=True):
         x = lengths(make_config({"config": name} | set_row(name)))
+        counts.append(x["counts"])
         axes.stairs(100 * np.array(x["counts"]) / x["train"], EDGES, fill=True, color=BLUE)
         axes.axvline(512, color="black", linewidth=0.8, linestyle=":")
         axes.set(title=title, xlabel="Words", xticks=[0, 512, 1024])
         sizes = x["classes"], f"{x['train']:,}", f"{x['test']:,}"
         rows.append([title, *sizes, f"{x['median']:.0f}", f"{x['over_512']:.1%}"])
     panels[0].set_ylabel("Texts, %")
-    save(figure, "text_lengths")
+    numbers = zip(EDGES[:-1], *counts, strict=True)
+    save(figure, "text_lengths", ["Texts, from this many words", *SETS.values()], numbers)
     print_table(["", "Classes", "Train", "Test", "Median words", "Over 512 words"], rows)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from experiments.common import store
-from experiments.common.configs import TFIDF, make_config
+from experiments.common.configs import make_config
+from experiments.common.training import cached
 from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.methods.baselines.linear import tfidf_classifier
 
@@ -39,7 +39,7 @@ def tfidf_accuracy(cell: Mapping[str, Any]) -> float:
     return _score_tfidf(make_config({"config": "imdb"} | data))["accuracy"]
 
 
-@store.stored("encoder_tfidf", uses=[TFIDF])
+@cached("encoder_tfidf")
 def _score_tfidf(config: ConfigDict) -> dict[str, float]:
     data = load_holdout_data(config)
     training = data.splits.training()

@@ -6,9 +6,10 @@ taskset -c 0 python -m experiments.encoder_paper.pretraining
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
-from experiments.common.tables import print_table
+from experiments.common.tables import keep_table, print_table
+from experiments.common.training import cached, run, workdir
 from experiments.encoder_paper.paper import pretraining_config
 from lengthxfer.training.logs import read_metrics
 
@@ -17,10 +18,10 @@ _SCORES = ("mlm_loss", "mlm_loss_at_mask", "next_sentence_accuracy")
 _BASELINES = ("unigram_loss", "unigram_loss_at_mask")
 
 
-@store.stored("pretraining_curves")
+@cached("pretraining_curves")
 def curves(config: ConfigDict) -> dict[str, object]:
     """Pretrains, and returns each held-out score. The minutes count everything but scoring."""
-    results, lines = store.run(config), read_metrics(store.workdir(config))
+    results, lines = run(config), read_metrics(workdir(config))
     step_tokens = results["tokens"] / config.train.steps
     minutes = np.cumsum([step_tokens / line["tokens_per_second"] / 60 for line in lines])
     scored = [i for i, line in enumerate(lines) if "mlm_loss" in line]
@@ -34,7 +35,7 @@ def curves(config: ConfigDict) -> dict[str, object]:
 
 def main() -> None:
     script.parser().parse_args()
-    rows = []
+    rows, numbers = [], []
     figure, panels = new_figure(columns=2, sharey=True)
     across = {"million_tokens": "Tokens, millions", "minutes": "Minutes"}
     for layers, (title, colour) in MODELS.items():
@@ -42,6 +43,8 @@ def main() -> None:
         x = curves(config)
         for axes, name in zip(panels, across, strict=True):
             axes.plot(x[name], x["mlm_loss"], color=colour, label=title)
+        points = zip(*(x[name] for name in (*across, "mlm_loss")), strict=True)
+        numbers += [[title, *point] for point in points]
         spent = f"{config.train.steps:,}", *(f"{x[name][-1]:.1f}" for name in across)
         rows.append([title, *spent, *(x[name][-1] for name in _SCORES)])
     for axes, label in zip(panels, across.values(), strict=True):
@@ -49,10 +52,11 @@ def main() -> None:
         axes.set_xlabel(label)
     panels[0].set_ylabel("Held-out masked-LM loss, nats")
     panels[1].legend(frameon=False)
-    save(figure, "pretraining")
+    save(figure, "pretraining", ["", *across.values(), "Held-out loss"], numbers)
     rows.append(["Unigram baseline", "", "", "", *(x[name] for name in _BASELINES), ""])
     scores = "Held-out loss", "At `[MASK]` alone", "Next-sentence accuracy"
     print_table(["", "Steps", *across.values(), *scores], rows)
+    keep_table("The corpus", ["Training tokens"], [[f"{x['corpus_tokens']:,}"]])
 
 
 if __name__ == "__main__":

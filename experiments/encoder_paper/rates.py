@@ -3,9 +3,9 @@
 python -m experiments.encoder_paper.rates
 """
 
-from experiments.common import script, store
-from experiments.common.sweep import Sweep
+from experiments.common import script
 from experiments.common.tables import percent, print_table
+from experiments.common.training import Sweep, workdir
 from experiments.encoder_paper.paper import pretraining_config
 
 RATES = (2e-4, 5e-4, 1e-3)
@@ -13,7 +13,7 @@ POOLINGS = {"`[CLS]`": False, "Mean of all states": True}
 
 
 def row(rate: float, mean_pooling: bool) -> dict:
-    pretrained = str(store.workdir(pretraining_config(1)))
+    pretrained = str(workdir(pretraining_config(1)))
     shared = {"config": "finetune_small_bert", "model.pretrained": pretrained}
     shared |= {"data.score_on": "dev", "data.max_length": 128, "train.steps": 300}
     shared |= {"model.dropout": 0.0}

@@ -5,8 +5,8 @@ python -m experiments.encoder_paper.table2
 
 from experiments.common import script
 from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, plot_means, save
-from experiments.common.sweep import Sweep
 from experiments.common.tables import accuracy_by_text, lead, percent, print_table
+from experiments.common.training import Sweep
 from experiments.encoder_paper.paper import SETS, set_row, tfidf_accuracy
 
 MODELS = {"CNN": "conv_pool_cnn", "LSTM": "lstm", "Encoder-LSTM": "encoder_lstm"}
@@ -49,19 +49,21 @@ def print_our_recipe(sweep: Sweep) -> None:
 
 
 def plot_scores(sweep: Sweep) -> None:
+    numbers = []
     figure, panels = new_figure(columns=len(SETS))
     for axes, (name, title) in zip(panels, SETS.items(), strict=True):
         for embeddings, colour in EMBEDDINGS.items():
             right = [accuracy_by_text(sweep.folds(row)) for row in rows_of(name, embeddings)]
             style = {"color": colour, "label": f"{embeddings.capitalize()} embeddings"}
-            plot_means(axes, list(MODELS), right, **style)
+            means = plot_means(axes, list(MODELS), right, **style)
+            numbers.append([f"{title}, {embeddings}", *means])
         tfidf = tfidf_accuracy(sweep[rows_of(name, "trained")[0]])
         axes.axhline(100 * tfidf, color=GREY, linestyle=":", label="TF-IDF")
         axes.set(title=title, xmargin=0.15)
     panels[0].set_ylabel("Accuracy, %")
     legend = {"loc": "outside lower center", "ncols": 3, "frameon": False}
     figure.legend(*panels[0].get_legend_handles_labels(), **legend)
-    save(figure, "lstm_accuracy")
+    save(figure, "lstm_accuracy", ["Embeddings", *MODELS], numbers)
 
 
 def main() -> None:

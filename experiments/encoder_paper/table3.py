@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import script, store
+from experiments.common import script
 from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
-from experiments.common.sweep import Sweep
 from experiments.common.tables import (
     accuracy_by_text,
     mean_and_spread,
@@ -21,6 +20,7 @@ from experiments.common.tables import (
     percent,
     print_table,
 )
+from experiments.common.training import Sweep, workdir
 from experiments.encoder_paper.paper import (
     DOUBLE,
     PLAIN,
@@ -68,14 +68,14 @@ def pretrainings() -> list[ConfigDict]:
 def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
     """Returns the pretrainings whose weights or tokeniser a fine-tuning reads."""
     sources = config.model.pretrained, config.model.tokenizer
-    return [each for each in pretrainings() if str(store.workdir(each)) in sources]
+    return [each for each in pretrainings() if str(workdir(each)) in sources]
 
 
 def rows_of(setting: Setting) -> dict[str, dict]:
     shared = {"config": "finetune_small_bert"} | set_row(setting.name)
     shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
     small = shared | SMALL_SCALE[setting.name] | SMALL_BERT_TRAINING
-    plain, encoded = (str(store.workdir(each)) for each in pretrainings())
+    plain, encoded = (str(workdir(each)) for each in pretrainings())
     base = {"model.pretrained": "google-bert/bert-base-uncased"}
     rows = {
         BASE: shared | BASE_SCALE | BASE_TRAINING | base,
@@ -131,14 +131,16 @@ def print_seeds(sweep: Sweep) -> None:
 
 def plot_scores(runs: list[dict[str, dict]]) -> None:
     colours = {BASE: GREY, PLAIN: BLUE, SAME: GREEN, DOUBLE: ORANGE}
+    numbers = []
     figure, panels = new_figure(columns=len(SETTINGS), sharex=True, sharey=True)
     for axes, setting, cells in zip(panels, SETTINGS, runs, strict=True):
         scores = [100 * cells[system]["accuracy"] for system in colours]
+        numbers.append([setting.title, *scores])
         bars = axes.barh(list(colours), scores, color=list(colours.values()))
         axes.bar_label(bars, fmt="%.1f", padding=-28, color="white")
         axes.set(title=setting.title, xlabel="Accuracy, %")
     panels[0].invert_yaxis()
-    save(figure, "bert_accuracy")
+    save(figure, "bert_accuracy", ["Accuracy", *colours], numbers)
 
 
 def main() -> None:

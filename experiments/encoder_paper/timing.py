@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import make_config
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from experiments.encoder_paper.paper import DOUBLE, PLAIN, SAME, SMALL_BERT_TRAINING
 from experiments.speed.workloads.steps import method_on_first_device
 from lengthxfer.data.holdout_splits import load_holdout_data
@@ -56,7 +56,7 @@ def timer(config: ConfigDict, steps: int) -> Callable[[], float]:
     return seconds
 
 
-@stored("encoder_timing")
+@cached("encoder_timing")
 def step_times(family: str, *configs: ConfigDict) -> dict[str, list[float]]:
     """Times steps in milliseconds. The models take turns, so that noise slows all alike."""
     keep_compiled_programs()

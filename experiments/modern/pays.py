@@ -9,8 +9,8 @@ import statistics
 
 from experiments.common import script
 from experiments.common.configs import Row
-from experiments.common.sweep import Sweep
 from experiments.common.tables import percent, print_table
+from experiments.common.training import Sweep
 from experiments.modern.tiny import pretrainings_of, workdir
 from lengthxfer.keys import TINY_MODERN
 from lengthxfer.training.progress import ACCURACY

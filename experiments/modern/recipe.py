@@ -11,9 +11,8 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import Row, make_config
-from experiments.common.store import stored
-from experiments.common.sweep import Sweep
 from experiments.common.tables import print_table
+from experiments.common.training import Sweep, cached
 from experiments.speed.workloads.pretraining import BertPretraining
 
 # The recipe's steps: about 110 seconds on two AVX2 cores, and the shipped 11 minutes.
@@ -42,7 +41,7 @@ SEEDS = {
 _TURNS = 9
 
 
-@stored("modern_step_times")
+@cached("modern_step_times")
 def step_seconds(*configs: ConfigDict) -> dict[str, list[float]]:
     """Times each change's step. They take turns, so that noise slows all alike."""
 

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from experiments.common import store
+from experiments.common import training
 from experiments.common.configs import make_config
 
 # Short texts, which these tasks leave out, are worth reading too.
@@ -20,7 +20,7 @@ PRETRAININGS = {
 
 
 def workdir(corpus: str) -> str:
-    return str(store.workdir(PRETRAININGS[corpus]))
+    return str(training.workdir(PRETRAININGS[corpus]))
 
 
 def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:

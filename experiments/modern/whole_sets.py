@@ -5,8 +5,8 @@ python -m experiments.modern.whole_sets
 
 from experiments.common import script
 from experiments.common.configs import Row
-from experiments.common.sweep import Sweep
 from experiments.common.tables import percent, print_table
+from experiments.common.training import Sweep
 from experiments.encoder_paper.paper import SETS, set_row, tfidf_accuracy
 from experiments.modern.tiny import PRETRAININGS, pretrainings_of, workdir
 from lengthxfer.keys import TINY_MODERN

@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import f1_score, root_mean_squared_error
 from sklearn.multiclass import OneVsRestClassifier
 
-from experiments.common import script, store
-from experiments.common.configs import TFIDF
+from experiments.common import script
 from experiments.common.tables import both_directions, print_table
+from experiments.common.training import Measure, cached
 from experiments.presets import runs, suite
 from lengthxfer.methods.baselines.linear import tfidf_classifier
 
@@ -23,7 +23,7 @@ RMSE_ROWS = {"constant": "Best constant", "ridge": "TF-IDF with ridge regression
 FOREIGN = {"res_en": "reuters", "kindle": "reuters", "newsgroups": "res_en", "reuters": "res_en"}
 
 
-@store.stored("multi_label", uses=[TFIDF])
+@cached("multi_label")
 def multi_label(config: ConfigDict, name: str) -> dict[str, list[float]]:
     """Returns micro and macro F1. The pool's thresholds give each label its source's share."""
     labelled, pool, scored = suite.load(name, config.data.direction, "test")
@@ -42,7 +42,7 @@ def multi_label(config: ConfigDict, name: str) -> dict[str, list[float]]:
     }
 
 
-@store.stored("ratings", uses=[TFIDF])
+@cached("ratings")
 def ratings(config: ConfigDict, name: str) -> dict[str, float]:
     labelled, pool, scored = suite.load(name, config.data.direction, "test")
     features = tfidf_classifier()[0].fit(labelled.texts)
@@ -56,7 +56,7 @@ def ratings(config: ConfigDict, name: str) -> dict[str, float]:
     return {system: root_mean_squared_error(scored.labels, x) for system, x in predicted.items()}
 
 
-@store.stored("confidence")
+@cached("confidence")
 def confident_shares(config: ConfigDict, name: str) -> dict[str, float]:
     """Returns the share of answers above 0.8: for the test texts, another set's, and gibberish."""
     task, random = suite.load(name, config.data.direction, "test"), np.random.default_rng(1)
@@ -78,7 +78,7 @@ def confident_shares(config: ConfigDict, name: str) -> dict[str, float]:
 def main() -> None:
     script.parser().parse_args()
 
-    def measured(measure: store.Measure, name: str) -> list[dict]:
+    def measured(measure: Measure, name: str) -> list[dict]:
         return [measure(runs.preset_config("fast", name, way), name) for way in suite.DIRECTIONS]
 
     found = measured(multi_label, "reuters_topics")

@@ -11,8 +11,8 @@ from ml_collections import ConfigDict
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from experiments.common import store
-from experiments.common.configs import TFIDF, changed
+from experiments.common.configs import changed
+from experiments.common.training import cached
 from experiments.presets import suite
 from experiments.presets.runs import SEEDS
 from lengthxfer.data.splits import LabelledTexts
@@ -32,7 +32,7 @@ TITLES = {
 }
 
 
-@store.stored("suite_peers", uses=[TFIDF])
+@cached("suite_peers")
 def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     """Scores on test. `config` is the `fast` preset's, whose vectors name the sentence encoder."""
     task = suite.load(name, config.data.direction, "test")
@@ -78,7 +78,7 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     return scores
 
 
-@store.stored("suite_fasttext")
+@cached("suite_fasttext")
 def fasttext_accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     """Scores fastText on test. It alone of the peers has a seed."""
     task = suite.load(name, config.data.direction, "test")

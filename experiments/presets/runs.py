@@ -11,8 +11,8 @@ from unittest import mock
 import numpy as np
 from ml_collections import ConfigDict
 
-from experiments.common import store
 from experiments.common.configs import changed
+from experiments.common.training import cached
 from experiments.presets import suite
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.data.splits import LabelledTexts
@@ -68,7 +68,7 @@ def is_right(model: TrainedModel, name: str, scored: LabelledTexts) -> np.ndarra
     return np.array(model.classes)[predicted] == scored.labels
 
 
-@store.stored("suite_presets")
+@cached("suite_presets")
 def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     """Scores on test: with all labels, with 100, and without the pool."""
     task = suite.load(name, config.data.direction, "test")
@@ -88,7 +88,7 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     }
 
 
-@store.stored("suite_shares")
+@cached("suite_shares")
 def under_other_shares(config: ConfigDict, name: str) -> dict[str, Any]:
     """Thins the pool to other class shares, and weights the test texts to the same."""
     task = suite.load(name, config.data.direction, "test")
@@ -103,7 +103,7 @@ def under_other_shares(config: ConfigDict, name: str) -> dict[str, Any]:
     return scores
 
 
-@store.stored("suite_target_labels")
+@cached("suite_target_labels")
 def with_target_labels(config: ConfigDict, name: str, count: int) -> dict[str, Any]:
     """Labels some texts of the pool. Returns test scores, and what `train` would have reported."""
     task = suite.load(name, config.data.direction, "test")

@@ -10,14 +10,14 @@ import numpy as np
 from ml_collections import ConfigDict
 from sklearn.linear_model import LogisticRegression
 
-from experiments.common import store
+from experiments.common.training import cached
 from experiments.presets import suite
 from lengthxfer.pretrained.hub import REVISIONS
 
 _PAIRS_FOR_A_TEXT, _BATCH_SIZE, _RATE, _WARMUP_SHARE = 20, 16, 2e-5, 0.1
 
 
-@store.stored("suite_setfit")
+@cached("suite_setfit")
 def accuracy(config: ConfigDict, name: str) -> dict[str, float]:
     """Trains on the first draw of 100 labels. `config`'s vectors name the encoder."""
     import torch

@@ -9,8 +9,8 @@ import numpy as np
 
 from experiments.common import script
 from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
-from experiments.common.sweep import Sweep
-from experiments.common.tables import paired_lead, percent, print_table
+from experiments.common.tables import keep_table, paired_lead, percent, print_table
+from experiments.common.training import Sweep
 from experiments.presets import peers, runs, setfit, suite
 from experiments.transfer_paper.paper import Task
 from lengthxfer.evaluation.published import published_scores
@@ -56,6 +56,19 @@ def print_headline(ours: dict[str, Scores], others: Scores) -> None:
     rows.append(["LeTraNets as published, chosen on test data", percent(published), "", ""])
     rows += [row(f"`{x}`", *([y[k] for y in ours[x]] for k in ("all", "100"))) for x in PRESETS]
     print_table(["Accuracy", "The paper's 6 tasks", "All 14 tasks", "With 100 labels"], rows)
+
+    def listed(scores: Any) -> str:
+        return ", ".join(f"{100 * x:.2f}" for x in scores)
+
+    by_fold = dict(zip((task[:2] for task in tasks), built, strict=True))
+    columns = {"LeTraNets": [listed(by_fold.get(task, ())) for task in suite.TASKS]}
+    for x in PRESETS:
+        columns[f"`{x}`"] = [listed(y["all"]) for y in ours[x]]
+        columns[f"`{x}`, 100 labels"] = [listed(y["100"]) for y in ours[x]]
+    for x in HEADLINE:
+        columns[f"{peers.TITLES[x]}, 100 labels"] = [listed(y[f"{x} 100"]) for y in others]
+    numbers = zip(map(" ".join, suite.TASKS), *columns.values(), strict=True)
+    keep_table("The first table's accuracies, by fold, seed or draw", ["", *columns], numbers)
 
 
 def print_tasks(ours: dict[str, Scores], others: Scores) -> None:
@@ -139,18 +152,18 @@ def plot(ours: dict[str, Scores], others: Scores) -> None:
     figure.set_size_inches(8, 5)
     titles = [f"{x}, {way.replace('_', ' ')}" for x in suite.TITLES for way in suite.DIRECTIONS]
     styles = {"constant": ("|", "black"), "ngrams centred": ("s", GREY), "encoder": ("^", GREY)}
+    numbers = {}
     for peer, (marker, colour) in styles.items():
-        scores = [100 * np.mean(x[f"{peer} by text"]) for x in others]
+        scores = numbers[peers.TITLES[peer]] = [100 * np.mean(x[f"{peer} by text"]) for x in others]
         axes.plot(scores, titles, marker, color=colour, label=peers.TITLES[peer], fillstyle="none")
     for preset, colour in zip(PRESETS, (BLUE, ORANGE), strict=True):
-        axes.plot(
-            [100 * np.mean(x["all"]) for x in ours[preset]], titles, "o", color=colour, label=preset
-        )
+        numbers[preset] = [100 * np.mean(x["all"]) for x in ours[preset]]
+        axes.plot(numbers[preset], titles, "o", color=colour, label=preset)
     axes.invert_yaxis()
     axes.grid(axis="y", alpha=0.3)
     axes.set_xlabel("Accuracy on test, in per cent")
     axes.legend(loc="upper left", framealpha=1, fontsize=9)
-    save(figure, "suite")
+    save(figure, "suite", ["Accuracy", *numbers], zip(titles, *numbers.values(), strict=True))
 
 
 def main() -> None:

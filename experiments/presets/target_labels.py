@@ -48,7 +48,8 @@ def main() -> None:
     axes.plot(counts, accuracies.mean(axis=1), "o-", color=BLUE, linewidth=2.5, label="Mean")
     axes.set(xlabel="Labelled target texts", ylabel="Accuracy on test, in per cent")
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    save(figure, "target_labels")
+    numbers = [[" ".join(task), *x] for task, x in zip(suite.TASKS, accuracies.T, strict=True)]
+    save(figure, "target_labels", ["Target labels", *counts], numbers)
 
 
 if __name__ == "__main__":

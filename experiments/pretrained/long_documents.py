@@ -12,8 +12,8 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.costs import run_cost
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import build_method
@@ -43,7 +43,7 @@ STRATEGIES = {
 BASELINES = {"TF-IDF": "tfidf", "NB-SVM": "nbsvm"}
 
 
-@stored("long_documents_dev")
+@cached("long_documents_dev")
 def cross_validate(config: ConfigDict) -> dict[str, float]:
     """Scores the linear probe on the 400 labelled texts, over five times ten folds."""
     splits = load_holdout_data(config).splits
@@ -63,7 +63,7 @@ def cross_validate(config: ConfigDict) -> dict[str, float]:
     return {key: np.mean([x[key] for x in scores]) for key in ("accuracy", "auc")}
 
 
-@stored("long_documents")
+@cached("long_documents")
 def score(config: ConfigDict) -> dict[str, float]:
     results, cost = run_cost(BASE, config)
     cut = results["truncation"].get("scored", {"tokens_cut": 0, "tokens": 1})

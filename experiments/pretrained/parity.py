@@ -8,12 +8,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
 from experiments.common import script
-from experiments.common.configs import make_config
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from lengthxfer import pretrained
 from lengthxfer.models import Bert, batch_sequences
 from lengthxfer.pretrained.hub import REVISIONS
@@ -32,19 +30,18 @@ TEXTS = {
 }
 
 
-@stored("parity")
-def largest_gaps(config: ConfigDict) -> dict[str, list[float]]:
+@cached("parity")
+def largest_gaps(name: str) -> dict[str, list[float]]:
     """Returns, in millionths, our gap in each text, and that between two of their kernels."""
-    import torch  # These two are extras, which printing a stored result does not need.
+    import torch  # These two are extras.
     import transformers
 
-    ours = pretrained.load(config.model.pretrained)
+    ours = pretrained.load(name)
     texts = batch_sequences([ours.tokenizer.encode(text).ids for text in TEXTS.values()])
     hidden, _ = jax.jit(Bert(ours.config).apply)({"params": ours.params["bert"]}, texts)
 
     @torch.no_grad()
     def theirs(kernel: str) -> np.ndarray:
-        name = config.model.pretrained
         model = transformers.AutoModel.from_pretrained(
             name, revision=REVISIONS.get(name), attn_implementation=kernel
         )
@@ -53,8 +50,8 @@ def largest_gaps(config: ConfigDict) -> dict[str, list[float]]:
 
     default, others = theirs("sdpa"), {"ours": np.asarray(hidden), "own": theirs("eager")}
     return {
-        name: 1e6 * (np.abs(each - default).max(axis=2) * texts.mask).max(axis=1).astype(float)
-        for name, each in others.items()
+        key: 1e6 * (np.abs(each - default).max(axis=2) * texts.mask).max(axis=1).astype(float)
+        for key, each in others.items()
     }
 
 
@@ -62,7 +59,7 @@ def main() -> None:
     script.parser().parse_args()
     rows = []
     for name in MODELS:
-        x = largest_gaps(make_config({"config": "finetune_small_bert", "model.pretrained": name}))
+        x = largest_gaps(name)
         pairs = zip(x["ours"], x["own"], strict=True)
         rows.append([name, *(f"{ours:,.0f} ({own:,.0f})" for ours, own in pairs)])
     print_table(["Largest gap, in millionths", *TEXTS], rows)

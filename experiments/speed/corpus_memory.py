@@ -14,7 +14,8 @@ from ml_collections import ConfigDict
 from experiments.common import script
 from experiments.common.configs import changed, make_config
 from experiments.common.costs import run_cost
-from experiments.common.store import stored
+from experiments.common.tables import print_table
+from experiments.common.training import cached
 from lengthxfer.data.corpus import Corpus
 
 BASE = "pretrain_small_bert"
@@ -22,7 +23,7 @@ TINY = {"model.layers": 1, "model.hidden_size": 20, "train.steps": 2, "data.held
 FILES, PASSAGES_IN_A_FILE = (10, 100), 200
 
 
-@stored("corpus_memory")
+@cached("corpus_memory")
 def measure(config: ConfigDict, files: int) -> dict[str, float]:
     """Pretrains on some files of passages from the config's corpus."""
     passages = itertools.cycle(Corpus(config.data.name).passages("train"))
@@ -37,9 +38,9 @@ def measure(config: ConfigDict, files: int) -> dict[str, float]:
 
 def main() -> None:
     script.parser().parse_args()
-    for files in FILES:
-        x = measure(make_config({"config": BASE} | TINY), files)
-        print(f"{x['peak_gigabytes']:.2f} GB on {x['corpus_tokens'] / 1e6:.0f} million tokens")
+    found = [measure(make_config({"config": BASE} | TINY), files) for files in FILES]
+    rows = [[f"{x['corpus_tokens'] / 1e6:.0f}", f"{x['peak_gigabytes']:.2f}"] for x in found]
+    print_table(["Tokens, millions", "Peak GB"], rows)
 
 
 if __name__ == "__main__":

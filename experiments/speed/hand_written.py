@@ -16,8 +16,8 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import make_config
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from experiments.speed.workloads.pretraining import BertPretraining
 from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.models import layers
@@ -28,7 +28,7 @@ TURNS, STEPS_IN_A_TURN = 5, 10
 SIDES = ("hand-written", "library")
 
 
-@stored("hand_written")
+@cached("hand_written")
 def dropout_masks(config: ConfigDict, scale: float) -> dict[str, list[float]]:
     """Times pretraining steps with `ops/random_masks.py`, and with JAX's own masks."""
     bert = BertPretraining(config)
@@ -46,7 +46,7 @@ def dropout_masks(config: ConfigDict, scale: float) -> dict[str, list[float]]:
     return in_turns(lambda: list(map(fused, batches)), lambda: list(map(plain, batches)))
 
 
-@stored("hand_written")
+@cached("hand_written")
 def word_cache(config: ConfigDict, scale: float) -> dict[str, list[float]]:
     """Times tokenising the labelled texts' segments with `text/subwords.py`, and in one call."""
     splits = load_transfer_data(config).splits
@@ -93,7 +93,7 @@ def summary(seconds: Mapping[str, list[float]]) -> list[str]:
 
 def main() -> None:
     parser = script.parser()
-    parser.add_argument("--scale", type=float, default=1.0, help="of the work; only 1 is stored")
+    parser.add_argument("--scale", type=float, default=1.0, help="of the work; only 1 is cached")
     scale = parser.parse_args().scale
     pieces = {
         "Fused dropout masks, small BERT's steps": (
@@ -106,8 +106,8 @@ def main() -> None:
         ),
     }
     rows = []
-    for title, (stored_measure, row) in pieces.items():
-        measure = stored_measure if scale == 1 else stored_measure.__wrapped__
+    for title, (cached_measure, row) in pieces.items():
+        measure = cached_measure if scale == 1 else cached_measure.__wrapped__
         rows.append([title, *summary(measure(make_config(row), scale))])
     print_table(["", "Seconds, ours / library", "Times as fast", "Range", "In CPU time"], rows)
 

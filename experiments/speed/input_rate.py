@@ -19,8 +19,8 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import make_config
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from experiments.speed.workloads.pretraining import BertPretraining
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.methods.masked_lm import PRETRAINING
@@ -34,7 +34,7 @@ TURNS, BATCHES = 5, 200
 STEP_SECONDS = 0.012
 
 
-@stored("input_rate")
+@cached("input_rate")
 def measure(config: ConfigDict) -> dict[str, Any]:
     """Times the config's batches, in milliseconds."""
     pairs, rows, turns = BertPretraining(config).pairs, config.train.batch_size, []

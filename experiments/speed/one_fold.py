@@ -12,7 +12,8 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import make_config
-from experiments.common.store import stored
+from experiments.common.tables import print_table
+from experiments.common.training import cached
 
 ROW = {"config": "mov_en", "data.direction": "long_to_short", "train.folds": 1}
 PARTS = ("compilation", "validation", "checkpoints")
@@ -21,7 +22,7 @@ _SAVING = "/jax/orbax/write/async/blocking_duration_secs"  # The rest runs besid
 _LARGE_PROGRAM_SECONDS = 0.5
 
 
-@stored("one_fold")
+@cached("one_fold")
 def measure(config: ConfigDict) -> dict[str, float]:
     """Trains and scores the fold. JAX and Orbax report compiling and saving as events."""
     started, spent = time.monotonic(), dict.fromkeys([*PARTS, "programs"], 0)
@@ -60,9 +61,11 @@ def measure(config: ConfigDict) -> dict[str, float]:
 def main() -> None:
     script.parser().parse_args()
     found = measure(make_config(ROW))
-    print(f"{found['steps']} steps in {found['seconds in all']:.0f} s")
-    for part in PARTS:
-        print(f"{part}: {found[part]:.1f} s")
+    whole = f"{found['steps']:,}", f"{found['seconds in all']:.0f} s"
+    print_table(
+        ["Steps", "In all", *map(str.capitalize, PARTS)],
+        [[*whole, *(f"{found[part]:.1f} s" for part in PARTS)]],
+    )
 
 
 if __name__ == "__main__":

@@ -14,13 +14,10 @@ import timeit
 from collections.abc import Iterable
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from experiments.common import script
 from experiments.common.costs import command_cost, format_seconds
-from experiments.common.store import stored
 from experiments.common.tables import print_table
-from experiments.presets.runs import preset_config
+from experiments.common.training import cached
 from lengthxfer.data.benchmark import REVIEW_SETS
 
 FOLDER = Path("runs/presets")
@@ -49,9 +46,9 @@ def first_answer(export: Path) -> float:
     )
 
 
-@stored("preset_costs")
-def measure(config: ConfigDict, preset: str, name: str) -> dict[str, list[float]]:
-    """Returns each job's seconds and gigabytes. `config` is the one that the command settles on."""
+@cached("preset_costs")
+def measure(preset: str, name: str) -> dict[str, list[float]]:
+    """Returns each job's seconds and gigabytes."""
     files, model = REVIEW_SETS[name].locate_files(), FOLDER / f"{preset}-{name}"
     inputs = files["short_train"], "--unlabeled", files["long_train"], "--preset", preset
     with tempfile.TemporaryDirectory() as empty:
@@ -75,7 +72,7 @@ def measure(config: ConfigDict, preset: str, name: str) -> dict[str, list[float]
 
 def main() -> None:
     script.parser().parse_args()
-    found = [measure(preset_config(*x, "short_to_long"), *x) for x in COLUMNS]
+    found = [measure(*x) for x in COLUMNS]
 
     def cell(job: str, values: list[float]) -> str:
         if job in (SIZE, FIRST_ANSWER):

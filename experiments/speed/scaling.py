@@ -12,21 +12,18 @@ import os
 import tempfile
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from experiments.common import script
 from experiments.common.costs import command_cost, format_seconds
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from lengthxfer.data.text_sets import TEXT_SETS
-from lengthxfer.fitting.presets import preset_config
 
 SIZES = [(1000, 100), (10_000, 100), (1000, 1000)]  # Texts, and words in each.
 
 
-@stored("scaling")
-def measure(config: ConfigDict, count: int, length: int) -> dict[str, float]:
-    """Trains and predicts. `config` is the one that the command starts from."""
+@cached("scaling")
+def measure(count: int, length: int) -> dict[str, float]:
+    """Trains and predicts."""
     imdb = TEXT_SETS["imdb"].variants["full"]
     reviews = list(imdb.read(imdb.file.locate(), "train"))
     with tempfile.TemporaryDirectory() as folder:
@@ -38,7 +35,7 @@ def measure(config: ConfigDict, count: int, length: int) -> dict[str, float]:
                 words = (word for text, x in reviews if x == label for word in text.split())
                 for _ in range(count // 2):
                     writer.writerow([" ".join(itertools.islice(words, length)), label])
-        flags = [f"--direction={config.data.direction}"]
+        flags = ["--direction=long_to_short"]
         costs = {
             "train": command_cost("lengthxfer.cli", "train", table, "--out", model, *flags),
             "predict": command_cost("lengthxfer.cli", "predict", model, table, "--out", os.devnull),
@@ -48,9 +45,9 @@ def measure(config: ConfigDict, count: int, length: int) -> dict[str, float]:
 
 def main() -> None:
     script.parser().parse_args()
-    config, rows = preset_config("fast", "long_to_short", {}), []
+    rows = []
     for count, length in SIZES:
-        x = measure(config, count, length)
+        x = measure(count, length)
         training = f"{format_seconds(x['train seconds'])}, {x['train peak_gigabytes']:.1f} GB"
         prediction = f"{format_seconds(x['predict seconds'])}, {x['predict peak_gigabytes']:.2f} GB"
         rows.append([f"{count:,}", f"{length:,}", training, prediction])

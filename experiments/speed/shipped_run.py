@@ -7,13 +7,14 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.costs import run_cost
-from experiments.common.store import stored
+from experiments.common.tables import print_table
+from experiments.common.training import cached
 from lengthxfer.flags import load_config
 
 BASE = "mov_ko"
 
 
-@stored("shipped_run")
+@cached("shipped_run")
 def measure(config: ConfigDict) -> dict[str, float]:
     _, cost = run_cost(BASE, config)
     return cost
@@ -22,7 +23,8 @@ def measure(config: ConfigDict) -> dict[str, float]:
 def main() -> None:
     script.parser().parse_args()
     cost = measure(load_config(BASE))
-    print(f"{cost['minutes']:.1f} minutes and {cost['peak_gigabytes']:.1f} GB")
+    row = [f"{cost[name]:.1f}" for name in ("minutes", "peak_gigabytes")]
+    print_table(["Minutes", "Peak GB"], [row])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ python -m experiments.transfer_paper.extended
 import statistics
 
 from experiments.common import script
-from experiments.common.tables import both_directions, print_table
+from experiments.common.tables import both_directions, keep_table, print_table
 from experiments.transfer_paper import extended_scores as scores
 from experiments.transfer_paper.paper import DIRECTIONS, RATED_SETS, SETS, Task
 
@@ -22,7 +22,7 @@ SYSTEMS = {
 
 def task_scores(task: Task) -> dict[str, float]:
     """Returns every system's scores, under keys such as "linear accuracy"."""
-    best = scores.best_config(task)
+    best = scores.best_run(task)
     found = scores.best_scores(best) | scores.baseline_scores(best)
     if task.labels == "polarity":
         letranets = scores.letranets_scores(scores.letranets_config(task))
@@ -52,6 +52,14 @@ def main() -> None:
         if not system.startswith("letranets")
     ]
     print_table(["Five classes", *titles], rows)
+    keep_table(
+        "The last row's standard deviation of accuracy over folds",
+        ["", *map(str.upper, SETS)],
+        [
+            ["Polarity", *cells(polarity, "spread accuracy")],
+            ["Five classes", "", *cells(fine, "spread accuracy")],
+        ],
+    )
 
 
 if __name__ == "__main__":

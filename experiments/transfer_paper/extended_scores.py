@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from experiments.common import store
 from experiments.common.configs import changed, make_config
+from experiments.common.training import cached, run, workdir
 from experiments.transfer_paper.paper import Task
 from lengthxfer.data.splits import TaskData
 from lengthxfer.data.transfer_splits import load_transfer_data
@@ -27,7 +27,8 @@ from lengthxfer.training.compilation_cache import keep_compiled_programs
 METRICS = ("accuracy", "rmse")
 
 
-def best_config(task: Task) -> ConfigDict:
+def best_run(task: Task) -> ConfigDict:
+    """Returns the set's `*_best` config on a task."""
     return make_config(task.base_row() | {"config": f"{task.name}_best"})
 
 
@@ -36,23 +37,23 @@ def letranets_config(task: Task) -> ConfigDict:
     return make_config(task.base_row() | {"model.calibration": "unlabeled"})
 
 
-@store.stored("best")
+@cached("best")
 def best_scores(config: ConfigDict) -> dict[str, float]:
     """Scores a run, and then the same trained folds when calibrated on pseudo-texts."""
     keep_compiled_programs()
-    results, data = store.run(config), load_transfer_data(config)
+    results, data = run(config), load_transfer_data(config)
     pseudo = changed(config, {"model.calibration": "pseudo"})
     method = build_method(pseudo, data.splits)
-    return _means(results) | _score_folds("pseudo", pseudo, data, method, store.workdir(config))
+    return _means(results) | _score_folds("pseudo", pseudo, data, method, workdir(config))
 
 
-@store.stored("calibrated_letranets")
+@cached("calibrated_letranets")
 def letranets_scores(config: ConfigDict) -> dict[str, float]:
-    results = store.run(config)
+    results = run(config)
     return _means(results) | {"auc": results["auc"]}
 
 
-@store.stored("best_baselines")
+@cached("best_baselines")
 def baseline_scores(config: ConfigDict) -> dict[str, float]:
     """Scores logistic regression on the mean of the frozen sentence features."""
     keep_compiled_programs()

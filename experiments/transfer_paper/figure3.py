@@ -8,9 +8,9 @@ import statistics
 from experiments.common import script
 from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
 from experiments.common.script import has_overrides
-from experiments.common.sweep import Sweep
 from experiments.common.tables import mean
-from experiments.transfer_paper.extended_scores import best_config, best_scores
+from experiments.common.training import Sweep
+from experiments.transfer_paper.extended_scores import best_run, best_scores
 from experiments.transfer_paper.paper import DIRECTIONS, systems, tasks
 
 COLOURS = {"Constant answer": GREY, "Pretrained encoder": ORANGE}
@@ -23,7 +23,7 @@ def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
         **{y: [mean(sweep.folds(x.row(y))) for x in columns] for y in systems(direction)},
     }
     if not has_overrides():
-        cells = (best_scores(best_config(task)) for task in columns)
+        cells = (best_scores(best_run(task)) for task in columns)
         accuracies["Pretrained encoder"] = [cell["calibrated accuracy"] for cell in cells]
     in_channel = [mean(sweep.folds(task.in_channel.row("CNN"))) for task in columns]
     return {
@@ -35,16 +35,18 @@ def transfer_ratios(sweep: Sweep, direction: str) -> dict[str, float]:
 def main() -> None:
     rows = [task.row(x) for way in DIRECTIONS for x in systems(way) for task in tasks(way)]
     sweep = Sweep(rows + [task.in_channel.row("CNN") for way in DIRECTIONS for task in tasks(way)])
+    numbers = []
     figure, panels = new_figure(columns=2, sharex=True)
     for axes, (direction, title) in zip(panels, DIRECTIONS.items(), strict=True):
         ratios = transfer_ratios(sweep, direction)
+        numbers += [[title, *each] for each in ratios.items()]
         colours = [COLOURS.get(system, BLUE) for system in ratios]
         bars = axes.barh(list(ratios), list(ratios.values()), color=colours)
         axes.bar_label(bars, fmt="%.2f", padding=-30, color="white")
         axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
         axes.invert_yaxis()
         axes.set(title=title, xlabel="Transfer ratio; lower is better")
-    save(figure, "transfer_ratio")
+    save(figure, "transfer_ratio", ["Direction", "System", "Transfer ratio"], numbers)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,8 @@ from sklearn.pipeline import make_pipeline
 from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.figures import BLUE, GREY, ORANGE, equal_bands, new_figure, plot_means, save
-from experiments.common.store import stored
-from experiments.common.sweep import Sweep
 from experiments.common.tables import accuracy_by_text, print_table
+from experiments.common.training import Sweep, cached
 from experiments.transfer_paper.paper import Task
 from lengthxfer.data.transfer_splits import load_transfer_data
 
@@ -24,7 +23,7 @@ COLOURS = {"CNN": BLUE, "LeTraNets": ORANGE}
 TOPICS, BANDS = 20, 5  # The paper gives neither.
 
 
-@stored("test_topics")
+@cached("test_topics")
 def topic_diversity(config: ConfigDict, topics: int) -> dict[str, list[float]]:
     """Computes the Shannon index of each test text's topics, under LDA of the unlabelled texts."""
     data = load_transfer_data(config)
@@ -45,14 +44,17 @@ def main() -> None:
     places = [diversity[band].mean() for band in bands]
     right = {system: accuracy_by_text(sweep.folds(TASK.row(system))) for system in COLOURS}
 
+    numbers = [["Diversity", *places]]
     figure, (axes,) = new_figure()
     for system, colour in COLOURS.items():
-        plot_means(axes, places, [right[system][x] for x in bands], color=colour, label=system)
+        groups = [right[system][x] for x in bands]
+        numbers.append([system, *plot_means(axes, places, groups, color=colour, label=system)])
     always = [100 * np.mean(labels[band] == np.bincount(labels).argmax()) for band in bands]
+    numbers.append(["Constant answer", *always])
     axes.plot(places, always, ":", color=GREY, label="Constant answer")
     axes.set(xlabel="Topic diversity: Shannon index, in nats", ylabel="Accuracy, %")
     axes.legend(frameon=False)
-    save(figure, "accuracy_by_topics")
+    save(figure, "accuracy_by_topics", ["Band", *range(1, BANDS + 1)], numbers)
 
     trend = stats.linregress(diversity, 100 * (right["LeTraNets"] - right["CNN"]))
     print_table(

@@ -15,9 +15,8 @@ from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import changed, make_config
-from experiments.common.store import stored
-from experiments.common.sweep import Sweep
 from experiments.common.tables import percent, print_table
+from experiments.common.training import Sweep, cached
 from experiments.transfer_paper.paper import DIRECTIONS, SETS, Task
 from lengthxfer.config import flat_defaults
 from lengthxfer.data.splits import Splits
@@ -36,7 +35,7 @@ HEADS = ("lone", "bag", "joint")
 SCORE_EVERY = 3
 
 
-@stored("released_oracle")
+@cached("released_oracle")
 def oracle(config: ConfigDict) -> dict[str, float]:
     """Returns the best test accuracy of any head at any look, and the joint head's at the last."""
     keep_compiled_programs()

@@ -7,8 +7,8 @@ To tune all of BERT, on an accelerator:
 """
 
 from experiments.common import script
-from experiments.common.sweep import Sweep
 from experiments.common.tables import lead, mean, percent, print_table
+from experiments.common.training import Sweep
 from experiments.transfer_paper.paper import DIRECTIONS, SETS, Task
 
 FROZEN_BERT = {

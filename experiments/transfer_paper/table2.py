@@ -5,12 +5,9 @@ python -m experiments.transfer_paper.table2
 
 import statistics
 
-from ml_collections import ConfigDict
-
 from experiments.common import script
-from experiments.common.configs import make_config
-from experiments.common.store import stored
 from experiments.common.tables import print_table
+from experiments.common.training import cached
 from experiments.transfer_paper.paper import SETS
 from lengthxfer.text.segments import Segmenter
 
@@ -22,11 +19,11 @@ PUBLISHED = {
 }
 
 
-@stored("set_sizes")
-def measure(config: ConfigDict, length: str) -> dict[str, float]:
+@cached("set_sizes")
+def measure(name: str, length: str) -> dict[str, float]:
     from lengthxfer.data.builder import CrossLengthReviews  # TFDS is slow to import.
 
-    reviews, segmenter = CrossLengthReviews(config.data.name), Segmenter(pretokenised=True)
+    reviews, segmenter = CrossLengthReviews(name), Segmenter(pretokenised=True)
     train, test = (reviews.reviews(f"{length}_{split}") for split in ("train", "test"))
     pool = reviews.unlabelled(length)
     return {
@@ -44,7 +41,7 @@ def main() -> None:
     rows = []
     for name in SETS:
         for length, (unlabelled, words) in PUBLISHED[name].items():
-            x = measure(make_config({"config": name, "model.name": "cnn"}), length)
+            x = measure(name, length)
             sizes = x["train"], x["test"], f"{x['unlabelled']} ({unlabelled})"
             shape = f"{x['words']:.0f} ({words})", f"{x['segments']:.1f}", f"{x['positive']:.0%}"
             rows.append([f"{name.upper()} {length}", *sizes, *shape])

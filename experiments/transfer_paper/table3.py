@@ -6,8 +6,8 @@ python -m experiments.transfer_paper.table3
 import statistics
 
 from experiments.common import script
-from experiments.common.sweep import Sweep
-from experiments.common.tables import lead, mean, mean_and_spread, percent, print_table
+from experiments.common.tables import keep_table, lead, mean, mean_and_spread, percent, print_table
+from experiments.common.training import Sweep
 from experiments.transfer_paper.paper import DIRECTIONS, SYSTEMS, Task, systems, tasks
 from lengthxfer.evaluation.published import published_scores
 
@@ -42,6 +42,9 @@ def print_scores(sweep: Sweep, direction: str) -> None:
         rows.append([system, *(_ours_and_published(sweep, system, *x) for x in columns)])
     titles = [task.title if x == "accuracy" else "RMSE" for task, x in columns]
     print_table([DIRECTIONS[direction], *titles], rows)
+    polar = tasks(direction, "polarity")
+    aucs = [[y, *(mean(sweep.folds(x.row(y)), "auc") for x in polar)] for y in systems(direction)]
+    keep_table("AUC on each set", [DIRECTIONS[direction], *(x.title for x in polar)], aucs)
 
 
 def print_ranking(sweep: Sweep) -> None:

@@ -4,8 +4,8 @@ python -m experiments.transfer_paper.table4 [--config.train.folds=5]
 """
 
 from experiments.common import script
-from experiments.common.sweep import Sweep
 from experiments.common.tables import lead, mean_and_spread, percent, print_table
+from experiments.common.training import Sweep
 from experiments.transfer_paper.paper import DIRECTIONS, Task, tasks
 
 FOLDS = {"long_to_short": 2, "short_to_long": 5}

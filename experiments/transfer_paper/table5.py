@@ -4,8 +4,8 @@ python -m experiments.transfer_paper.table5
 """
 
 from experiments.common import script
-from experiments.common.sweep import Sweep
-from experiments.common.tables import lead, mean_and_spread, percent, print_table
+from experiments.common.tables import keep_table, lead, mean, mean_and_spread, percent, print_table
+from experiments.common.training import Sweep
 from experiments.transfer_paper.paper import DIRECTIONS, Task
 
 PUBLISHED = {
@@ -37,6 +37,8 @@ def main() -> None:
         rows.append([system, *cells, "" if system == "CNN" else lead(runs[system], runs["CNN"])])
     titles = [f"{way}, {pair}" for way in DIRECTIONS.values() for pair in PAIRS]
     print_table(["", *titles, "Lead over CNN"], rows)
+    aucs = [[system, *(mean(folds, "auc") for folds in each)] for system, each in runs.items()]
+    keep_table("AUC", ["", *titles], aucs)
 
 
 if __name__ == "__main__":

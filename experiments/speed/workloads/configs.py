@@ -1,8 +1,5 @@
 """The config of each workload, and the ratio that it is meant to reach. It needs no PyTorch."""
 
-from experiments.common import store
-from experiments.common.configs import make_config
-
 # Without stepwise pretraining, the one stage is the costliest of the four.
 _LETRANETS = {"config": "mov_en", "data.score_on": "dev", "model.stepwise_pretraining": False}
 _FROM_LONG = {"data.direction": "long_to_short"}
@@ -15,9 +12,3 @@ WORKLOADS = {
     "encoder_lstm": ({"config": "imdb"}, 1.5),
     "frozen_features": ({"config": "mov_en_best", "data.score_on": "dev"} | _FROM_LONG, 1.5),
 }
-
-
-def benchmark_result(machine: str) -> store.Result:
-    """Returns the place in the store of one machine's figures."""
-    config, *others = (make_config(row) for row, _ in WORKLOADS.values())
-    return store.Result(config, store.RESULTS / "benchmark", others, label=machine)

@@ -8,7 +8,7 @@ import jax
 import torch
 
 from experiments.common.configs import Row, make_config
-from experiments.common.tables import print_table
+from experiments.common.tables import keep_table, print_table
 from experiments.speed.workloads import bert, letranets, lstm
 from experiments.speed.workloads.configs import WORKLOADS
 from experiments.speed.workloads.peer_device import PEER_DEVICE
@@ -22,6 +22,15 @@ BUILDERS = {
     "pretraining_conv_pool": bert.pretraining,
     "encoder_lstm": lstm.epoch,
     "frozen_features": bert.frozen_features,
+}
+TITLES = {  # Of a workload, and of its peer.
+    "long_to_short": ("LeTraNets step, MOV_EN, long to short", "Length buckets"),
+    "short_to_long": ("The same, short to long", "Length buckets"),
+    "prediction": ("Prediction from raw long reviews", "The same, with our tokeniser"),
+    "pretraining": ("Small BERT pretraining", "transformers"),
+    "pretraining_conv_pool": ("With one conv-pool layer", "transformers, without it"),
+    "encoder_lstm": ("Encoder-LSTM epoch, IMDb", "`nn.LSTM`, length buckets"),
+    "frozen_features": ("Frozen encoder features", "transformers, sorted by length"),
 }
 
 
@@ -41,19 +50,19 @@ def measure(rows: dict[str, Row], scale: float) -> dict[str, Any]:
 def print_report(report: dict[str, Any]) -> None:
     machine = dict(report)
     figures = machine.pop("workloads")
-    print(", ".join(f"{key} {value}" for key, value in machine.items()), end="\n\n")
-    header = ["Workload", "Times as fast", "Range", "Target", "Tokens a second", "Warm-up, s"]
-    print_table(header, [[name, *_row(**each)] for name, each in figures.items()])
-    for name, each in figures.items():
-        if "share_of_peak" in each:
-            print(f"{name}: {each['share_of_peak']:.0%} of {each['peak_gflops']:.0f} GFLOP/s")
+    header = ["Workload", "PyTorch peer", "Aim", "Times as fast", "Range"]
+    header += ["Tokens a second, ours / theirs", "Warm-up in s, ours / theirs"]
+    rows = [[*TITLES[name], f"{WORKLOADS[name][1]}", *_row(**x)] for name, x in figures.items()]
+    print_table(header, rows)
+    keys = ["items", "ours_ms", "peer_ms", "peak_gflops", "share_of_peak"]
+    rows = [[name, *(str(each.get(key, "")) for key in keys)] for name, each in figures.items()]
+    keep_table(", ".join(f"{key} {x}" for key, x in machine.items()), ["Workload", *keys], rows)
 
 
 def _row(**x: float) -> list[str]:
     return [
         f"{x['ratio']:.2f}",
         f"{x['lowest_ratio']:.2f} to {x['highest_ratio']:.2f}",
-        f"{x['target']}",
-        f"{x['ours_tokens_per_second']:,.0f} against {x['peer_tokens_per_second']:,.0f}",
-        f"{x['ours_warm_up_seconds']:.1f} against {x['peer_warm_up_seconds']:.1f}",
+        f"{x['ours_tokens_per_second']:,.0f} / {x['peer_tokens_per_second']:,.0f}",
+        f"{x['ours_warm_up_seconds']:.1f} / {x['peer_warm_up_seconds']:.1f}",
     ]
