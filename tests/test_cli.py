@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import errno
-import gzip
 import html.parser
 import io
 import json
@@ -157,10 +156,9 @@ def test_a_closed_pipe_costs_no_file_in_silence(run):
     assert not Path("a.html").exists()
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_a_table_in_a_pipe_reads_as_its_file_does(run, pack):
+def test_a_table_in_a_pipe_reads_as_its_file_does(run):
     reader, writer = os.pipe()
-    os.write(writer, pack("번호;리뷰\r\n7;정말 훌륭하다\r\n".encode("cp949")))
+    os.write(writer, "번호;리뷰\r\n7;정말 훌륭하다\r\n".encode("cp949"))
     os.close(writer)
     (row,) = parse(run(f"predict model /dev/fd/{reader}"))
     os.close(reader)

@@ -11,7 +11,7 @@ from typing import Any
 from lengthxfer.data import books, prepared_tfds
 from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.reading import ReadOptions
-from lengthxfer.data.files.sources import reporting_damage, text_lines
+from lengthxfer.data.files.sources import folder_files, reporting_damage, text_lines
 from lengthxfer.data.holdout_splits import check_set
 from lengthxfer.errors import UserError
 from lengthxfer.keys import TASK_CORPUS
@@ -151,8 +151,8 @@ def _own_files(folder: Path) -> dict[str, Path]:
     """Returns one file, or by name a folder's text files or else its files of records."""
     if folder.is_file():
         return {folder.name: folder}
-    paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
-    visible = [name for name, path in paths.items() if path.is_file() and "/." not in f"/{name}"]
+    paths = {path.relative_to(folder).as_posix(): path for path in folder_files(folder)}
+    visible = [name for name, path in paths.items() if path.is_file()]
     texts, records = (
         [name for name in visible if name.lower().endswith(suffixes)]
         for suffixes in (_TEXT_SUFFIXES, _RECORD_SUFFIXES)

@@ -5,18 +5,17 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from lengthxfer.data.files import sources
 from lengthxfer.data.files.binary_formats import read_parquet, read_workbook
 from lengthxfer.data.files.folders import read_folder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
-from lengthxfer.data.files.sources import detect_encoding
+from lengthxfer.data.files.sources import Pipe, detect_encoding, unpacked
 from lengthxfer.data.files.text_formats import read_text
 from lengthxfer.errors import UserError
 from lengthxfer.text.words import is_blank
 
 STDIN = "-"
+_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
 FORMATS = ("csv", "strict-csv", "jsonl", "fasttext", "label-first", "dat", "lines")
 
 
@@ -57,19 +56,23 @@ class RecordFile:
         if path and path.is_dir():
             yield from read_folder(path, reading)
             return
-        with contextlib.ExitStack() as stack:
-            raw: Any = stack.enter_context(path.open("rb")) if path else None
+        if reading.suffix == ".zip":
+            raise UserError(f"{reading.name} is a zip file; unzip it first")
+        with path.open("rb") if path else contextlib.nullcontext() as raw:
             if not (path and path.is_file()):
-                raw = sources.Pipe(raw.fileno() if raw else 0, self._before_waiting)
-            file = stack.enter_context(sources.unpacked(raw, reading.name))
-            if file.peek().startswith(sources.ZIP) or reading.suffix == ".xlsx":
-                yield from read_workbook(file, reading)
-            elif file.peek().startswith(sources.PARQUET) or reading.suffix == ".parquet":
-                yield from read_parquet([(file, {})], reading)
-            else:
-                reading.lines_before_pause = 0 if file.seekable() else raw.lines_before_pause
-                encoding = reading.options.encoding or detect_encoding(file)
-                yield from read_text(reading.lines(file, encoding, reading.name), reading)
+                reading.pipe = Pipe(raw.fileno() if raw else 0, self._before_waiting)
+            with unpacked(reading.pipe or raw, reading.name) as file:
+                # By content too, since chardet would take some for text.
+                start = file.peek()
+                if reading.pipe and start.startswith((_ZIP, _PARQUET)):
+                    raise UserError("xlsx and Parquet can't be read from a pipe; name the file")
+                if start.startswith(_ZIP) or reading.suffix == ".xlsx":
+                    yield from read_workbook(file, reading)
+                elif start.startswith(_PARQUET) or reading.suffix == ".parquet":
+                    yield from read_parquet([(file, {})], reading)
+                else:
+                    encoding = reading.options.encoding or detect_encoding(file)
+                    yield from read_text(reading.lines(file, encoding, reading.name), reading)
 
 
 def _check(options: ReadOptions) -> None:

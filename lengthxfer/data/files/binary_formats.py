@@ -18,15 +18,17 @@ _ROWS_AT_ONCE = 200
 
 
 def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Record]:
-    if reading.suffix == ".zip":
-        raise UserError(f"{reading.name} is a zip file; unzip it first")
+    """Reads the one sheet that has a header. A formula gives its stored result."""
+    import openpyxl
+
     reading.unit, reading.suffix = "row", ".xlsx"
     given = reading.options.sheet
     with _reporting_damage(reading, "an xlsx workbook"):
-        workbook = _open_workbook(file, formulas=True)
+        with warnings.catch_warnings(action="ignore"):  # About styles and other things it drops.
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
         has_header = {}
         for sheet in workbook.worksheets:
-            head = itertools.islice(_sheet_rows(file, sheet), _ROWS_AT_ONCE)
+            head = itertools.islice(_sheet_rows(sheet), _ROWS_AT_ONCE)
             is_shown = sheet.sheet_state == "visible" or sheet.title == given
             if is_shown and (rows := [row for row in head if filled(row[1])]):
                 has_header[sheet.title] = likely_header(rows, reading.options)[1] > 0
@@ -40,7 +42,7 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Record]:
             raise UserError(f"{reading.name}: pass {flag} with one of its sheets: {quoted(names)}")
         if others := [name for name in names if name != found[0]]:
             reading.note(f"sheet {found[0]!r}, and not {quoted(others)}")
-        yield from read_rows(_sheet_rows(file, workbook[found[0]]), reading)
+        yield from read_rows(_sheet_rows(workbook[found[0]]), reading)
 
 
 def read_parquet(parts: Iterable[tuple[Any, dict[str, str]]], reading: Reading) -> Iterator[Record]:
@@ -78,31 +80,12 @@ def _without_nanoseconds(type: Any) -> Any:
     return pyarrow.string() if getattr(type, "unit", "") == "ns" else type
 
 
-def _open_workbook(file: IO[bytes], *, formulas: bool) -> Any:
-    import openpyxl
-
-    with warnings.catch_warnings(action="ignore"):  # About styles and other things it drops.
-        return openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
-
-
-def _sheet_rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
-    """A formula gives its stored result. One never calculated is a text that starts with "="."""
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
     from openpyxl.utils.escape import unescape
 
-    def numbered(each: Any) -> Iterator[tuple[int, Any]]:
-        each.reset_dimensions()  # Some programs state a wrong size, which would drop rows.
-        return enumerate(each.iter_rows(), start=1)
-
-    results = None
-    for number, cells in numbered(sheet):
-        if any(cell.data_type == "f" for cell in cells):
-            results = results or numbered(_open_workbook(file, formulas=False)[sheet.title])
-            stored = next(row for at, row in results if at == number)
-            cells = [
-                cell if result.value is None and result.data_type == "n" else result
-                for cell, result in zip(cells, stored, strict=True)
-            ]
-        yield number, [unescape(cell_text(cell.value)).replace("\r\n", "\n") for cell in cells]
+    sheet.reset_dimensions()  # Some programs state a wrong size, which would drop rows.
+    for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        yield number, [unescape(cell_text(value)).replace("\r\n", "\n") for value in values]
 
 
 @contextlib.contextmanager

@@ -60,8 +60,7 @@ class Columns:
         reading = self._reading
         for i, values in self._wanted.items():
             if values.isdisjoint(name.casefold() for name in label_names(cells[i]) or [""]):
-                reading.records += 1
-                reading.skip(line, f"{self._titles([i])} is not {' or '.join(sorted(values))}")
+                reading.leave_out(line, f"{self._titles([i])} is not {' or '.join(sorted(values))}")
                 return
         if any(isinstance(cells[i], list | dict) for i in self.text):
             advice = f"give {reading.options.flag('text_column')} a path such as data.text"

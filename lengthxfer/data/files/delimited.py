@@ -5,7 +5,7 @@ import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from lengthxfer.data.files.columns import filled
 from lengthxfer.data.files.headers import likely_header
@@ -65,8 +65,11 @@ def split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Itera
             del ahead  # Or it would hold on to every later line.
             if parsed and (not is_tsv or quotes_everything or _is_quoted_tsv(parsed, cells)):
                 cells = parsed
-            elif not is_tsv:
-                cells = _split_loosely(first, separator, reading)
+            elif not is_tsv:  # Databases write an inner quote as \".
+                cells = _parse_row([(number, line.replace('\\"', '""'))], separator)
+            if not cells:
+                advice = "close it at the cell's end, and double the quotes inside it"
+                raise reading.error(number, f"a cell opens a quote that doesn't end it; {advice}")
             for _ in range(sum(cell.count("\n") for cell in cells)):
                 next(lines)
                 first_break = first_break or number  # Two stray quotes look the same, so say it.
@@ -74,7 +77,7 @@ def split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Itera
         yield number, cells
 
 
-def _parse_row(lines: Iterator[Line], separator: str) -> list[str]:
+def _parse_row(lines: Iterable[Line], separator: str) -> list[str]:
     """The first row, or no cells if its quoting is not valid."""
     texts = (line.replace("\r", " ") + "\n" for _, line in lines)
     reader = csv.reader(texts, delimiter=separator, strict=True, skipinitialspace=separator != " ")
@@ -89,15 +92,3 @@ def _is_quoted_tsv(parsed: list[str], raw: list[str]) -> bool:
         return any(line.count("\t") < max(len(parsed) - 1, 1) for line in lines if line.strip())
     pairs = zip(parsed, raw, strict=False)
     return any(new != old.lstrip(" ") and re.search('[",\t]', new) for new, old in pairs)
-
-
-def _split_loosely(line: Line, separator: str, reading: Reading) -> list[str]:
-    r"""Splits a line whose inner quotes are not doubled: `"Wow" she said` or `"a \"b\""`."""
-    escaped, cells = re.escape(separator), []
-    pattern = rf'(?: *"(.*?)(?<!\\)" *|([^{escaped}]*)){escaped}'
-    for inside, bare in re.findall(pattern, line[1] + separator):
-        if bare.lstrip().startswith('"') and bare.count('"') % 2:
-            advice = "close it, and double the quotes inside it"
-            raise reading.error(line[0], f"a cell opens a quote and does not close it; {advice}")
-        cells.append(bare or re.sub(r'["\\]"', '"', inside))
-    return cells

@@ -7,20 +7,19 @@ from pathlib import Path
 
 from lengthxfer.data.files.binary_formats import read_parquet
 from lengthxfer.data.files.reading import Reading, Record
-from lengthxfer.data.files.sources import detect_encoding, unpacked
+from lengthxfer.data.files.sources import detect_encoding, folder_files, unpacked
 from lengthxfer.errors import UserError
 
 _NOT_ONE_TEXT = re.compile(
     r"\.(csv|tsv|jsonl?|xlsx?|ods|parquet|docx?|odt|rtf|pdf|png|jpe?g|gif|zip|tar|db|ini)(\.gz)?$",
     re.IGNORECASE,
 )
-_HIDDEN = (".", "__MACOSX", "_SUCCESS")
 _SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
 _MAX_CLASS_FILES = 20  # More files than this are more likely texts than classes.
 
 
 def read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
-    files = [path.relative_to(folder) for path in _files(folder, above=set())]
+    files = [path.relative_to(folder) for path in folder_files(folder)]
     if files and all(path.suffix == ".parquet" for path in files):  # As Spark writes a table.
         parts = [(folder / x, dict(re.findall("([^/]+)=([^/]*)/", x.as_posix()))) for x in files]
         yield from read_parquet(parts, reading)
@@ -61,13 +60,3 @@ def _lines(path: Path, reading: Reading) -> list[str] | None:
     with path.open("rb") as packed, unpacked(packed, path) as file:
         encoding = reading.options.encoding or detect_encoding(file)
         return [line for _, line in reading.lines(file, encoding, path)] if encoding else None
-
-
-def _files(folder: Path, above: set[Path]) -> Iterator[Path]:
-    """In a file manager's order, 2.txt before 10.txt. Follows links, but not in circles."""
-    shown = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN)]
-    for path in sorted(shown, key=lambda x: (re.sub(r"\d+", lambda n: n[0].zfill(20), x.name), x)):
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in (inside := above | {folder.resolve()}):
-            yield from _files(path, inside)

@@ -16,7 +16,7 @@ from lengthxfer.data.files.labels import (
     label_names,
     label_warnings,
 )
-from lengthxfer.data.files.sources import Line, decoded_lines
+from lengthxfer.data.files.sources import Line, Pipe, decoded_lines
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
 Place = int | str  # A line or row of a file, or a file of a folder.
@@ -67,7 +67,7 @@ class Reading:
         self.suffix = Path(name.lower().removesuffix(".gz")).suffix
         self.unit, self.records = "line", 0
         self.head_size = 2 * MAX_CLASSES if labelled else 200  # Enough for classes to repeat.
-        self.lines_before_pause = 0
+        self.pipe: Pipe | None = None
         self.warnings: list[str] = []
         self._notes: dict[str, None] = {}
         self._labels: dict[str, None] = {}
@@ -82,7 +82,7 @@ class Reading:
             head.append(item)
             line, cells = item
             breaks = sum(cell.count("\n") for cell in cells) if isinstance(cells, list) else 0
-            if 0 < self.lines_before_pause <= line + breaks:
+            if self.pipe and self.pipe.pauses_after(line + breaks):
                 break
         return head, itertools.chain(head, items)
 
@@ -116,6 +116,11 @@ class Reading:
         self._skipped[reason] += 1
         if self._skipped[reason] <= _PLACES_SHOWN:
             self._skipped_at[reason].append(place)
+
+    def leave_out(self, place: Place, reason: str) -> None:
+        """Skips a record, which keeps its number so that later ones keep theirs."""
+        self.records += 1
+        self.skip(place, reason)
 
     def summary(self) -> list[str]:
         """How many records were read, how, what was left out, and what looks wrong."""

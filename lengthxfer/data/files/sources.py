@@ -1,4 +1,4 @@
-"""From a file or a pipe, gzipped or not, to lines of text in a given or a detected encoding."""
+"""From a folder to its files, and from a file or a pipe to lines of text."""
 
 import contextlib
 import gzip
@@ -6,29 +6,58 @@ import io
 import os
 import re
 import select
-import shutil
 import tarfile
-import tempfile
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG, UserError
 
 Line = tuple[int, str]  # Its number, and its text without the line end.
-BLOCK = 1 << 18
+_BLOCK = 1 << 18
 _LONGEST_LINE = 6 * MAX_CHARACTERS  # JSON may spell a character in six.
-GZIP, ZIP, PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"PAR1"
 _PIPE_PATIENCE_SECONDS = 0.2
-_DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, tarfile.TarError, UnicodeError)
+_HIDDEN = (".", "__MACOSX", "_SUCCESS")
+_DAMAGE = EOFError, UnicodeError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error
+
+
+def folder_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yields the visible files at any depth, in a file manager's order: 2.txt before 10.txt.
+
+    `Path.rglob` would pass over linked and unreadable subfolders in silence.
+    """
+    shown = [path for path in folder.iterdir() if not path.name.startswith(_HIDDEN)]
+    for path in sorted(shown, key=lambda x: (re.sub(r"\d+", lambda n: n[0].zfill(20), x.name), x)):
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in (inside := above | {folder.resolve()}):  # Not in circles.
+            yield from folder_files(path, inside)
+
+
+@contextlib.contextmanager
+def unpacked(file: Any, name: object) -> Iterator[io.BufferedReader]:
+    """Opens the content of a binary file, which is gzipped if its name ends in .gz."""
+    content = gzip.GzipFile(fileobj=file) if str(name).lower().endswith(".gz") else file
+    with reporting_damage(name), io.BufferedReader(content, _BLOCK) as buffered:
+        yield buffered
+
+
+def text_lines(file: Any, name: object) -> Iterator[Line]:
+    """Yields the numbered lines of a binary file, which may be gzipped, in any encoding."""
+    with unpacked(file, name) as content:
+        yield from decoded_lines(content, detect_encoding(content), name)
 
 
 def detect_encoding(file: io.BufferedReader) -> str | None:
     """Returns chardet's encoding of a file, or of a pipe's start. None means not text."""
-    source = file if file.seekable() else io.BytesIO(file.peek())
+    start = file.peek()  # It may end within a character, so whole lines are better.
+    source = file if file.seekable() else io.BytesIO(start.rpartition(b"\n")[0] or start)
     sample = bytearray()
-    while len(sample) < BLOCK and (line := source.readline(BLOCK)):
-        if not line.isascii() or b"\0" in line:  # Megabytes of ASCII may come first.
+    while len(sample) < _BLOCK and (line := source.readline(_BLOCK)):
+        # After megabytes of ASCII, chardet would take Korean for cp1252.
+        if not line.isascii() or b"\0" in line:
             sample += line
     source.seek(0)
     if not sample:
@@ -43,11 +72,11 @@ def decoded_lines(
 ) -> Iterator[Line]:
     """The numbered lines of a file. A lone carriage return ends a line if it ends the first."""
     if not encoding:
-        raise UserError(f"{name} is not text; save it as CSV, xlsx or plain text")
-    newline = (
-        None if re.match("[^\r\n]*\r+[^\r\n]", file.peek().decode(encoding, "ignore")) else "\n"
-    )
-    text, number = io.TextIOWrapper(file, encoding, newline=newline), 1
+        advice = "save it as CSV, xlsx or plain text, or as NAME.gz if it is gzipped"
+        raise UserError(f"{name} is not text; {advice}")
+    # Otherwise it is within a text, and universal newlines would cut that record in two.
+    ends_lines = re.match("[^\r\n]*\r+[^\r\n]", file.peek().decode(encoding, "ignore"))
+    text, number = io.TextIOWrapper(file, encoding, newline=None if ends_lines else "\n"), 1
     try:
         while line := text.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
@@ -62,61 +91,31 @@ def decoded_lines(
 
 
 class Pipe(io.RawIOBase):
-    """Calls `before_waiting` when the writer pauses, so that the predictions so far can go out.
-
-    `start` is what came before the first pause, to tell the encoding and the columns from.
-    """
+    """Calls `before_waiting` when the writer pauses, so that the predictions so far can go out."""
 
     def __init__(self, descriptor: int, before_waiting: Callable[[], None]) -> None:
         self._descriptor, self._before_waiting = descriptor, before_waiting
-        self.start, self.lines_before_pause, self._has_ended = b"", 0, False
-        while not (self.lines_before_pause or self._has_ended) and len(self.start) < BLOCK:
-            self.start += self._read(BLOCK)
-            has_line = b"\n" in self.start.lstrip() and not self._has_ended
-            if has_line and not self._is_ready(_PIPE_PATIENCE_SECONDS):
-                self.lines_before_pause = self.start.count(b"\n", 0, len(self.start.rstrip())) + 1
-        self._unread = io.BytesIO(self.start)
+        self._line_ends = self._last_filled_line = 0
+
+    def pauses_after(self, line: int) -> bool:
+        """Whether nothing follows a line yet, so that reading ahead would have to wait."""
+        return line >= self._last_filled_line and not self._is_ready(_PIPE_PATIENCE_SECONDS)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        block = self._unread.read(len(buffer))
-        if not block and not self._has_ended:
-            if not self._is_ready(_PIPE_PATIENCE_SECONDS / 10):
-                self._before_waiting()
-            block = self._read(len(buffer))
+        if not self._is_ready(_PIPE_PATIENCE_SECONDS / 10):
+            self._before_waiting()
+        block = os.read(self._descriptor, len(buffer))
+        if block.strip():
+            self._last_filled_line = self._line_ends + block.rstrip().count(b"\n") + 1
+        self._line_ends += block.count(b"\n")
         buffer[: len(block)] = block
         return len(block)
 
     def _is_ready(self, seconds: float) -> bool:
         return bool(select.select([self._descriptor], [], [], seconds)[0])
-
-    def _read(self, size: int) -> bytes:
-        block = os.read(self._descriptor, size)
-        self._has_ended = not block
-        return block
-
-
-@contextlib.contextmanager
-def unpacked(file: Any, name: object) -> Iterator[io.BufferedReader]:
-    """The content of a binary file or a pipe. Only a pipe of plain text stays unseekable."""
-    with contextlib.ExitStack() as stack, reporting_damage(name):
-        file = io.BufferedReader(file, BLOCK)
-        if not file.seekable() and file.peek().startswith((GZIP, ZIP, PARQUET)):
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, copy)
-            copy.seek(0)
-            file = copy
-        if file.peek().startswith(GZIP):
-            file = io.BufferedReader(gzip.GzipFile(fileobj=file, mode="rb"), BLOCK)
-        yield file
-
-
-def text_lines(file: Any, name: object) -> Iterator[Line]:
-    """The numbered lines of a seekable binary file, which may be gzipped, in any encoding."""
-    with unpacked(file, name) as content:
-        yield from decoded_lines(content, detect_encoding(content), name)
 
 
 @contextlib.contextmanager

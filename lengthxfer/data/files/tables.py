@@ -9,7 +9,7 @@ from lengthxfer.data.files.headers import header_rows
 from lengthxfer.data.files.reading import Reading, Record, Row
 
 
-def read_rows(rows: Iterator[Row], reading: Reading, separator: str = "") -> Iterator[Record]:
+def read_rows(rows: Iterator[Row], reading: Reading) -> Iterator[Record]:
     """Reads a CSV file's or a sheet's rows of strings."""
     head, rows = reading.peek(rows)
     if not any(filled(cells) for _, cells in head):
@@ -31,10 +31,12 @@ def read_rows(rows: Iterator[Row], reading: Reading, separator: str = "") -> Ite
             reading.skip(line, "empty row")
         elif len(names) > 1 and any(cells == each for _, each in header):
             reading.skip(line, "the header again")
+        elif _is_cut((line, cells), columns, reading):
+            reading.leave_out(line, "the text runs on into an unnamed column")
         else:
             yield from (reading.record(each, "") for each in blank)
             blank.clear()
-            yield from columns.records(line, _fitted((line, cells), columns, separator, reading))
+            yield from columns.records(line, cells + [""] * (len(names) - len(cells)))
     for line in blank:
         reading.skip(line, "empty row at the end")
 
@@ -60,26 +62,19 @@ def read_objects(objects: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
         yield from columns.records(line, {i: _value_at(fields, names[i]) for i in columns.used})
 
 
-def _fitted(row: Row, columns: Columns, separator: str, reading: Reading) -> list[str]:
-    """The cells at the table's width, making sure that no unquoted separator cuts the text."""
+def _is_cut(row: Row, columns: Columns, reading: Reading) -> bool:
+    """Whether an unquoted separator cuts the text. Where that widens the row, it is an error."""
     (line, cells), names, after = row, columns.names, columns.text[-1] + 1
-    may_overflow = separator and (len(cells) > len(names) or (any(names) and not names[-1]))
-    runs_on = may_overflow and re.match(r" \S", "".join(cells[after : after + 1]))
+    has_room = len(cells) > len(names) or (any(names) and not names[-1])
+    has_room = has_room and reading.unit == "line"  # A sheet has no separator.
+    runs_on = has_room and re.match(r" \S", "".join(cells[after : after + 1]))
     shifts_columns = runs_on and any(names[after:]) and not names[after].startswith(" ")
     if shifts_columns or filled(cells[len(names) :]):
         problem = f"{len(cells)} cells in a table of {filled(names) or len(names)} columns"
         advice = "quote a text that holds the separator, or give the extra column a name"
         raise reading.error(line, f"{problem}; {advice}")
-    is_last = not any(names[after:]) and max(columns.used) < after
-    if (
-        may_overflow
-        and is_last
-        and filled(cells[after:])
-        and (runs_on or after in columns.overflow)
-    ):
-        reading.note("texts that run on into unnamed columns are joined")
-        cells = [*cells[: after - 1], separator.join(cells[after - 1 :]).rstrip(separator)]
-    return cells + [""] * (len(names) - len(cells))
+    is_last = has_room and not any(names[after:]) and max(columns.used) < after
+    return bool(is_last and filled(cells[after:]) and (runs_on or after in columns.overflow))
 
 
 def _paths(value: Any, path: str = "") -> Iterator[str]:

@@ -22,7 +22,7 @@ def read_text(lines: Iterator[Line], reading: Reading) -> Iterator[Record]:
     format = reading.options.input_format or _detect_format(head, reading)
     if format in ("csv", "strict-csv"):
         separator = reading.options.separator or choose_separator(head, reading, is_table=True)
-        return read_rows(split_rows(lines, separator, reading), reading, separator)
+        return read_rows(split_rows(lines, separator, reading), reading)
     if format != "lines":
         reading.note(f"format {format}")
         return read_objects(_objects(head, lines, format, reading), reading)

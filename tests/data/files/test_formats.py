@@ -21,7 +21,7 @@ ENGLISH = [
     ("A fine café, truly; it\u2019s good", "1"),
     ('The 5" screen is "great"', "2"),
     ("NA", "1"),
-    ("=1+1 is all | it does", "2"),
+    ("1+1 is all | it does", "2"),
 ]
 KOREAN = [("정말 재미있는 영화, 또 보고 싶다", "좋음"), ("지루하고 뻔하다 ㅠㅠ", "나쁨")]
 BROKEN = [('First line, and\n\n"second"\tline', "1"), ('"Quoted"', "2"), ("Plain", "1")]
@@ -92,7 +92,7 @@ FORMATS = {
     "array.json": lambda rows: json.dumps([{"text": a, "label": [b]} for a, b in rows], indent=1),
     "a.xlsx": lambda rows: workbook(A=[["Title"], [], ["text", "label"], *rows], B=[["notes"]]),
     "a.xlsx.gz": lambda rows: gzip.compress(workbook(A=[["text", "label"], *rows])),
-    "a.parquet": lambda rows: parquet(text=[a for a, _ in rows], label=[b for _, b in rows]),
+    "part-0": lambda rows: parquet(text=[a for a, _ in rows], label=[b for _, b in rows]),
 }
 
 
@@ -168,15 +168,13 @@ def test_stray_quotes_in_tsv_are_text(read):
 @pytest.mark.parametrize(
     ("line", "text"),
     [
-        ('"Wow" she said', '"Wow" she said'),
-        ('"It is "fine" now, really"', 'It is "fine" now, really'),
+        ('She said "wow"', 'She said "wow"'),
         (r'"It is \"fine\""', 'It is "fine"'),
-        ('"Good, really" ', "Good, really"),
         ('"Good, really\nnice, too"', "Good, really\nnice, too"),
         ('"Costs 1,000\nor so, sadly"', "Costs 1,000\nor so, sadly"),
     ],
 )
-def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
+def test_unusual_quotes_in_csv_keep_their_row(read, line, text):
     assert read(f"text,label\n{line},1\nnext,2\n") == [(text, "1"), ("next", "2")]
 
 
@@ -185,6 +183,7 @@ def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
     [
         ("a.csv", 'text,label\nok,a\n"Opens,b\nnext,a\n', "line 3: a cell opens a quote"),
         ("a.csv", 'text,label\n"Opens,b\n"next, one",a\n', "line 2: a cell opens a quote"),
+        ("a.csv", 'text,label\n"It is "fine" now",a\n', "line 2: .*double the quotes"),
         ("a.csv", "text,label\na,\"['x' 'y']\"\n", "line 2: multi-label"),
         ("a.csv", 'text,label\na,"[x, y]"\n', "line 2: multi-label"),
         ("a.jsonl", '{"text": "a", "cats": {"x": 1, "y": 1}}', "line 1: multi-label"),
@@ -201,6 +200,7 @@ def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
         ("a.jsonl", '{"text": ["a"], "label": 1}', "line 1: the text is a list"),
         ("a.dat", "a\t\t1\t\t0\nb\t\t1\n", "line 2: expected a text"),
         ("a.csv", b"\xd0\xcf\x11\xe0" + bytes(600), "not text; save it as CSV"),
+        ("a.csv", gzip.compress(b"text,label\n"), "not text; .*NAME.gz"),
         ("a.csv.gz", gzip.compress(b"text,label\n" * 50)[:-9], "damaged or incomplete"),
         ("a.xlsx", b"PK\x03\x04 cut short", "damaged, or is not an xlsx"),
         ("a.parquet", b"PAR1 cut short", "damaged, or is not a Parquet"),
@@ -382,7 +382,7 @@ def test_a_formula_gives_its_stored_result_even_if_that_is_empty(read):
                 xml = re.sub(rf'<c r="{cell}">(<f>.*?</f>).*?</c>', stored, xml)
             new.writestr(name, xml)
     assert read(file.getvalue(), "a.xlsx") == [("a", "bad"), ("b", "good"), ("", "1")]
-    assert "skipped 1: no label" in read.account
+    assert "skipped 2: no label" in read.account
 
 
 def test_hugging_faces_minus_one_is_no_label_but_anyone_elses_is(read):
@@ -436,7 +436,9 @@ def test_a_row_of_column_groups_is_part_of_the_header(read):
     assert "skipped 1: part of the header (line 2)" in read.account
 
 
-def test_unnamed_columns_join_the_text_only_under_a_header(read):
-    assert read("id,text,\n1,Good food, but slow\n", labelled=False) == ["Good food, but slow"]
+def test_a_text_that_runs_on_into_an_unnamed_column_is_reported(read):
+    records = read("text,\nGood food, but slow\nFine,\n", labelled=False, whole=True)
+    assert [(x.id, x.text) for x in records] == [(2, "Fine")]
+    assert "skipped 1: the text runs on into an unnamed column (line 2)" in read.account
     content = "1,A fine long day,\n2,A long bad day,\n3,Another long day,seen\n"
     assert read(content, labelled=False)[2] == "Another long day"

@@ -72,7 +72,7 @@ def test_a_delimited_table(
         options = {f"{name}_column": str(order.index(i) + 1) for i, name in enumerate(NAMES)}
         options |= {"header": "none", "separator": separator, "encoding": encoding}
     content = pack(file.getvalue().replace("\n", line_end).encode(encoding))
-    assert read(content, "a.csv", **options) == rows
+    assert read(content, "a.csv" if pack is bytes else "a.csv.gz", **options) == rows
 
 
 @given(st.lists(st.text(), min_size=1, max_size=6), st.sampled_from(UNICODE), st.booleans())

@@ -64,6 +64,9 @@ def read(command):
         ("one-file-per-class-folder --input-format lines", EVEN, "one text to a line"),
         ("merged-label-cells.xlsx", {"good": 1, "bad": 1}, "skipped 10: .*merged cells"),
         ("parquet-class-names.parquet", EVEN, "0 skipped"),
+        (f"text-spills-into-unnamed-column.csv {SPARE}", EVEN, "skipped 1: the text runs on"),
+        (f"sms-spam-spare-columns.csv {SPARE}", EVEN, "skipped 1: the text runs on"),
+        ("sms-spam-spare-columns.csv", EVEN, "skipped 1: the text runs on"),
         ("spacy-cats.jsonl", EVEN, "label from column 'cats'"),
         ("argilla-nested.jsonl --text-column fields.text", EVEN, "'responses.label.value'"),
         ("label-then-space.label", EVEN, "label-first"),
@@ -82,13 +85,6 @@ def test_a_sample_gives_its_labels_and_says_how(command, labels, said):
 @pytest.mark.parametrize(
     ("command", "count", "text"),
     [
-        (
-            f"text-spills-into-unnamed-column.csv {SPARE}",
-            13,
-            "I waited an hour,then nobody came at all",
-        ),
-        (f"sms-spam-spare-columns.csv {SPARE}", 13, "I waited an hour, then nobody came at all"),
-        ("sms-spam-spare-columns.csv", 13, "I waited an hour, then nobody came at all"),
         ("turkish-cp1254.csv", 12, "Kargo çok yavaşt\u0131, kutu ezilmişti 1"),
         ("cp1251-header.csv", 12, "Сломалось на второй день 1"),
         ("backslash-quotes.csv", 12, 'They call it "premium", but it leaks'),

@@ -1,5 +1,6 @@
 """Pipes, memory, imports, and where `predict` may write."""
 
+import gzip
 import os
 import signal
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 
 from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.errors import UserError
 from tests import toys
 
 READ = """
@@ -63,6 +65,20 @@ def test_what_came_before_a_pipes_pause_is_handed_over_before_waiting(start, mor
         found.append(record.text)
     os.close(reader)
     assert (at_pause, found) == ([texts[:1]], texts)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"PAR1" + bytes(99), "from a pipe"), (gzip.compress(b"fine\n"), "gzipped")],
+    ids=["parquet", "gzip"],
+)
+def test_a_pipe_carries_only_text(content, message):
+    reader, writer = os.pipe()
+    os.write(writer, content)
+    os.close(writer)
+    with pytest.raises(UserError, match=message):
+        list(RecordFile(f"/dev/fd/{reader}", ReadOptions(), labelled=False))
+    os.close(reader)
 
 
 @pytest.mark.parametrize(
