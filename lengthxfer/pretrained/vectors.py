@@ -1,17 +1,23 @@
 """Where a model's first token vectors come from: a transformer's table, a file, or nowhere."""
 
+import codecs
 import dataclasses
+import itertools
 import logging
-from collections.abc import Collection, Sequence
+import re
+import statistics
+import unicodedata
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from lengthxfer.batching.batches import PAD
+from lengthxfer.data.files.sources import reporting_damage, unpacked
 from lengthxfer.errors import UserError
 from lengthxfer.pretrained.hub import is_hub_name, model_file, read_tensors
-from lengthxfer.pretrained.vector_files import read_vectors
 from lengthxfer.storage import file_sha256
 from lengthxfer.text.subwords import parse_tokenizer, token_ids
 
@@ -25,6 +31,8 @@ _TABLE_NAMES = (
 )
 _DEVIATION = 0.2  # Of an entry, near that of the vectors which the CNN was designed for.
 _RANDOM_RANGE = 0.25  # Kim's, for words without a pretrained vector.
+_MAX_BAD_LINES = 10
+_LONGEST_WORD = 2000  # Normalising can take quadratic time.
 _log = logging.getLogger(__name__)
 
 Found = tuple[dict[str, np.ndarray], int]  # Vectors by word, and the size of every vector.
@@ -42,7 +50,7 @@ class WordVectors:
         if self.path is None:
             return {}, self.size
         wanted = {*words, *map(str.lower, words)}
-        found, size = read_vectors(self.path, wanted, self.size, and_first)
+        found, size = _read_vectors(self.path, wanted, self.size, and_first)
         if wanted.isdisjoint(found):
             raise UserError(f"{self.path} has a vector for none of the words in the data")
         by_lower_case = {word: found[word.lower()] for word in words if word.lower() in found}
@@ -134,3 +142,82 @@ def reduce_table(table: np.ndarray, size: int) -> np.ndarray:
     projection = axes * signs * _DEVIATION / np.sqrt(variances.mean())
     reduced: np.ndarray = table @ projection.astype(table.dtype)
     return reduced
+
+
+def _read_vectors(path: Path, wanted: Collection[str], size: int, and_first: int) -> Found:
+    """Streams the `wanted` words (in NFC), and the first `and_first`, out of a text file.
+
+    `size` only picks the file from an archive of several, such as glove.6B.zip.
+    """
+    lines = ((number, line) for number, line in enumerate(_lines(path, size), start=1) if line)
+    first = list(itertools.islice(lines, 20))
+    header = re.fullmatch(rb"(\d+)\s+(\d+)", first[0][1]) if first else None
+    first = first[1:] if header else first
+    sizes = [len(vector) for _, line in first if (vector := _vector(line)) is not None]
+    if not sizes:
+        raise UserError(
+            f"{path} is not a GloVe or fastText text file, whose lines hold a word in UTF-8 and "
+            "then numbers; in place of a binary file (.bin), give its .vec, .txt, .gz or .zip"
+        )
+    size = statistics.mode(sizes)
+    if header and int(header[2]) != size:
+        raise UserError(f"{path}: the header promises {int(header[2])} numbers a word, not {size}")
+
+    vectors: dict[str, np.ndarray] = {}
+    bad_lines, undecodable, count = [], 0, 0
+    for count, (number, line) in enumerate(itertools.chain(first, lines), start=1):
+        try:
+            word = unicodedata.normalize("NFC", line.partition(b" ")[0].decode()[:_LONGEST_WORD])
+        except UnicodeDecodeError:  # word2vec cuts long words, even in the middle of a character.
+            undecodable += 1
+            continue
+        if (word in wanted or count <= and_first) and word not in vectors:
+            if (vector := _vector(line)) is not None and len(vector) == size:
+                vectors[word] = vector
+            elif vector is not None or len(line.split()) <= size + 1:
+                bad_lines.append(number)  # Else the word has a space in it, as ". . ." has.
+
+    expected = f"a word and {size} finite numbers"
+    if len(bad_lines) > _MAX_BAD_LINES:
+        more = len(bad_lines) - 1
+        raise UserError(f"{path}, line {bad_lines[0]} and {more:,} more: expected {expected}")
+    if bad_lines:
+        _log.warning("warning: %s: skipped lines %s, which are not %s", path, bad_lines, expected)
+    if undecodable:
+        _log.warning("warning: %s: skipped %d words that are not UTF-8", path, undecodable)
+    if header and count < int(header[1]):
+        _log.warning(
+            "warning: %s has %d of the %d words in its header", path, count, int(header[1])
+        )
+    return vectors, size
+
+
+def _lines(path: Path, size: int) -> Iterator[bytes]:
+    """Yields bytes, which split at ASCII spaces alone: GloVe has tokens with no-break spaces."""
+    with reporting_damage(path):
+        stored = _zip_member(path, size) if path.suffix.lower() == ".zip" else path
+        with stored.open("rb") as file, unpacked(file, path) as lines:
+            yield from (x.removeprefix(codecs.BOM_UTF8).replace(b"\t", b" ").strip() for x in lines)
+
+
+def _zip_member(path: Path, size: int) -> zipfile.Path:
+    """Picks an archive's only vector file, or the one with `size` in its name, as in "300d"."""
+    archive = zipfile.ZipFile(path)
+    names = [x for x in archive.namelist() if not re.search("(?i)(^|/)(__MACOSX/|readme|licen)", x)]
+    names = [name for name in names if name.endswith((".txt", ".vec"))] or names
+    chosen = [name for name in names if len(names) == 1 or re.search(rf"(?<!\d){size}d", name)]
+    if len(chosen) != 1:
+        raise UserError(
+            f"{path} holds {', '.join(names)}; unpack the one you want, "
+            "or set model.embedding_size to the size in its name"
+        )
+    return zipfile.Path(archive, chosen[0])
+
+
+def _vector(line: bytes) -> np.ndarray | None:
+    """Parses all that follows a line's first word, or returns None unless it is finite numbers."""
+    try:
+        vector = np.array(line.split()[1:], np.float32)
+    except ValueError:
+        return None
+    return vector if len(vector) and np.isfinite(vector).all() else None

@@ -34,8 +34,9 @@ def zipped(**members):
 
 
 def lookup(tmp_path, content, words=(*WANTED, "absent"), size=3):
-    (tmp_path / "vectors").write_bytes(content)
-    return open_vectors(str(tmp_path / "vectors"), size).lookup(words)
+    path = tmp_path / {b"\x1f\x8b": "a.gz", b"PK": "a.zip"}.get(content[:2], "a.txt")
+    path.write_bytes(content)
+    return open_vectors(str(path), size).lookup(words)
 
 
 @pytest.mark.parametrize(
@@ -44,16 +45,15 @@ def lookup(tmp_path, content, words=(*WANTED, "absent"), size=3):
         GLOVE.encode(),
         ("7 3\n" + GLOVE.replace("\n", " \n")).encode(),
         GLOVE.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
-        GLOVE.replace("\n", "\r").replace(" ", "\t").encode(),
+        GLOVE.replace(" ", "\t").encode(),
         ("the\r 9 9 9\n" * 11 + GLOVE).encode(),
-        GLOVE.encode("utf-16"),
         unicodedata.normalize("NFD", GLOVE + "the 9 9 9").encode(),
         gzip.compress(GLOVE.encode(), mtime=0),
         zipped(README="About", vectors=GLOVE),
         zipped(**{"glove.13d": "the" + " 0" * 13, "glove.3d": GLOVE}),
     ],
     ids=[
-        *("glove", "fasttext", "windows", "old-mac-tabs", "return-in-word", "utf-16"),
+        *("glove", "fasttext", "windows", "tabs", "return-in-word"),
         *("nfd-and-repeat", "gzip", "zip", "zip-of-sizes"),
     ],
 )
@@ -83,6 +83,7 @@ def test_words_cut_in_mid_character_are_skipped_and_counted(tmp_path, caplog):
         (b"\xba\x16\x4f\x2f\x0c", "binary file"),
         (b"2 3\nthe " + np.ones(3, np.float32).tobytes(), "binary file"),
         (b"", "not a GloVe"),
+        (GLOVE.encode("utf-16"), "in UTF-8"),
         (b"the,1,2,3\n", "not a GloVe"),
         (b"1 4\nthe 1 2 3\n", "promises 4"),
         (b"other 1 2 3\n", "none of the words"),
