@@ -1,23 +1,26 @@
-"""The TFDS builders of the named sets. They need no TensorFlow, and key their data by content."""
+"""TFDS without TensorFlow: the builders of the named sets, and a set that a user has prepared."""
 
 import abc
 import contextlib
 import functools
 import io
-import shutil
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import filelock
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.read_only_builder import builder_from_files
 
 from lengthxfer.data.benchmark import REVIEW_SETS, Review, read_reviews
 from lengthxfer.data.text_sets import Variant
-from lengthxfer.errors import UserError
+from lengthxfer.errors import UserError, quoted
 from lengthxfer.storage import cache_folder, file_sha256, fingerprint
 from lengthxfer.text.words import normalise
 
 Example = dict[str, Any]
+_RECORDS_AT_ONCE = 256
 
 
 class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
@@ -31,9 +34,7 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
         self._folder = cache_folder() / "datasets" / fingerprint(self.checksums)
         self._folder.mkdir(parents=True, exist_ok=True)
         self._lock = self._folder / ".lock"
-        self._stored_digest = self._folder / f"{self.name}.digest"  # Written once all is prepared.
-        with filelock.FileLock(self._lock):
-            self._delete_if_damaged()
+        with filelock.FileLock(self._lock), self._reporting_damage():
             super().__init__(data_dir=self._folder, file_format="array_record")
 
     @abc.abstractmethod
@@ -45,9 +46,8 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
     def read(self, split: str) -> Iterator[Example]:
         """Yields the records of one split, with their `text` decoded."""
         self.prepare()
-        source = self.as_data_source(split)
-        for start in range(0, len(source), 1024):  # Much faster than one by one.
-            for record in source.__getitems__(range(start, min(start + 1024, len(source)))):
+        with self._reporting_damage():
+            for record in _in_order(self.as_data_source(split)):
                 yield record | {"text": record["text"].decode()}
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -72,20 +72,16 @@ class Builder(tfds.core.dataset_builder.ShardBasedBuilder):
                 if "write() failed" not in str(error):
                     raise
                 raise UserError(f"could not write to the cache: {error}") from error
-            if not self._stored_digest.exists():
-                self._stored_digest.write_bytes(self._digest())
         if not self.info.splits:  # Another builder prepared the files after this one was made.
             self.info.read_from_directory(self.data_dir)
 
-    def _delete_if_damaged(self) -> None:
-        """Deletes prepared files that are not as they were written, so that they are rebuilt."""
-        if not self._stored_digest.exists() or self._stored_digest.read_bytes() != self._digest():
-            self._stored_digest.unlink(missing_ok=True)
-            shutil.rmtree(self._folder / self.name, ignore_errors=True)
-
-    def _digest(self) -> bytes:
-        files = (self._folder / self.name / str(self.VERSION)).glob("*")
-        return fingerprint({path.name: file_sha256(path) for path in files}).encode()
+    @contextlib.contextmanager
+    def _reporting_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # The errors of TFDS and ArrayRecord share no base class.
+            problem = f"can't read the prepared data ({type(error).__name__})"
+            raise UserError(f"{problem}; delete {self._folder} to prepare it again") from error
 
 
 class CrossLengthReviews(Builder):
@@ -140,3 +136,64 @@ class LabelledTextSet(Builder):
             yield {"text": normalise(text), "label": label}
         if is_empty:
             raise UserError(f"{self._path} has no {split} texts of {self._variant.description}")
+
+
+class PreparedShards:
+    """The files of a data set's `train` split, under `TFDS_DATA_DIR`. Nothing is built."""
+
+    def __init__(self, name: str, feature: str) -> None:
+        """`name` is TFDS's own, such as `c4/en:3.0.1`, and `feature` holds the text."""
+        folder = os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+        if "://" in folder:
+            raise UserError(f"TFDS_DATA_DIR must be a local or mounted folder, not {folder}")
+        try:
+            info = builder_from_files(name, data_dir=Path(folder).expanduser()).info
+        except Exception as error:  # TFDS's errors share no base class, and run to many lines.
+            raise UserError(
+                f"TFDS_DATA_DIR={folder} has no prepared data set {name!r} that can be read; "
+                "name it as NAME/CONFIG:VERSION, after `tfds build --file_format=array_record`"
+            ) from error
+        self._format = info.file_format.value if info.file_format else "tfrecord"
+        if self._format not in ("array_record", "parquet"):
+            raise UserError(
+                f"tfds:{name} is in {self._format} format, which needs TensorFlow; "
+                "prepare it with `tfds build --file_format=array_record`"
+            )
+        if "train" not in info.splits:
+            raise UserError(f"tfds:{name} has no train split, only {quoted(list(info.splits))}")
+        features = info.features if isinstance(info.features, tfds.features.FeaturesDict) else {}
+        texts = [key for key, x in features.items() if isinstance(x, tfds.features.Text)]
+        if feature not in texts:
+            raise UserError(
+                f"tfds:{name} has no text feature {feature!r}; "
+                f"pass --config.data.text_column with one of its own: {quoted(texts) or 'none'}"
+            )
+        self._feature, self._decode = feature, info.features.deserialize_example_np
+        self.files = {path.name: Path(path) for path in info.splits["train"].filepaths}
+
+    def texts(self, path: Path) -> Iterator[str]:
+        """Yields the text of each record of one file."""
+        try:
+            for record in self._records(path):
+                yield self._decode(record)[self._feature].decode(errors="replace")
+        except Exception as error:  # Nor do Arrow's and ArrayRecord's.
+            raise UserError(f"{path} is damaged or incomplete: {error}") from error
+
+    def _records(self, path: Path) -> Iterator[bytes]:
+        if self._format == "parquet":  # TFDS's own reader would load the whole split.
+            import pyarrow.parquet
+
+            table = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+            for batch in table.iter_batches(_RECORDS_AT_ONCE):
+                yield from batch.column(0).to_pylist()
+            return
+        from array_record.python.array_record_data_source import ArrayRecordDataSource
+
+        with ArrayRecordDataSource(str(path)) as source:
+            yield from _in_order(source)
+
+
+def _in_order(source: Any) -> Iterator[Any]:
+    """Yields the records of a data source, which is much faster for many than one by one."""
+    for start in range(0, len(source), _RECORDS_AT_ONCE):
+        yield from source.__getitems__(range(len(source))[start:][:_RECORDS_AT_ONCE])

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from lengthxfer.data import books, prepared_tfds
 from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.data.files.sources import folder_files, reporting_damage, text_lines
 from lengthxfer.data.holdout_splits import check_set
+from lengthxfer.data.raw_files import RawFile
 from lengthxfer.errors import UserError
 from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.storage import file_sha256, fingerprint
@@ -26,6 +26,18 @@ _HELD_OUT_AMONG = 10_000  # The first records of each file.
 _PASSAGE_CHARACTERS = 4000
 _SAMPLE_CHARACTERS = 50_000_000  # More than the books have.
 _log = logging.getLogger(__name__)
+
+# The default corpus: 50 Project Gutenberg books.
+MIRROR = "https://gutenberg.pglaf.org/cache/epub"  # The main site restricts robots.
+BOOK_IDS = (
+    11, 23, 33, 36, 45, 55, 62, 76, 84, 98, 103, 107, 113, 120, 140, 144, 145, 155, 174, 203,
+    205, 209, 215, 219, 236, 345, 408, 514, 521, 541, 768, 805, 863, 944, 1232, 1257, 1300, 1342,
+    1399, 1404, 1497, 1661, 2413, 2554, 2641, 2701, 2814, 3300, 5827, 34901,
+)  # fmt: skip
+_LONGEST_HEADER = 600  # Lines.
+_START = re.compile(r"\*\*\* ?START OF TH(E|IS) PROJECT GUTENBERG")
+_END = re.compile(r"(?i)\s*(\*\*\* ?)?end of (the |this )?project gutenberg")
+_CREDIT = re.compile(r"(?i)\s*(produced by|transcribed from|.{0,30}e-?(text|book) (was )?pr)")
 
 
 def check_name(name: str, variant: str = "") -> None:
@@ -53,14 +65,16 @@ class Corpus:
     ) -> None:
         """Finds the files, and reads them only for their checksums. `texts` replace the files."""
         self._options = ReadOptions(text_column=text_column, encoding=encoding, from_config=True)
-        self._archive = books.archive() if name == "books" else None
+        self._archive = RawFile("books/books50.tar.gz").own_copy() if name == "books" else None
         self._read_records: Callable[[Path], Iterator[str]] | None = None
         if texts:
             self._files, self._read_records = {name: Path(name)}, lambda _: iter(texts)
         elif name == "books":
-            self._files = {self._archive.name: self._archive} if self._archive else books.files()
+            self._files = {self._archive.name: self._archive} if self._archive else _book_files()
         elif name.startswith(_TFDS):
-            shards = prepared_tfds.Shards(name.removeprefix(_TFDS), text_column or "text")
+            from lengthxfer.data.builder import PreparedShards  # TFDS is slow to import.
+
+            shards = PreparedShards(name.removeprefix(_TFDS), text_column or "text")
             self._files, self._read_records = shards.files, shards.texts
         else:
             self._files = _own_files(Path(name).expanduser())
@@ -118,7 +132,7 @@ class Corpus:
             return [x for i, x in enumerate(sorted(names)) if _is_tenth(i) == (split == "held_out")]
 
         def lines(file: Any, name: object) -> Iterator[str]:
-            return books.strip_boilerplate(f"{line}\n" for _, line in text_lines(file, name))
+            return _strip_boilerplate(f"{line}\n" for _, line in text_lines(file, name))
 
         if not self._archive:
             for name in in_split(self._files):
@@ -172,3 +186,23 @@ def _own_files(folder: Path) -> dict[str, Path]:
         )
     _log.info("Corpus: %d %s; %d other files left out", len(names), kind, len(visible) - len(names))
     return {name: paths[name] for name in names}
+
+
+def _book_files() -> dict[str, Path]:
+    """Returns each book's file by name, after downloading those that are missing."""
+    books = [RawFile(f"books/pg{i}.txt", f"{MIRROR}/{i}/pg{i}.txt") for i in BOOK_IDS]
+    return {Path(book.path).name: book.locate() for book in books}
+
+
+def _strip_boilerplate(lines: Iterator[str]) -> Iterator[str]:
+    """Returns the book between Gutenberg's header and footer. Other files pass unchanged."""
+    head = list(itertools.islice(lines, _LONGEST_HEADER))
+    start = next((i for i, line in enumerate(head) if _START.match(line)), None)
+    if start is None:
+        return itertools.chain(head, lines)
+    body = itertools.chain(head[start + 1 :], lines)
+    book = itertools.dropwhile(str.isspace, itertools.takewhile(lambda x: not _END.match(x), body))
+    first_paragraph = list(itertools.takewhile(str.strip, book))
+    if first_paragraph and _CREDIT.match(first_paragraph[0]):
+        return book
+    return itertools.chain(first_paragraph, book)

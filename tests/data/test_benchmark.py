@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
 import unicodedata
@@ -74,15 +76,16 @@ def test_preparing_and_reading_never_import_tensorflow(tmp_path):
 
 @pytest.mark.parametrize("name", ["*long_test.array_record*", "dataset_info.json", "features.json"])
 @pytest.mark.parametrize("damage", [lambda x: x[: len(x) // 2], lambda x: bytes(len(x))])
-def test_damaged_prepared_data_is_rebuilt_once(toy_data, monkeypatch, tmp_path, name, damage):
+def test_damaged_prepared_data_names_its_folder(toy_data, monkeypatch, tmp_path, name, damage):
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
     reviews = CrossLengthReviews("mov_ko").reviews("long_test")
     (path,) = (tmp_path / "cache").rglob(name)
     path.write_bytes(damage(path.read_bytes()))
+    (folder,) = (tmp_path / "cache/datasets").iterdir()
+    with pytest.raises(UserError, match=f"delete {re.escape(str(folder))} "):
+        CrossLengthReviews("mov_ko").reviews("long_test")
+    shutil.rmtree(folder)
     assert CrossLengthReviews("mov_ko").reviews("long_test") == reviews
-    written = path.stat().st_mtime_ns
-    assert CrossLengthReviews("mov_ko").reviews("long_test") == reviews
-    assert path.stat().st_mtime_ns == written
 
 
 def test_builders_made_on_a_cold_cache_can_all_read(toy_data, monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 import tensorflow_datasets as tfds
 
-from lengthxfer.data import books, corpus
+from lengthxfer.data import corpus
 from lengthxfer.data.corpus import Corpus
 from lengthxfer.errors import UserError
 from lengthxfer.text.subwords import special_tokens, token_ids
@@ -30,8 +30,8 @@ The licence.
 @pytest.mark.parametrize("start", ["*** START OF THIS", "***START OF THE"])
 def test_books_are_downloaded_and_stripped(server, monkeypatch, tmp_path, start):
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(books, "MIRROR", server.url)
-    monkeypatch.setattr(books, "BOOK_IDS", (1, 2))
+    monkeypatch.setattr(corpus, "MIRROR", server.url)
+    monkeypatch.setattr(corpus, "BOOK_IDS", (1, 2))
     for number in "12":
         (server.folder / number).mkdir()
         text = BOOK.format(start=start).replace("Ishmael", number).replace("\n", "\r\n")
