@@ -3,13 +3,13 @@
 import codecs
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lengthxfer.data.files.binary_formats import read_parquet, read_workbook
-from lengthxfer.data.files.folders import read_folder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
-from lengthxfer.data.files.sources import Pipe, detect_encoding, unpacked
+from lengthxfer.data.files.sources import Pipe, detect_encoding, folder_files, unpacked
+from lengthxfer.data.files.tables import read_parquet, read_workbook
 from lengthxfer.data.files.text_formats import read_text
 from lengthxfer.errors import UserError
 from lengthxfer.text.words import is_blank
@@ -17,6 +17,12 @@ from lengthxfer.text.words import is_blank
 STDIN = "-"
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
 FORMATS = ("csv", "strict-csv", "jsonl", "fasttext", "label-first", "dat", "lines")
+_NOT_ONE_TEXT = re.compile(
+    r"\.(csv|tsv|jsonl?|xlsx?|ods|parquet|docx?|odt|rtf|pdf|png|jpe?g|gif|zip|tar|db|ini)(\.gz)?$",
+    re.IGNORECASE,
+)
+_SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
+_MAX_CLASS_FILES = 20  # More files than this are more likely texts than classes.
 
 
 class RecordFile:
@@ -54,7 +60,7 @@ class RecordFile:
     def _records(self) -> Iterator[Record]:
         path, reading = self._path, self.reading
         if path and path.is_dir():
-            yield from read_folder(path, reading)
+            yield from _read_folder(path, reading)
             return
         if reading.suffix == ".zip":
             raise UserError(f"{reading.name} is a zip file; unzip it first")
@@ -89,3 +95,48 @@ def _check(options: ReadOptions) -> None:
         b"\0\0\0\0".decode(codecs.lookup(options.encoding or "utf-8").name, "replace")
     except (LookupError, UnicodeError):
         raise UserError(f"{flag('encoding')}: no text encoding {options.encoding!r}") from None
+
+
+def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
+    """Reads each file as one text, whose label is its top subfolder."""
+    files = [path.relative_to(folder) for path in folder_files(folder)]
+    if files and all(path.suffix == ".parquet" for path in files):  # As Spark writes a table.
+        parts = [(folder / x, dict(re.findall("([^/]+)=([^/]*)/", x.as_posix()))) for x in files]
+        yield from read_parquet(parts, reading)
+        return
+    reading.unit = "file"
+    if reading.options.where:
+        raise UserError(f"{reading.name} has no columns for {reading.options.flag('where')}")
+    subfolders = Counter(path.parts[0].lower() for path in files if len(path.parts) > 1)
+    by_line = reading.options.input_format == "lines"
+    if reading.labelled:
+        flag = reading.options.flag("input_format")
+        by_line = by_line or (not subfolders and len(files) <= _MAX_CLASS_FILES)
+        classes = set(subfolders) or {path.stem.lower() for path in files if by_line}
+        if classes <= _SPLITS:
+            raise UserError(
+                f"{reading.name} needs a subfolder for each class, named after it; "
+                f"for a file per class with one text to a line, pass {flag} lines"
+            )
+        if not by_line and max(subfolders.values()) == 1:
+            reading.warnings.append(f"each file is one text; for one to a line, pass {flag} lines")
+    reading.note("one text to a line" if by_line else "one text to a file")
+    for path in files:
+        place = path.as_posix()
+        label = path.parts[0] if len(path.parts) > 1 else None
+        if (lines := _lines(folder / path, reading)) is None:
+            reading.skip(place, "not a text file")
+        elif by_line:
+            label = label if subfolders else Path(path.name.removesuffix(".gz")).stem
+            for number, line in enumerate(lines, start=1):
+                yield reading.record(f"{place}:{number}", line, label, id=f"{place}:{number}")
+        else:
+            yield reading.record(place, "\n".join(lines), label, id=place)
+
+
+def _lines(path: Path, reading: Reading) -> list[str] | None:
+    if not path.is_file() or _NOT_ONE_TEXT.search(path.name):
+        return None
+    with path.open("rb") as packed, unpacked(packed, path) as file:
+        encoding = reading.options.encoding or detect_encoding(file)
+        return [line for _, line in reading.lines(file, encoding, path)] if encoding else None
