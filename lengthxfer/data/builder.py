@@ -166,7 +166,7 @@ class PreparedShards:
         if feature not in texts:
             raise UserError(
                 f"tfds:{name} has no text feature {feature!r}; "
-                f"pass --config.data.text_column with one of its own: {quoted(texts) or 'none'}"
+                f"set data.read to --text-column and one of its own: {quoted(texts) or 'none'}"
             )
         self._feature, self._decode = feature, info.features.deserialize_example_np
         self.files = {path.name: Path(path) for path in info.splits["train"].filepaths}

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from lengthxfer.data.files import RecordFile
-from lengthxfer.data.files.reading import ReadOptions
 from lengthxfer.data.files.sources import folder_files, reporting_damage, text_lines
 from lengthxfer.data.holdout_splits import check_set
 from lengthxfer.data.raw_files import RawFile
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.storage import file_sha256, fingerprint
@@ -60,11 +60,12 @@ class Corpus:
     Every tenth text file is held out, or every tenth record near the start of each file.
     """
 
-    def __init__(
-        self, name: str, text_column: str = "", encoding: str = "", texts: Sequence[str] = ()
-    ) -> None:
-        """Finds the files, and reads them only for their checksums. `texts` replace the files."""
-        self._options = ReadOptions(text_column=text_column, encoding=encoding, from_config=True)
+    def __init__(self, name: str, read: str = "", texts: Sequence[str] = ()) -> None:
+        """Finds the files, and reads them only for their checksums.
+
+        `read` has the flags for files of records. `texts` replace the files.
+        """
+        self._options = ReadOptions.parse(read)
         self._archive = RawFile("books/books50.tar.gz").own_copy() if name == "books" else None
         self._read_records: Callable[[Path], Iterator[str]] | None = None
         if texts:
@@ -74,19 +75,21 @@ class Corpus:
         elif name.startswith(_TFDS):
             from lengthxfer.data.builder import PreparedShards  # TFDS is slow to import.
 
-            shards = PreparedShards(name.removeprefix(_TFDS), text_column or "text")
+            shards = PreparedShards(name.removeprefix(_TFDS), self._options.text_column or "text")
             self._files, self._read_records = shards.files, shards.texts
         else:
             self._files = _own_files(Path(name).expanduser())
             if min(self._files).lower().endswith(_RECORD_SUFFIXES):
                 self._read_records = self._texts
-        if (text_column or encoding) and not self._read_records:
-            _log.warning("warning: text files do not use data.text_column or data.encoding")
+        if name.startswith(_TFDS) and self._options.where:
+            raise UserError(f"data.read: --where can't filter {name}")
+        if read and not self._read_records:
+            _log.warning("warning: text files do not use data.read")
         content: Any = texts or {key: file_sha256(path) for key, path in self._files.items()}
         # A folder may hold very many.
         self.checksums = content if name == "books" else {"corpus": fingerprint(content)}
         # All that decides the passages, for caches.
-        self.key = [self.checksums, text_column, encoding] if self._read_records else self.checksums
+        self.key = [self.checksums, read] if self._read_records else self.checksums
 
     def passages(self, split: str) -> Iterator[str]:
         """Yields a split's text in order, some 4,000 characters at most at a time."""

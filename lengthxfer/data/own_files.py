@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from lengthxfer.data.classes import lookalike_warnings
-from lengthxfer.data.files import STDIN, RecordFile
-from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.files import RecordFile
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 from lengthxfer.text.words import normalise
 
@@ -30,10 +30,9 @@ def check_name(key: str, name: str, named_sets: Collection[str]) -> None:
         raise UserError(f"{key} must be one of {sets}, or a labelled file or folder, not {name!r}")
 
 
-def read_own_file(
-    name: str, text_column: str, label_column: str, encoding: str, *, labelled: bool = True
-) -> OwnFile:
-    options = ReadOptions(text_column, label_column, encoding=encoding, from_config=True)
+def read_own_file(name: str, read: str, *, labelled: bool = True) -> OwnFile:
+    """Reads a file by the flags in `read`. An unlabelled one borrows them."""
+    options = ReadOptions.parse(read)
     if labelled:
         return _own_file(RecordFile(name, options, labelled=True))
     return read_other_file(name, options, _own_file, labelled=False)
@@ -42,21 +41,20 @@ def read_own_file(
 def read_other_file(
     name: str, options: ReadOptions, read: Callable[[RecordFile], _Read], *, labelled: bool
 ) -> _Read:
-    """Reads a further file, with as many of the training file's options as fit it."""
+    """Reads a further file, with those of the training file's options that fit it."""
     label_column = options.label_column if labelled else ""
-    whole = dataclasses.replace(options, label_column=label_column, id_column="")
-    fitting = dataclasses.replace(whole, input_format="", sheet="", header="", where=())
-    general = "multi_label", "label_separator", "from_config"
-    detected = ReadOptions(**{name: getattr(options, name) for name in general})
-    errors = []
-    for each in [fitting] if name == STDIN else dict.fromkeys([fitting, detected, whole]):
-        try:
-            return read(RecordFile(name, each, labelled=labelled))
-        except UserError as error:
-            errors.append(error)
-    plain = "CSV with the columns text and label" if labelled else "text lines"
-    advice = f" (flags apply to both files; where they differ, save this one as UTF-8 {plain})"
-    raise UserError(f"{errors[0]}{advice if ' pass --' in str(errors[0]) else ''}")
+    # Nothing in a file shows whether another's header rows or format fit it.
+    borrowed = dataclasses.replace(
+        options, label_column=label_column, header="", input_format="", borrowed=True
+    )
+    try:
+        return read(RecordFile(name, borrowed, labelled=labelled))
+    except UserError as error:
+        if " pass --" not in str(error):
+            raise
+        plain = "CSV with the columns text and label" if labelled else "text lines"
+        advice = f"flags describe the training file; if they can't help, save this as UTF-8 {plain}"
+        raise UserError(f"{error} ({advice})") from None
 
 
 def _own_file(file: RecordFile) -> OwnFile:

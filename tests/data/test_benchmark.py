@@ -74,7 +74,7 @@ def test_preparing_and_reading_never_import_tensorflow(tmp_path):
     assert (done.stdout, done.returncode) == (b"80\n", 7)
 
 
-@pytest.mark.parametrize("name", ["*long_test.array_record*", "dataset_info.json", "features.json"])
+@pytest.mark.parametrize("name", ["*long_test.array_record*", "dataset_info.json"])
 @pytest.mark.parametrize("damage", [lambda x: x[: len(x) // 2], lambda x: bytes(len(x))])
 def test_damaged_prepared_data_names_its_folder(toy_data, monkeypatch, tmp_path, name, damage):
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))

@@ -118,10 +118,10 @@ def test_a_folder_is_read_as_records_unless_it_has_text_files(tmp_path, caplog):
 def test_the_text_column_is_asked_for_and_keys_the_cache(tmp_path):
     rows = [{"en": f"one two three {i}", "fr": f"un deux trois {i}"} for i in range(2)]
     (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    with pytest.raises(UserError, match=r"--config\.data\.text_column"):
+    with pytest.raises(UserError, match="pass --text-column"):
         splits(str(path))
-    assert splits(str(path), "fr") == [["un deux trois 0"], ["un deux trois 1"]]
-    assert Corpus(str(path), "fr").key != Corpus(str(path), "en").key
+    assert splits(str(path), "--text-column fr") == [["un deux trois 0"], ["un deux trois 1"]]
+    assert Corpus(str(path), "--text-column fr").key != Corpus(str(path), "--text-column en").key
 
 
 def test_the_vocabularys_sample_is_bounded_and_spans_the_corpus(tmp_path, monkeypatch):
@@ -154,16 +154,16 @@ def test_a_prepared_tfds_set_is_a_corpus(file_format, tmp_path, monkeypatch):
     ToyCorpus(data_dir=tmp_path, file_format=file_format).download_and_prepare(
         download_config=tfds.download.DownloadConfig(try_download_gcs=False)
     )
-    with pytest.raises(UserError, match="text_column with one of its own: 'body'"):
+    with pytest.raises(UserError, match="--text-column and one of its own: 'body'"):
         Corpus("tfds:toy_corpus")
-    training, held_out = splits("tfds:toy_corpus", "body")
+    training, held_out = splits("tfds:toy_corpus", "--text-column body")
     assert (sorted(training + held_out), len(held_out)) == (sorted(TEXTS), 3)
 
     (shard,) = tmp_path.rglob("*-train.*")
     shard.write_bytes(shard.read_bytes()[:99])
     with pytest.raises(UserError, match="damaged"):
-        splits("tfds:toy_corpus:1.2.0", "body")
+        splits("tfds:toy_corpus:1.2.0", "--text-column body")
     info = shard.with_name("dataset_info.json")
     info.write_text(info.read_text().replace(f'"{file_format}"', '"tfrecord"'))
     with pytest.raises(UserError, match="needs TensorFlow"):
-        Corpus("tfds:toy_corpus", "body")
+        Corpus("tfds:toy_corpus", "--text-column body")

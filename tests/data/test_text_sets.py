@@ -107,7 +107,7 @@ def test_samples_are_stratified_and_dev_never_scores_test(toy_data):
 def test_no_copy_of_a_scored_text_is_trained_on(tmp_path, score_on):
     texts, labels = toys.raw_reviews(150)
     file = toys.write_table(tmp_path / "a.csv", text=texts * 2, label=labels * 2)
-    data = load(file, score_on=score_on, text_column="", label_column="", encoding="")
+    data = load(file, score_on=score_on)
     assert not set(data.splits.training().texts) & set(data.scored.texts)
 
 

@@ -1,22 +1,22 @@
 """Users' files, in the forms that people save them in, as a stream of records. Internal."""
 
-import codecs
 import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lengthxfer.data.files.reading import Reading, ReadOptions, Record
-from lengthxfer.data.files.sources import Pipe, detect_encoding, folder_files, unpacked
+from lengthxfer.data.files.reading import Reading, Record
+from lengthxfer.data.files.sources import Pipe, decoded_lines, folder_files, unpacked
 from lengthxfer.data.files.tables import read_parquet, read_workbook
 from lengthxfer.data.files.text_formats import read_text
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 from lengthxfer.text.words import is_blank
 
 STDIN = "-"
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
-FORMATS = ("csv", "strict-csv", "jsonl", "fasttext", "label-first", "dat", "lines")
+_ADVICE = ", or pass --encoding, such as cp949 or cp1252"
 _NOT_ONE_TEXT = re.compile(
     r"\.(csv|tsv|jsonl?|xlsx?|ods|parquet|docx?|odt|rtf|pdf|png|jpe?g|gif|zip|tar|db|ini)(\.gz)?$",
     re.IGNORECASE,
@@ -44,7 +44,6 @@ class RecordFile:
         self.reading = Reading(name if self._path else "standard input", options, labelled=labelled)
         if self._path and not (name and self._path.exists()):
             raise UserError(f"there is no file or folder {name!r}")
-        _check(options)
 
     def __iter__(self) -> Iterator[Record]:
         return (x for x in self._records() if x.label is not None or not self.reading.labelled)
@@ -68,7 +67,7 @@ class RecordFile:
             if not (path and path.is_file()):
                 reading.pipe = Pipe(raw.fileno() if raw else 0, self._before_waiting)
             with unpacked(reading.pipe or raw, reading.name) as file:
-                # By content too, since chardet would take some for text.
+                # Not by the suffix alone: chardet may take a Parquet file for UTF-16.
                 start = file.peek()
                 if reading.pipe and start.startswith((_ZIP, _PARQUET)):
                     raise UserError("xlsx and Parquet can't be read from a pipe; name the file")
@@ -77,24 +76,8 @@ class RecordFile:
                 elif start.startswith(_PARQUET) or reading.suffix == ".parquet":
                     yield from read_parquet([(file, {})], reading)
                 else:
-                    encoding = reading.options.encoding or detect_encoding(file)
-                    yield from read_text(reading.lines(file, encoding, reading.name), reading)
-
-
-def _check(options: ReadOptions) -> None:
-    flag = options.flag
-    if options.input_format not in ("", *FORMATS):
-        raise UserError(f"{flag('input_format')} must be one of {', '.join(FORMATS)}")
-    if len(options.separator) > 1 or options.separator in ('"', "\n", "\r"):
-        raise UserError(f"{flag('separator')} must be one character, or 'tab'")
-    if not re.fullmatch(r"|none|[1-9]\d*(-[1-9]\d*)?", options.header):
-        raise UserError(f"{flag('header')} must be none, or rows from 1, such as 2 or 1-3")
-    if not all(re.match("[^=]+=", condition) for condition in options.where):
-        raise UserError(f"{flag('where')} takes COLUMN=VALUE, such as split=train")
-    try:
-        b"\0\0\0\0".decode(codecs.lookup(options.encoding or "utf-8").name, "replace")
-    except (LookupError, UnicodeError):
-        raise UserError(f"{flag('encoding')}: no text encoding {options.encoding!r}") from None
+                    lines = decoded_lines(file, reading.encoding(file), reading.name, _ADVICE)
+                    yield from read_text(lines, reading)
 
 
 def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
@@ -105,21 +88,22 @@ def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
         yield from read_parquet(parts, reading)
         return
     reading.unit = "file"
-    if reading.options.where:
-        raise UserError(f"{reading.name} has no columns for {reading.options.flag('where')}")
+    if reading.options.where and not reading.options.borrowed:
+        raise UserError(f"{reading.name} has no columns for --where")
     subfolders = Counter(path.parts[0].lower() for path in files if len(path.parts) > 1)
     by_line = reading.options.input_format == "lines"
     if reading.labelled:
-        flag = reading.options.flag("input_format")
         by_line = by_line or (not subfolders and len(files) <= _MAX_CLASS_FILES)
         classes = set(subfolders) or {path.stem.lower() for path in files if by_line}
         if classes <= _SPLITS:
             raise UserError(
                 f"{reading.name} needs a subfolder for each class, named after it; "
-                f"for a file per class with one text to a line, pass {flag} lines"
+                "for a file per class with one text to a line, pass --input-format lines"
             )
         if not by_line and max(subfolders.values()) == 1:
-            reading.warnings.append(f"each file is one text; for one to a line, pass {flag} lines")
+            reading.warnings.append(
+                "each file is one text; for one to a line, pass --input-format lines"
+            )
     reading.note("one text to a line" if by_line else "one text to a file")
     for path in files:
         place = path.as_posix()
@@ -138,5 +122,5 @@ def _lines(path: Path, reading: Reading) -> list[str] | None:
     if not path.is_file() or _NOT_ONE_TEXT.search(path.name):
         return None
     with path.open("rb") as packed, unpacked(packed, path) as file:
-        encoding = reading.options.encoding or detect_encoding(file)
-        return [line for _, line in reading.lines(file, encoding, path)] if encoding else None
+        encoding = reading.encoding(file)
+        return [x for _, x in decoded_lines(file, encoding, path, _ADVICE)] if encoding else None

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lengthxfer.data.files.labels import cell_text, label_name, label_names
-from lengthxfer.data.files.reading import Reading, ReadOptions, Record, Row
+from lengthxfer.data.files.reading import Reading, Record, Row
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import quoted
 from lengthxfer.text.words import count_words
 
@@ -37,9 +38,9 @@ class Columns:
         self.overflow = [
             i for i, x in enumerate(self._values) if not names[i] and len(x) < len(head) / 2
         ]
-        self.text = self._given(options.text_column, "text_column")
-        self.label = self._given(options.label_column, "label_column")[:1]
-        self.id = self._given(options.id_column, "id_column")[:1]
+        self.text = self._given(options.text_column, "--text-column")
+        self.label = self._given(options.label_column, "--label-column")[:1]
+        self.id = self._given(options.id_column, "--id-column")[:1]
         self.text = self.text or self._only(self._text_candidates(), "text")
         self.id = self.id or self._id_candidates()[:1]
         if reading.labelled:
@@ -51,7 +52,8 @@ class Columns:
                 reading.note(f"{role} from column {self._titles(indices)}")
         self._wanted: dict[int, set[str]] = defaultdict(set)
         for name, _, value in (condition.partition("=") for condition in options.where):
-            self._wanted[self._given(name, "where")[0]].add(label_name(value).casefold())
+            for i in self._given(name, "--where"):
+                self._wanted[i].add(label_name(value).casefold())
         for i in self._free() if reading.labelled else []:  # A rejected label is known to be false.
             if names[i] == "answer" and self._values[i] and set(self._values[i]) <= _VERDICTS:
                 self._wanted.setdefault(i, {"accept"})
@@ -65,25 +67,25 @@ class Columns:
                 reading.leave_out(line, f"{self._titles([i])} is not {' or '.join(sorted(values))}")
                 return
         if any(isinstance(cells[i], list | dict) for i in self.text):
-            advice = f"give {reading.options.flag('text_column')} a path such as data.text"
+            advice = "give --text-column a path such as data.text"
             advice += ", or save the file as JSON Lines with one object for each text"
             raise reading.error(line, f"the text is a list or nested JSON; {advice}")
         text = "\n\n".join(filter(None, (cell_text(cells[i]) for i in self.text)))
         label = cells[self.label[0]] if self.label else None
         yield reading.record(line, text, label, cells[self.id[0]] if self.id else ...)
 
-    def _given(self, name: str, option: str) -> list[int]:
+    def _given(self, name: str, flag: str) -> list[int]:
         """The column that a flag names or numbers, or the text columns that it lists."""
         if not name:
             return []
         exact = [i for i, each in enumerate(self.names) if each == name]
         numbered = [int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(self.names) else []
         loose = [i for i, each in enumerate(self.names) if simplified(each) == simplified(name)]
-        if not (found := exact or numbered or loose) and "," in name and option == "text_column":
-            return [i for each in name.split(",") for i in self._given(each.strip(), option)]
-        if len(found) != 1:
+        if not (found := exact or numbered or loose) and "," in name and flag == "--text-column":
+            return [i for each in name.split(",") for i in self._given(each.strip(), flag)]
+        if len(found) > 1 or not (found or self._reading.options.borrowed):
             problem = "several columns are" if found else "no column is"
-            raise self._question(f"{problem} named {name!r}", option)
+            raise self._question(f"{problem} named {name!r}", flag)
         return found
 
     def _free(self) -> list[int]:
@@ -133,16 +135,16 @@ class Columns:
 
     def _only(self, candidates: list[int], role: str) -> list[int]:
         if len(candidates) != 1:
-            raise self._question(f"can't tell which column holds the {role}", f"{role}_column")
+            raise self._question(f"can't tell which column holds the {role}", f"--{role}-column")
         return candidates
 
     def _titles(self, indices: list[int]) -> str:
         return " and ".join(repr(self.names[i]) if self.names[i] else str(i + 1) for i in indices)
 
-    def _question(self, problem: str, option: str) -> Exception:
+    def _question(self, problem: str, flag: str) -> Exception:
         pairs = enumerate(zip(self.names[:30], self._values, strict=False), start=1)
         titles = [repr(name[:60]) if name else f"{n} ({quoted(x, 1)})" for n, (name, x) in pairs]
-        advice = f"pass {self._reading.options.flag(option)} with the name or number of one of"
+        advice = f"pass {flag} with the name or number of one of"
         return self._reading.error(self._line, f"{problem}; {advice} {', '.join(titles)}")
 
 
@@ -174,7 +176,7 @@ def header_rows(head: list[Row], reading: Reading) -> list[Row]:
         first, _, last = given.partition("-")
         found = [] if given == "none" else head[int(first) - 1 : int(last or first)]
         if given != "none" and not (found and filled(found[0][1])):
-            raise reading.error(int(first), f"{reading.options.flag('header')} finds no names here")
+            raise reading.error(int(first), "--header finds no names here")
         return found
     rows = [row for row in head if filled(row[1])]
     start, roles = likely_header(rows, reading.options)
@@ -224,13 +226,13 @@ def _is_header(row: Row, below: list[Row], roles: int, reading: Reading) -> bool
         return False
     if roles or numeric or (repeating and not is_prose):
         return True
-    if text_column := reading.options.text_column:
-        return not text_column.replace(",", "").isdecimal()
+    is_numbered = reading.options.text_column.replace(",", "").isdecimal()
+    if is_numbered or (reading.options.text_column and not reading.options.borrowed):
+        return not is_numbered
     if not below or (is_prose and not repeating):  # Else it is a question, or of a rare class.
         return False
-    flag = reading.options.flag("header")
     problem = f"can't tell whether {quoted(cells)} is a header"
-    raise reading.error(line, f"{problem}; pass {flag} {line} or {flag} none")
+    raise reading.error(line, f"{problem}; pass --header {line} or --header none")
 
 
 def _is_prose(cells: Sequence[str]) -> bool:

@@ -1,6 +1,5 @@
 """What the readers of all formats share: options, records, and the account of what was read."""
 
-import dataclasses
 import io
 import itertools
 import re
@@ -16,7 +15,8 @@ from lengthxfer.data.files.labels import (
     label_names,
     label_warnings,
 )
-from lengthxfer.data.files.sources import Line, Pipe, decoded_lines
+from lengthxfer.data.files.sources import Pipe, detect_encoding
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
 Place = int | str  # A line or row of a file, or a file of a folder.
@@ -25,31 +25,6 @@ _Item = TypeVar("_Item", bound=tuple[int, Any])
 _PLACES_SHOWN = 3
 _LABEL_SEPARATORS = ",;|\n\N{FULLWIDTH COMMA}\N{FULLWIDTH SEMICOLON}\N{IDEOGRAPHIC COMMA}"
 _TOTAL = re.compile(r"(?i)(grand )?totals?:?")
-
-
-@dataclasses.dataclass(frozen=True)
-class ReadOptions:
-    """What the user has settled. Whatever is empty is worked out from the file."""
-
-    text_column: str = ""
-    label_column: str = ""
-    id_column: str = ""
-    encoding: str = ""
-    input_format: str = ""
-    separator: str = ""
-    sheet: str = ""
-    header: str = ""  # "none", a row's number, or a range of rows such as "1-3".
-    where: tuple[str, ...] = ()  # Each is COLUMN=VALUE.
-    multi_label: bool = False
-    label_separator: str = ""  # Between the labels of one cell.
-    from_config: bool = False  # Whether these are config keys, and not flags.
-
-    def flag(self, name: str) -> str:
-        flag = f"--{name.replace('_', '-')}"
-        if not self.from_config:
-            return flag
-        is_key = name in ("text_column", "label_column", "encoding")
-        return f"--config.data.{name}" if is_key else f"{flag} (only `lengthxfer train` has it)"
 
 
 class Record(NamedTuple):
@@ -86,12 +61,15 @@ class Reading:
                 break
         return head, itertools.chain(head, items)
 
-    def lines(self, file: io.BufferedReader, encoding: str | None, name: object) -> Iterator[Line]:
-        """Decodes a file, and notes a detected encoding that is not Unicode."""
-        flag = self.options.flag("encoding")
-        if encoding and not self.options.encoding and not encoding.startswith("utf"):
-            self.note(f"encoding {encoding}, unless you pass {flag}")
-        return decoded_lines(file, encoding, name, f", or pass {flag}, such as cp949 or cp1252")
+    def encoding(self, file: io.BufferedReader) -> str | None:
+        """Returns a file's given or detected encoding, or None if it is not text."""
+        given = self.options.encoding
+        found = given if given and not self.options.borrowed else detect_encoding(file)
+        if found and found.startswith("utf"):  # Which can be told for certain.
+            return found
+        if found and not given:
+            self.note(f"encoding {found}, unless you pass --encoding")
+        return given or found
 
     def record(self, place: Place, text: Any, label: Any = None, id: Any = ...) -> Record:
         """The next record, from a file's raw values. One without a label is counted as skipped."""
@@ -138,9 +116,9 @@ class Reading:
         names = label_names(value)
         if len(names) > 1:
             problem = f"multi-label data ({quoted(names, 3)}) needs a model trained with "
-            problem += self.options.flag("multi_label")
+            problem += "--multi-label"
             if isinstance(value, dict) or (isinstance(value, list) and isinstance(value[0], dict)):
-                problem += f"; for nested JSON, give {self.options.flag('label_column')} a path"
+                problem += "; for nested JSON, give --label-column a path"
             raise self.error(place, problem)
         if not names:
             hint = "; of merged cells, only the top one has it" if self.suffix == ".xlsx" else ""
@@ -177,8 +155,8 @@ class Reading:
             return self.options.label_separator
         self._separators |= dict.fromkeys(x for x in _LABEL_SEPARATORS if x in cell)
         if len(self._separators) > 1:
-            found, flag = quoted(list(self._separators)), self.options.flag("label_separator")
-            raise self.error(place, f"labels may be separated by any of {found}; pass {flag}")
+            problem = f"labels may be separated by any of {quoted(list(self._separators))}"
+            raise self.error(place, f"{problem}; pass --label-separator")
         for separator in self._separators:
             self.note(f"labels separated by {separator!r}")
         return next(iter(self._separators), _LABEL_SEPARATORS[0])

@@ -99,7 +99,7 @@ class Pipe(io.RawIOBase):
 
     def pauses_after(self, line: int) -> bool:
         """Whether nothing follows a line yet, so that reading ahead would have to wait."""
-        return line >= self._last_filled_line and not self._is_ready(_PIPE_PATIENCE_SECONDS)
+        return 0 < self._last_filled_line <= line and not self._is_ready(_PIPE_PATIENCE_SECONDS)
 
     def readable(self) -> bool:
         return True

@@ -128,11 +128,11 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Record]:
         if not (names := list(has_header)):
             return
         found = [name for name in names if has_header[name]] or names
-        if given:
-            found = [name for name in names if name.casefold() == given.casefold()]
+        named = [name for name in names if name.casefold() == given.casefold()]
+        if named or (given and not reading.options.borrowed):
+            found = named
         if len(found) != 1:
-            flag = reading.options.flag("sheet")
-            raise UserError(f"{reading.name}: pass {flag} with one of its sheets: {quoted(names)}")
+            raise UserError(f"{reading.name}: pass --sheet with one of its sheets: {quoted(names)}")
         if others := [name for name in names if name != found[0]]:
             reading.note(f"sheet {found[0]!r}, and not {quoted(others)}")
         yield from read_rows(_sheet_rows(workbook[found[0]]), reading)

@@ -6,7 +6,7 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from lengthxfer.data.files.columns import USUAL_NAMES, filled, likely_header
@@ -24,17 +24,17 @@ def read_text(lines: Iterator[Line], reading: Reading) -> Iterator[Record]:
     head, lines = reading.peek(lines)
     format = reading.options.input_format or _detect_format(head, reading)
     if format in ("csv", "strict-csv"):
-        separator = reading.options.separator or _choose_separator(head, reading, is_table=True)
+        separator = _choose_separator(head, reading, is_table=True)
         return read_rows(_split_rows(lines, separator, reading), reading)
     if format != "lines":
         reading.note(f"format {format}")
         return read_objects(_objects(head, lines, format, reading), reading)
-    if (reading.labelled or reading.options.where) and any(line.strip() for _, line in head):
-        flag = reading.options.flag
+    needs_columns = reading.labelled or (reading.options.where and not reading.options.borrowed)
+    if needs_columns and any(line.strip() for _, line in head):
         raise UserError(
             f"{reading.name} reads as one text to a line, with no labels or other columns; pass "
-            f"{flag('separator')} with the character between them, or "
-            f"{flag('input_format')} label-first if the first word is the label"
+            "--separator with the character between them, or "
+            "--input-format label-first if the first word is the label"
         )
     reading.note("one text to a line")
     return (reading.record(number, line) for number, line in lines)
@@ -58,8 +58,10 @@ def _detect_format(head: list[Line], reading: Reading) -> str:
     if _DAT_LINE.fullmatch(lines[0]):
         return "dat"
     names_the_text = re.sub('[" _]', "", lines[0]).lower() in USUAL_NAMES["text"].split()
+    names_the_text = names_the_text or (bool(lines[0]) and lines[0] == options.text_column)
     is_one_column = names_the_text and suffix != ".txt" and len(head) > 1
-    is_table = is_one_column or options.text_column or options.separator or options.header
+    has_table_flags = options.text_column or options.separator or options.header
+    is_table = is_one_column or (has_table_flags and not options.borrowed)
     if is_table or _choose_separator(head, reading, is_table=False) != _NO_SEPARATOR:
         return "csv"
     counts = Counter(line.partition(" ")[0] for line in lines).values()
@@ -120,15 +122,19 @@ def _as_object(number: int, value: Any, reading: Reading) -> dict[str, Any]:
 
 
 def _choose_separator(head: list[Line], reading: Reading, *, is_table: bool) -> str:
-    """The one under which a header appears or, failing that, the rows are equally wide.
+    """Returns the one under which a header appears or, failing that, the rows are equally wide.
 
     Text that is not known to be a table gets one only if it clearly is a table.
+    `csv.Sniffer` would be misled by a title, by a single column and by the commas of prose.
     """
+    given = reading.options.separator
+    if given and not reading.options.borrowed:
+        return given
     if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0][1])):  # Excel's convention.
         return declared[1]
     commas_are_prose = not reading.labelled and not any(re.search(",(?! )", x) for _, x in head)
     ranks = {_NO_SEPARATOR: (0, 1)}
-    for separator in "\t;,|":
+    for separator in given + "\t;,|":
         rows: list[Row] = []
         with contextlib.suppress(UserError):  # The head may end inside a cell.
             trial = Reading(reading.name, reading.options, labelled=False)
@@ -146,7 +152,7 @@ def _choose_separator(head: list[Line], reading: Reading, *, is_table: bool) -> 
                 ranks[separator] = roles, width
         elif is_even and not is_prose:
             is_tsv = separator == "\t" and len(widths) == 1 and count > 2
-            if is_table or reading.labelled or is_tsv:
+            if is_table or reading.labelled or is_tsv or separator == given:
                 ranks[separator] = 0, 1 + count
     return max(ranks, key=ranks.__getitem__)
 
@@ -170,11 +176,8 @@ def _split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Iter
             del ahead  # Or it would hold on to every later line.
             if parsed and (not is_tsv or quotes_everything or _is_quoted_tsv(parsed, cells)):
                 cells = parsed
-            elif not is_tsv:  # Databases write an inner quote as \".
-                cells = _parse_row([(number, line.replace('\\"', '""'))], separator)
-            if not cells:
-                advice = "close it at the cell's end, and double the quotes inside it"
-                raise reading.error(number, f"a cell opens a quote that doesn't end it; {advice}")
+            elif not is_tsv:
+                cells = _split_loosely(first, separator, reading)
             for _ in range(sum(cell.count("\n") for cell in cells)):
                 next(lines)
                 first_break = first_break or number  # Two stray quotes look the same, so say it.
@@ -182,7 +185,7 @@ def _split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Iter
         yield number, cells
 
 
-def _parse_row(lines: Iterable[Line], separator: str) -> list[str]:
+def _parse_row(lines: Iterator[Line], separator: str) -> list[str]:
     """The first row, or no cells if its quoting is not valid."""
     texts = (line.replace("\r", " ") + "\n" for _, line in lines)
     reader = csv.reader(texts, delimiter=separator, strict=True, skipinitialspace=separator != " ")
@@ -197,3 +200,15 @@ def _is_quoted_tsv(parsed: list[str], raw: list[str]) -> bool:
         return any(line.count("\t") < max(len(parsed) - 1, 1) for line in lines if line.strip())
     pairs = zip(parsed, raw, strict=False)
     return any(new != old.lstrip(" ") and re.search('[",\t]', new) for new, old in pairs)
+
+
+def _split_loosely(line: Line, separator: str, reading: Reading) -> list[str]:
+    r"""Splits a line whose inner quotes are not doubled: `"Wow" she said` or `"a \"b\""`."""
+    escaped, cells = re.escape(separator), []
+    pattern = rf'(?: *"(.*?)(?<!\\)" *|([^{escaped}]*)){escaped}'
+    for inside, bare in re.findall(pattern, line[1] + separator):
+        if bare.lstrip().startswith('"') and bare.count('"') % 2:
+            advice = "close it, and double the quotes inside it"
+            raise reading.error(line[0], f"a cell opens a quote and does not close it; {advice}")
+        cells.append(bare or re.sub(r'["\\]"', '"', inside))
+    return cells

@@ -14,7 +14,7 @@ import pyarrow.parquet
 import pytest
 
 from lengthxfer.data.files import RecordFile
-from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 
 ENGLISH = [
@@ -168,14 +168,17 @@ def test_stray_quotes_in_tsv_are_text(read):
 @pytest.mark.parametrize(
     ("line", "text"),
     [
-        ('She said "wow"', 'She said "wow"'),
+        ('"Wow" she said', '"Wow" she said'),
+        ('"It is "fine" now, really"', 'It is "fine" now, really'),
         (r'"It is \"fine\""', 'It is "fine"'),
+        ('"Good, really" ', "Good, really"),
         ('"Good, really\nnice, too"', "Good, really\nnice, too"),
         ('"Costs 1,000\nor so, sadly"', "Costs 1,000\nor so, sadly"),
     ],
 )
-def test_unusual_quotes_in_csv_keep_their_row(read, line, text):
+def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
     assert read(f"text,label\n{line},1\nnext,2\n") == [(text, "1"), ("next", "2")]
+    assert read(f"1,{line}\n2,The next long day\n", labelled=False, header="none")[0] == text
 
 
 @pytest.mark.parametrize(
@@ -183,7 +186,6 @@ def test_unusual_quotes_in_csv_keep_their_row(read, line, text):
     [
         ("a.csv", 'text,label\nok,a\n"Opens,b\nnext,a\n', "line 3: a cell opens a quote"),
         ("a.csv", 'text,label\n"Opens,b\n"next, one",a\n', "line 2: a cell opens a quote"),
-        ("a.csv", 'text,label\n"It is "fine" now",a\n', "line 2: .*double the quotes"),
         ("a.csv", "text,label\na,\"['x' 'y']\"\n", "line 2: multi-label"),
         ("a.csv", 'text,label\na,"[x, y]"\n', "line 2: multi-label"),
         ("a.jsonl", '{"text": "a", "cats": {"x": 1, "y": 1}}', "line 1: multi-label"),

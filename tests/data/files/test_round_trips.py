@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lengthxfer.data.files import RecordFile
-from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.read_options import ReadOptions
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 PROSE = {

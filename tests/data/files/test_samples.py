@@ -1,15 +1,13 @@
 """Files that are easy to misread, each with its right outcome, and the commands of the docs."""
 
-import argparse
 import re
-import shlex
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from lengthxfer.commands import reading_flags
 from lengthxfer.data.files import RecordFile
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -27,11 +25,8 @@ EXPORTS = {
 
 def read(command):
     """The texts, the count of each label, and the account, for a sample's name and flags."""
-    name, *flags = shlex.split(command)
-    parser = argparse.ArgumentParser()
-    reading_flags.add_to(parser, labelled=True)
-    options = reading_flags.options(parser.parse_args(flags))
-    file = RecordFile(str(SAMPLES / name), options, labelled=True)
+    name, _, flags = command.partition(" ")
+    file = RecordFile(str(SAMPLES / name), ReadOptions.parse(flags), labelled=True)
     records = list(file.with_text())
     account = "\n".join(file.reading.summary())
     return [x.text for x in records], Counter(x.label for x in records), account

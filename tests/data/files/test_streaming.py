@@ -15,14 +15,15 @@ import pyarrow.parquet
 import pytest
 
 from lengthxfer.data.files import RecordFile
-from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 from tests import toys
 
 READ = """
 import sys
 sys.modules[sys.argv[2]] = None  # As if it were not installed.
-from lengthxfer.data.files import RecordFile, ReadOptions
+from lengthxfer.data.files import RecordFile
+from lengthxfer.data.read_options import ReadOptions
 print([x.text for x in RecordFile(sys.argv[1], ReadOptions(), labelled=False)])
 """
 
@@ -65,6 +66,19 @@ def test_what_came_before_a_pipes_pause_is_handed_over_before_waiting(start, mor
         found.append(record.text)
     os.close(reader)
     assert (at_pause, found) == ([texts[:1]], texts)
+
+
+def test_a_pause_after_an_empty_line_does_not_decide_the_format():
+    reader, writer = os.pipe()
+    os.write(writer, b"\n")
+
+    def resume():
+        os.write(writer, b'{"text": "one"}\n')
+        os.close(writer)
+
+    file = RecordFile(f"/dev/fd/{reader}", ReadOptions(), labelled=False, before_waiting=resume)
+    assert [record.text for record in file] == ["one"]
+    os.close(reader)
 
 
 @pytest.mark.parametrize(
