@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import lengthxfer
 from lengthxfer import console
-from lengthxfer.commands import reading_flags
+from lengthxfer.data.read_options import FILE_HELP, ReadOptions, add_reading_flags
 
 __all__: list[str] = []
 
@@ -23,8 +23,8 @@ def _parser() -> console.Parser:
         if name != "train":
             command.add_argument("model", metavar="MODEL", help="a saved model's folder")
         count = "?" if name in ("predict", "explain") else None
-        command.add_argument("file", metavar="FILE", nargs=count, help=reading_flags.FILE_HELP)
-        reading_flags.add_to(command, labelled=not count)
+        command.add_argument("file", metavar="FILE", nargs=count, help=FILE_HELP)
+        add_reading_flags(command, labelled=not count)
         return command
 
     train = add("train", "train a model on a labelled file")
@@ -105,7 +105,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
         export(flags.file, flags.out, flags.format, overwrite=flags.overwrite)
         return
-    options = reading_flags.options(flags)
+    options = ReadOptions.from_flags(flags)
     file = STDIN if flags.file is None else flags.file
     if flags.command == "train":
         from lengthxfer.commands.train import train

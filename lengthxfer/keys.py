@@ -138,9 +138,7 @@ _LABELLED_DATA = (
         "(classify). Use it for all tuning.",
         one_of(("test", "dev")),
     ),
-    Key("data.text_column", "", "Of your own files, as the flag --text-column. Empty detects it."),
-    Key("data.label_column", "", "Of your own files, as --label-column. Empty detects it."),
-    Key("data.encoding", "", "Of your own files, as --encoding. Empty detects it."),
+    Key("data.read", "", "Reading flags for your own files, such as --text-column review."),
     Key(
         "train.patience",
         3,
@@ -601,14 +599,7 @@ TASK_KEYS = {
             at_least(0),
             used_if=_is_task,
         ),
-        Key(
-            "data.label_column",
-            "",
-            "Of task:NAME. Its labels only find the split.",
-            used_if=_is_task,
-        ),
-        Key("data.text_column", "", "The field of a record with its text. Empty detects it."),
-        Key("data.encoding", "", "Of JSON Lines files. Empty detects it."),
+        Key("data.read", "", "Reading flags for files of records, such as --text-column body."),
         Key("data.length", 128, "Tokens in a row, for most of the run.", at_least(8)),
         Key(
             "data.max_length",

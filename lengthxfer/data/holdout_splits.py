@@ -43,7 +43,7 @@ def load_holdout_data(config: ConfigDict) -> TaskData:
         rows = {split: builder.rows(split) for split in chosen.splits}
         description, checksums = chosen.description, builder.checksums
     else:
-        file = read_own_file(name, data.text_column, data.label_column, data.encoding)
+        file = read_own_file(name, data.read)
         rows, description, checksums = {"train": file.rows}, name, {"data.name": file.checksum}
     fewest_words = max(1, text_set.min_words if data.min_words is None else data.min_words)
     classes = checked_classes([label for each in rows.values() for _, label in each])

@@ -42,7 +42,7 @@ def _subject_and_body(content: bytes) -> str:
 
 def _read_table(text_column: str, label_column: str, path: Path, split: str) -> Rows:
     """Reads all rows of a set that has no splits of its own."""
-    options = ReadOptions(text_column, label_column, from_config=True)
+    options = ReadOptions(text_column, label_column)
     file = RecordFile(str(path), options, labelled=True)
     yield from ((record.text, str(record.label)) for record in file)
     _log.info("%s", "\n".join(file.reading.summary()))

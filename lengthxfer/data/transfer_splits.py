@@ -73,9 +73,8 @@ def stratified_folds(labels: np.ndarray, seed: int) -> list[Fold]:
 
 def _own_files(config: ConfigDict, segmenter: Segmenter) -> TaskData:
     data = config.data
-    reading = data.text_column, data.label_column, data.encoding
-    pool = read_own_file(data.unlabeled, *reading, labelled=False) if data.unlabeled else None
-    source, target = read_own_file(data.name, *reading), read_own_file(data.target, *reading)
+    pool = read_own_file(data.unlabeled, data.read, labelled=False) if data.unlabeled else None
+    source, target = read_own_file(data.name, data.read), read_own_file(data.target, data.read)
     scored_texts = {text for text, _ in target.rows}
     rows = [row for row in source.rows if row[0] not in scored_texts]
     if not rows:

@@ -53,7 +53,7 @@ class CorpusTokens:
     def _open(self) -> dict[str, str]:
         data = self._config.data
         texts = task_texts(data.to_dict()) if data.name.startswith(TASK_CORPUS) else ()
-        self._corpus = Corpus(data.name, data.text_column, data.encoding, texts)
+        self._corpus = Corpus(data.name, data.read, texts)
         # A workdir belongs to its files for good, so a bad corpus must show before it is claimed.
         if not (self._workdir / CONFIG).exists():
             self._tokenise()

@@ -20,7 +20,7 @@ def task_texts(data: Mapping[str, Any]) -> list[str]:
     """Returns the training and validation texts that a pretraining's `data` keys name."""
     task = default_config("classify")
     task.data.name = data["name"].removeprefix(TASK_CORPUS)
-    for key in "variant", "min_words", "text_column", "label_column", "encoding":
+    for key in "variant", "min_words", "read":
         task.data[key] = data[key]
     # Files often come sorted by class, and a row that spans two texts would then learn of labels.
     return sorted(set(load_holdout_data(task).splits.labelled.texts), key=fingerprint)

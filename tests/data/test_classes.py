@@ -22,5 +22,5 @@ def test_labels_that_look_alike_draw_one_warning_from_the_estimator_and_from_a_c
     _, warnings = split_own_texts(OwnTexts(texts, labels))
     assert sum("are different classes" in each for each in warnings) == looks_alike
     toys.write_table(tmp_path / "own.csv", text=texts, label=labels)
-    read_own_file(str(tmp_path / "own.csv"), "", "", "")
+    read_own_file(str(tmp_path / "own.csv"), "")
     assert caplog.text.count("are different classes") == looks_alike

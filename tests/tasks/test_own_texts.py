@@ -63,7 +63,7 @@ def test_a_named_column_is_not_demanded_of_unlabelled_lines(tmp_path):
     target = toys.write_table(tmp_path / "b.csv", body=texts[15:18], label=labels[15:18])
     (tmp_path / "pool.txt").write_text("\n".join(texts[18:]), "utf-8")
     files = {"data.name": source, "data.target": target, "data.unlabeled": f"{tmp_path}/pool.txt"}
-    config = toys.config(files | {"data.text_column": "body"})
+    config = toys.config(files | {"data.read": "--text-column body"})
     assert load_transfer_data(config).splits.unlabelled == texts[18:]
 
 
@@ -140,7 +140,9 @@ def test_a_saved_sequence_model_repeats_its_run_on_a_file_of_ones_own(tmp_path, 
     small = {"model.vectors": "random", "model.embedding_size": 4, "model.lstm_size": 4}
     settings = toys.BERT_SETTINGS | {"model.conv_pool_layers": 1} if name == "bert" else small
     settings |= {"model.name": name, "train.steps": 2, "data.max_length": 64}
-    config = toys.task_config("classify", settings | {"data.name": file, "data.label_column": "a"})
+    config = toys.task_config(
+        "classify", settings | {"data.name": file, "data.read": "--label-column a"}
+    )
     toys.run(config, tmp_path / "run", save_model=True)
     scored = load_holdout_data(config).scored
     model = lengthxfer.load(tmp_path / "run/model")
@@ -173,7 +175,7 @@ def test_files_stand_in_for_a_transfer_set(tmp_path):
         ({"data.target": settings["data.name"]}, "none is left"),
         ({"data.target": file("c.csv", 9, 5, labels=(9, 12))}, "has the label '12'"),
         ({"data.name": file("d.csv", 90, labels=(9, 11))}, "consecutive whole numbers"),
-        ({"data.text_column": "none"}, "pass --config.data.text_column"),
+        ({"data.read": "--text-column none"}, "pass --text-column"),
     ]:
         with pytest.raises(UserError, match=message):
             transfer.run(toys.config(settings | change), tmp_path / "other")
