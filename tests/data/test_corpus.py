@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 import tensorflow_datasets as tfds
 
-from lengthxfer.data import books, corpus
+from lengthxfer.data import corpus
 from lengthxfer.data.corpus import Corpus
 from lengthxfer.errors import UserError
 from lengthxfer.text.subwords import special_tokens, token_ids
@@ -30,8 +30,8 @@ The licence.
 @pytest.mark.parametrize("start", ["*** START OF THIS", "***START OF THE"])
 def test_books_are_downloaded_and_stripped(server, monkeypatch, tmp_path, start):
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(books, "MIRROR", server.url)
-    monkeypatch.setattr(books, "BOOK_IDS", (1, 2))
+    monkeypatch.setattr(corpus, "MIRROR", server.url)
+    monkeypatch.setattr(corpus, "BOOK_IDS", (1, 2))
     for number in "12":
         (server.folder / number).mkdir()
         text = BOOK.format(start=start).replace("Ishmael", number).replace("\n", "\r\n")
@@ -118,10 +118,10 @@ def test_a_folder_is_read_as_records_unless_it_has_text_files(tmp_path, caplog):
 def test_the_text_column_is_asked_for_and_keys_the_cache(tmp_path):
     rows = [{"en": f"one two three {i}", "fr": f"un deux trois {i}"} for i in range(2)]
     (path := tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    with pytest.raises(UserError, match=r"--config\.data\.text_column"):
+    with pytest.raises(UserError, match="pass --text-column"):
         splits(str(path))
-    assert splits(str(path), "fr") == [["un deux trois 0"], ["un deux trois 1"]]
-    assert Corpus(str(path), "fr").key != Corpus(str(path), "en").key
+    assert splits(str(path), "--text-column fr") == [["un deux trois 0"], ["un deux trois 1"]]
+    assert Corpus(str(path), "--text-column fr").key != Corpus(str(path), "--text-column en").key
 
 
 def test_the_vocabularys_sample_is_bounded_and_spans_the_corpus(tmp_path, monkeypatch):
@@ -154,16 +154,16 @@ def test_a_prepared_tfds_set_is_a_corpus(file_format, tmp_path, monkeypatch):
     ToyCorpus(data_dir=tmp_path, file_format=file_format).download_and_prepare(
         download_config=tfds.download.DownloadConfig(try_download_gcs=False)
     )
-    with pytest.raises(UserError, match="text_column with one of its own: 'body'"):
+    with pytest.raises(UserError, match="--text-column and one of its own: 'body'"):
         Corpus("tfds:toy_corpus")
-    training, held_out = splits("tfds:toy_corpus", "body")
+    training, held_out = splits("tfds:toy_corpus", "--text-column body")
     assert (sorted(training + held_out), len(held_out)) == (sorted(TEXTS), 3)
 
     (shard,) = tmp_path.rglob("*-train.*")
     shard.write_bytes(shard.read_bytes()[:99])
     with pytest.raises(UserError, match="damaged"):
-        splits("tfds:toy_corpus:1.2.0", "body")
+        splits("tfds:toy_corpus:1.2.0", "--text-column body")
     info = shard.with_name("dataset_info.json")
     info.write_text(info.read_text().replace(f'"{file_format}"', '"tfrecord"'))
     with pytest.raises(UserError, match="needs TensorFlow"):
-        Corpus("tfds:toy_corpus", "body")
+        Corpus("tfds:toy_corpus", "--text-column body")

@@ -1,23 +1,28 @@
 """Users' files, in the forms that people save them in, as a stream of records. Internal."""
 
-import codecs
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from lengthxfer.data.files import sources
-from lengthxfer.data.files.binary_formats import read_parquet, read_workbook
-from lengthxfer.data.files.folders import read_folder
-from lengthxfer.data.files.reading import Reading, ReadOptions, Record
-from lengthxfer.data.files.sources import detect_encoding
+from lengthxfer.data.files.reading import Reading, Record
+from lengthxfer.data.files.sources import Pipe, decoded_lines, folder_files, unpacked
+from lengthxfer.data.files.tables import read_parquet, read_workbook
 from lengthxfer.data.files.text_formats import read_text
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 from lengthxfer.text.words import is_blank
 
 STDIN = "-"
-FORMATS = ("csv", "strict-csv", "jsonl", "fasttext", "label-first", "dat", "lines")
+_ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
+_ADVICE = ", or pass --encoding, such as cp949 or cp1252"
+_NOT_ONE_TEXT = re.compile(
+    r"\.(csv|tsv|jsonl?|xlsx?|ods|parquet|docx?|odt|rtf|pdf|png|jpe?g|gif|zip|tar|db|ini)(\.gz)?$",
+    re.IGNORECASE,
+)
+_SPLITS = {"train", "training", "test", "dev", "val", "valid", "validation"}
+_MAX_CLASS_FILES = 20  # More files than this are more likely texts than classes.
 
 
 class RecordFile:
@@ -39,7 +44,6 @@ class RecordFile:
         self.reading = Reading(name if self._path else "standard input", options, labelled=labelled)
         if self._path and not (name and self._path.exists()):
             raise UserError(f"there is no file or folder {name!r}")
-        _check(options)
 
     def __iter__(self) -> Iterator[Record]:
         return (x for x in self._records() if x.label is not None or not self.reading.labelled)
@@ -55,34 +59,68 @@ class RecordFile:
     def _records(self) -> Iterator[Record]:
         path, reading = self._path, self.reading
         if path and path.is_dir():
-            yield from read_folder(path, reading)
+            yield from _read_folder(path, reading)
             return
-        with contextlib.ExitStack() as stack:
-            raw: Any = stack.enter_context(path.open("rb")) if path else None
+        if reading.suffix == ".zip":
+            raise UserError(f"{reading.name} is a zip file; unzip it first")
+        with path.open("rb") if path else contextlib.nullcontext() as raw:
             if not (path and path.is_file()):
-                raw = sources.Pipe(raw.fileno() if raw else 0, self._before_waiting)
-            file = stack.enter_context(sources.unpacked(raw, reading.name))
-            if file.peek().startswith(sources.ZIP) or reading.suffix == ".xlsx":
-                yield from read_workbook(file, reading)
-            elif file.peek().startswith(sources.PARQUET) or reading.suffix == ".parquet":
-                yield from read_parquet([(file, {})], reading)
-            else:
-                reading.lines_before_pause = 0 if file.seekable() else raw.lines_before_pause
-                encoding = reading.options.encoding or detect_encoding(file)
-                yield from read_text(reading.lines(file, encoding, reading.name), reading)
+                reading.pipe = Pipe(raw.fileno() if raw else 0, self._before_waiting)
+            with unpacked(reading.pipe or raw, reading.name) as file:
+                # Not by the suffix alone: chardet may take a Parquet file for UTF-16.
+                start = file.peek()
+                if reading.pipe and start.startswith((_ZIP, _PARQUET)):
+                    raise UserError("xlsx and Parquet can't be read from a pipe; name the file")
+                if start.startswith(_ZIP) or reading.suffix == ".xlsx":
+                    yield from read_workbook(file, reading)
+                elif start.startswith(_PARQUET) or reading.suffix == ".parquet":
+                    yield from read_parquet([(file, {})], reading)
+                else:
+                    lines = decoded_lines(file, reading.encoding(file), reading.name, _ADVICE)
+                    yield from read_text(lines, reading)
 
 
-def _check(options: ReadOptions) -> None:
-    flag = options.flag
-    if options.input_format not in ("", *FORMATS):
-        raise UserError(f"{flag('input_format')} must be one of {', '.join(FORMATS)}")
-    if len(options.separator) > 1 or options.separator in ('"', "\n", "\r"):
-        raise UserError(f"{flag('separator')} must be one character, or 'tab'")
-    if not re.fullmatch(r"|none|[1-9]\d*(-[1-9]\d*)?", options.header):
-        raise UserError(f"{flag('header')} must be none, or rows from 1, such as 2 or 1-3")
-    if not all(re.match("[^=]+=", condition) for condition in options.where):
-        raise UserError(f"{flag('where')} takes COLUMN=VALUE, such as split=train")
-    try:
-        b"\0\0\0\0".decode(codecs.lookup(options.encoding or "utf-8").name, "replace")
-    except (LookupError, UnicodeError):
-        raise UserError(f"{flag('encoding')}: no text encoding {options.encoding!r}") from None
+def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
+    """Reads each file as one text, whose label is its top subfolder."""
+    files = [path.relative_to(folder) for path in folder_files(folder)]
+    if files and all(path.suffix == ".parquet" for path in files):  # As Spark writes a table.
+        parts = [(folder / x, dict(re.findall("([^/]+)=([^/]*)/", x.as_posix()))) for x in files]
+        yield from read_parquet(parts, reading)
+        return
+    reading.unit = "file"
+    if reading.options.where and not reading.options.borrowed:
+        raise UserError(f"{reading.name} has no columns for --where")
+    subfolders = Counter(path.parts[0].lower() for path in files if len(path.parts) > 1)
+    by_line = reading.options.input_format == "lines"
+    if reading.labelled:
+        by_line = by_line or (not subfolders and len(files) <= _MAX_CLASS_FILES)
+        classes = set(subfolders) or {path.stem.lower() for path in files if by_line}
+        if classes <= _SPLITS:
+            raise UserError(
+                f"{reading.name} needs a subfolder for each class, named after it; "
+                "for a file per class with one text to a line, pass --input-format lines"
+            )
+        if not by_line and max(subfolders.values()) == 1:
+            reading.warnings.append(
+                "each file is one text; for one to a line, pass --input-format lines"
+            )
+    reading.note("one text to a line" if by_line else "one text to a file")
+    for path in files:
+        place = path.as_posix()
+        label = path.parts[0] if len(path.parts) > 1 else None
+        if (lines := _lines(folder / path, reading)) is None:
+            reading.skip(place, "not a text file")
+        elif by_line:
+            label = label if subfolders else Path(path.name.removesuffix(".gz")).stem
+            for number, line in enumerate(lines, start=1):
+                yield reading.record(f"{place}:{number}", line, label, id=f"{place}:{number}")
+        else:
+            yield reading.record(place, "\n".join(lines), label, id=place)
+
+
+def _lines(path: Path, reading: Reading) -> list[str] | None:
+    if not path.is_file() or _NOT_ONE_TEXT.search(path.name):
+        return None
+    with path.open("rb") as packed, unpacked(packed, path) as file:
+        encoding = reading.encoding(file)
+        return [x for _, x in decoded_lines(file, encoding, path, _ADVICE)] if encoding else None

@@ -1,4 +1,4 @@
-"""Which columns of a table hold the text, the label and the id, and which rows are wanted."""
+"""Which rows of a table are its header, and which columns hold the text, the label and the id."""
 
 import functools
 import re
@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lengthxfer.data.files.labels import cell_text, label_name, label_names
-from lengthxfer.data.files.reading import Reading, Record
+from lengthxfer.data.files.reading import Reading, Record, Row
+from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import quoted
 from lengthxfer.text.words import count_words
 
@@ -23,6 +24,8 @@ USUAL_NAMES = {
 }
 _YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
 _VERDICTS = {"accept", "reject", "ignore"}
+_MAX_ROWS_ABOVE_HEADER = 20
+_NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/ ETZ+]*([AP]M)?")
 
 
 class Columns:
@@ -31,13 +34,13 @@ class Columns:
     def __init__(self, names: list[str], head: list[Any], line: int, reading: Reading) -> None:
         """`head` has the cells of the first rows. Without a header, the names are empty."""
         self.names, self._line, self._reading = names, line, reading
-        self._values, options = by_column(head, len(names)), reading.options
+        self._values, options = _by_column(head, len(names)), reading.options
         self.overflow = [
             i for i, x in enumerate(self._values) if not names[i] and len(x) < len(head) / 2
         ]
-        self.text = self._given(options.text_column, "text_column")
-        self.label = self._given(options.label_column, "label_column")[:1]
-        self.id = self._given(options.id_column, "id_column")[:1]
+        self.text = self._given(options.text_column, "--text-column")
+        self.label = self._given(options.label_column, "--label-column")[:1]
+        self.id = self._given(options.id_column, "--id-column")[:1]
         self.text = self.text or self._only(self._text_candidates(), "text")
         self.id = self.id or self._id_candidates()[:1]
         if reading.labelled:
@@ -49,7 +52,8 @@ class Columns:
                 reading.note(f"{role} from column {self._titles(indices)}")
         self._wanted: dict[int, set[str]] = defaultdict(set)
         for name, _, value in (condition.partition("=") for condition in options.where):
-            self._wanted[self._given(name, "where")[0]].add(label_name(value).casefold())
+            for i in self._given(name, "--where"):
+                self._wanted[i].add(label_name(value).casefold())
         for i in self._free() if reading.labelled else []:  # A rejected label is known to be false.
             if names[i] == "answer" and self._values[i] and set(self._values[i]) <= _VERDICTS:
                 self._wanted.setdefault(i, {"accept"})
@@ -60,29 +64,28 @@ class Columns:
         reading = self._reading
         for i, values in self._wanted.items():
             if values.isdisjoint(name.casefold() for name in label_names(cells[i]) or [""]):
-                reading.records += 1
-                reading.skip(line, f"{self._titles([i])} is not {' or '.join(sorted(values))}")
+                reading.leave_out(line, f"{self._titles([i])} is not {' or '.join(sorted(values))}")
                 return
         if any(isinstance(cells[i], list | dict) for i in self.text):
-            advice = f"give {reading.options.flag('text_column')} a path such as data.text"
+            advice = "give --text-column a path such as data.text"
             advice += ", or save the file as JSON Lines with one object for each text"
             raise reading.error(line, f"the text is a list or nested JSON; {advice}")
         text = "\n\n".join(filter(None, (cell_text(cells[i]) for i in self.text)))
         label = cells[self.label[0]] if self.label else None
         yield reading.record(line, text, label, cells[self.id[0]] if self.id else ...)
 
-    def _given(self, name: str, option: str) -> list[int]:
+    def _given(self, name: str, flag: str) -> list[int]:
         """The column that a flag names or numbers, or the text columns that it lists."""
         if not name:
             return []
         exact = [i for i, each in enumerate(self.names) if each == name]
         numbered = [int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(self.names) else []
         loose = [i for i, each in enumerate(self.names) if simplified(each) == simplified(name)]
-        if not (found := exact or numbered or loose) and "," in name and option == "text_column":
-            return [i for each in name.split(",") for i in self._given(each.strip(), option)]
-        if len(found) != 1:
+        if not (found := exact or numbered or loose) and "," in name and flag == "--text-column":
+            return [i for each in name.split(",") for i in self._given(each.strip(), flag)]
+        if len(found) > 1 or not (found or self._reading.options.borrowed):
             problem = "several columns are" if found else "no column is"
-            raise self._question(f"{problem} named {name!r}", option)
+            raise self._question(f"{problem} named {name!r}", flag)
         return found
 
     def _free(self) -> list[int]:
@@ -111,7 +114,7 @@ class Columns:
 
     def _label_candidates(self) -> list[int]:
         free, values = self._free(), self._values
-        repeating = [i for i in free if repeats(values[i])]
+        repeating = [i for i in free if _repeats(values[i])]
         named = self._named(
             "label", [i for i in free if not 20 < len(values[i]) == len(set(values[i]))]
         )
@@ -132,16 +135,16 @@ class Columns:
 
     def _only(self, candidates: list[int], role: str) -> list[int]:
         if len(candidates) != 1:
-            raise self._question(f"can't tell which column holds the {role}", f"{role}_column")
+            raise self._question(f"can't tell which column holds the {role}", f"--{role}-column")
         return candidates
 
     def _titles(self, indices: list[int]) -> str:
         return " and ".join(repr(self.names[i]) if self.names[i] else str(i + 1) for i in indices)
 
-    def _question(self, problem: str, option: str) -> Exception:
+    def _question(self, problem: str, flag: str) -> Exception:
         pairs = enumerate(zip(self.names[:30], self._values, strict=False), start=1)
         titles = [repr(name[:60]) if name else f"{n} ({quoted(x, 1)})" for n, (name, x) in pairs]
-        advice = f"pass {self._reading.options.flag(option)} with the name or number of one of"
+        advice = f"pass {flag} with the name or number of one of"
         return self._reading.error(self._line, f"{problem}; {advice} {', '.join(titles)}")
 
 
@@ -155,13 +158,93 @@ def filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def repeats(values: Sequence[str]) -> bool:
+def _repeats(values: Sequence[str]) -> bool:
     return 0 < len(set(values)) <= max(2, len(values) / 2)
 
 
-def by_column(rows: Sequence[Sequence[Any]], width: int) -> list[list[str]]:
+def _by_column(rows: Sequence[Sequence[Any]], width: int) -> list[list[str]]:
     """The values of each column that are not empty."""
     return [
         [x for row in rows if i < len(row) and (x := cell_text(row[i]).strip())]
         for i in range(width)
     ]
+
+
+def header_rows(head: list[Row], reading: Reading) -> list[Row]:
+    """The row of names and any further header rows below it; none if there is no header."""
+    if given := reading.options.header:
+        first, _, last = given.partition("-")
+        found = [] if given == "none" else head[int(first) - 1 : int(last or first)]
+        if given != "none" and not (found and filled(found[0][1])):
+            raise reading.error(int(first), "--header finds no names here")
+        return found
+    rows = [row for row in head if filled(row[1])]
+    start, roles = likely_header(rows, reading.options)
+    if roles < 2 and not _is_header(rows[start], rows[start + 1 :], roles, reading):
+        return []
+    # A header may go on for two more rows, such as a survey's questions and their ids.
+    end, data = start + 1, rows[start + 3 :]
+    while end < start + 3 and len(data) > 2 and filled(rows[end][1]) > 1:
+        numeric, repeating = _standing_out(rows[end][1], data)
+        is_enough = len(numeric + repeating) > 1 or not (roles or _is_prose(rows[end][1]))
+        if not (numeric and is_enough and all(numeric + repeating)):
+            break
+        end += 1
+    return rows[start:end]
+
+
+def likely_header(rows: list[Row], options: ReadOptions) -> tuple[int, int]:
+    """Of filled rows, the one that would be the header, and how many roles it names."""
+    widths = [filled(cells) for _, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
+    roles = [_named_roles(cells, options) for _, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
+    best = max(range(len(roles)), key=lambda i: (roles[i], widths[i]))
+    is_under_title = widths[best] > max(widths[:best], default=0) or (max(widths) == 1 and best < 3)
+    if roles[best] > 1 or (roles[best] and is_under_title):
+        return best, roles[best]
+    full = min(statistics.mode(widths), 2)
+    first = 0 if roles[0] else next(i for i, width in enumerate(widths) if width >= full)
+    return first, roles[first]
+
+
+def _named_roles(cells: Sequence[str], options: ReadOptions) -> int:
+    """How many of text, label and id a row names."""
+    names, count = {simplified(cell[:200]) for cell in cells} - {""}, 0
+    for role, usual in USUAL_NAMES.items():
+        given = getattr(options, f"{role}_column")
+        given = [simplified(x) for x in (given, *given.split(",")) if not x.isdecimal()]
+        count += bool(names.intersection([*usual.split(), *given]))
+    return count
+
+
+def _is_header(row: Row, below: list[Row], roles: int, reading: Reading) -> bool:
+    """Whether a row stands out from the rows below it. Asks where that is not clear."""
+    line, cells = row
+    below = [each for each in below if each[1] != cells]
+    numeric, repeating = _standing_out(cells, below)
+    is_prose = _is_prose(cells)
+    if not all(repeating) or (not roles and not all(numeric)):
+        return False
+    if roles or numeric or (repeating and not is_prose):
+        return True
+    is_numbered = reading.options.text_column.replace(",", "").isdecimal()
+    if is_numbered or (reading.options.text_column and not reading.options.borrowed):
+        return not is_numbered
+    if not below or (is_prose and not repeating):  # Else it is a question, or of a rare class.
+        return False
+    problem = f"can't tell whether {quoted(cells)} is a header"
+    raise reading.error(line, f"{problem}; pass --header {line} or --header none")
+
+
+def _is_prose(cells: Sequence[str]) -> bool:
+    return any(count_words(x) > 3 or x.rstrip().endswith((".", "!")) for x in cells)
+
+
+def _standing_out(cells: Sequence[str], below: list[Row]) -> tuple[list[bool], list[bool]]:
+    """For the numeric columns, and for the repeating ones, whether the cell is unlike the rest."""
+    numeric, repeating = [], []
+    for cell, values in zip(cells, _by_column([x for _, x in below], len(cells)), strict=True):
+        if values and all(map(_NUMBER_OR_DATE.fullmatch, values)):
+            numeric.append(not _NUMBER_OR_DATE.fullmatch(cell))
+        elif cell.strip() and _repeats(values) and len(values) > 3:
+            repeating.append(cell.strip() not in values)
+    return numeric, repeating

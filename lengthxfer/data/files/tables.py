@@ -1,15 +1,22 @@
-"""The records of a table, whether its rows are lists of cells or nested objects."""
+"""The records of a table: of rows of cells, of nested objects, of a workbook or of Parquet."""
 
+import contextlib
+import itertools
+import json
 import re
-from collections.abc import Iterator
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
-from lengthxfer.data.files.columns import Columns, filled, simplified
-from lengthxfer.data.files.headers import header_rows
+from lengthxfer.data.files.columns import Columns, filled, header_rows, likely_header, simplified
+from lengthxfer.data.files.labels import cell_text
 from lengthxfer.data.files.reading import Reading, Record, Row
+from lengthxfer.errors import UserError, quoted
+
+_ROWS_AT_ONCE = 200
 
 
-def read_rows(rows: Iterator[Row], reading: Reading, separator: str = "") -> Iterator[Record]:
+def read_rows(rows: Iterator[Row], reading: Reading) -> Iterator[Record]:
     """Reads a CSV file's or a sheet's rows of strings."""
     head, rows = reading.peek(rows)
     if not any(filled(cells) for _, cells in head):
@@ -31,10 +38,12 @@ def read_rows(rows: Iterator[Row], reading: Reading, separator: str = "") -> Ite
             reading.skip(line, "empty row")
         elif len(names) > 1 and any(cells == each for _, each in header):
             reading.skip(line, "the header again")
+        elif _is_cut((line, cells), columns, reading):
+            reading.leave_out(line, "the text runs on into an unnamed column")
         else:
             yield from (reading.record(each, "") for each in blank)
             blank.clear()
-            yield from columns.records(line, _fitted((line, cells), columns, separator, reading))
+            yield from columns.records(line, cells + [""] * (len(names) - len(cells)))
     for line in blank:
         reading.skip(line, "empty row at the end")
 
@@ -60,26 +69,19 @@ def read_objects(objects: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
         yield from columns.records(line, {i: _value_at(fields, names[i]) for i in columns.used})
 
 
-def _fitted(row: Row, columns: Columns, separator: str, reading: Reading) -> list[str]:
-    """The cells at the table's width, making sure that no unquoted separator cuts the text."""
+def _is_cut(row: Row, columns: Columns, reading: Reading) -> bool:
+    """Whether an unquoted separator cuts the text. Where that widens the row, it is an error."""
     (line, cells), names, after = row, columns.names, columns.text[-1] + 1
-    may_overflow = separator and (len(cells) > len(names) or (any(names) and not names[-1]))
-    runs_on = may_overflow and re.match(r" \S", "".join(cells[after : after + 1]))
+    has_room = len(cells) > len(names) or (any(names) and not names[-1])
+    has_room = has_room and reading.unit == "line"  # A sheet has no separator.
+    runs_on = has_room and re.match(r" \S", "".join(cells[after : after + 1]))
     shifts_columns = runs_on and any(names[after:]) and not names[after].startswith(" ")
     if shifts_columns or filled(cells[len(names) :]):
         problem = f"{len(cells)} cells in a table of {filled(names) or len(names)} columns"
         advice = "quote a text that holds the separator, or give the extra column a name"
         raise reading.error(line, f"{problem}; {advice}")
-    is_last = not any(names[after:]) and max(columns.used) < after
-    if (
-        may_overflow
-        and is_last
-        and filled(cells[after:])
-        and (runs_on or after in columns.overflow)
-    ):
-        reading.note("texts that run on into unnamed columns are joined")
-        cells = [*cells[: after - 1], separator.join(cells[after - 1 :]).rstrip(separator)]
-    return cells + [""] * (len(names) - len(cells))
+    is_last = has_room and not any(names[after:]) and max(columns.used) < after
+    return bool(is_last and filled(cells[after:]) and (runs_on or after in columns.overflow))
 
 
 def _paths(value: Any, path: str = "") -> Iterator[str]:
@@ -106,3 +108,84 @@ def _value_at(value: Any, path: str) -> Any:
     if rest and key in value:
         return _value_at(value[key], rest)
     return next((value[each] for each in value if simplified(each) == simplified(path)), None)
+
+
+def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Record]:
+    """Reads the one sheet that has a header. A formula gives its stored result."""
+    import openpyxl
+
+    reading.unit, reading.suffix = "row", ".xlsx"
+    given = reading.options.sheet
+    with _reporting_damage(reading, "an xlsx workbook"):
+        with warnings.catch_warnings(action="ignore"):  # About styles and other things it drops.
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        has_header = {}
+        for sheet in workbook.worksheets:
+            head = itertools.islice(_sheet_rows(sheet), _ROWS_AT_ONCE)
+            is_shown = sheet.sheet_state == "visible" or sheet.title == given
+            if is_shown and (rows := [row for row in head if filled(row[1])]):
+                has_header[sheet.title] = likely_header(rows, reading.options)[1] > 0
+        if not (names := list(has_header)):
+            return
+        found = [name for name in names if has_header[name]] or names
+        named = [name for name in names if name.casefold() == given.casefold()]
+        if named or (given and not reading.options.borrowed):
+            found = named
+        if len(found) != 1:
+            raise UserError(f"{reading.name}: pass --sheet with one of its sheets: {quoted(names)}")
+        if others := [name for name in names if name != found[0]]:
+            reading.note(f"sheet {found[0]!r}, and not {quoted(others)}")
+        yield from read_rows(_sheet_rows(workbook[found[0]]), reading)
+
+
+def read_parquet(parts: Iterable[tuple[Any, dict[str, str]]], reading: Reading) -> Iterator[Record]:
+    """Reads files as one table. Each comes with the values that all its rows share."""
+    reading.unit = "row"
+    with _reporting_damage(reading, "a Parquet file"):
+        rows = (row | shared for file, shared in parts for row in _parquet_rows(file))
+        yield from read_objects(enumerate(rows, start=1), reading)
+
+
+def _parquet_rows(file: Any) -> Iterator[dict[str, Any]]:
+    """A Hugging Face ClassLabel gives its name, and its -1 gives no label."""
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    metadata = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    features = metadata.get("info", {}).get("features", {})
+    classes = {key: dict(enumerate(x["names"])) for key, x in features.items() if "names" in x}
+    for batch in table.iter_batches(batch_size=_ROWS_AT_ONCE, use_threads=False):
+        rows = batch.to_struct_array()
+        if (plain := _without_nanoseconds(rows.type)) != rows.type:
+            rows = rows.cast(plain)
+        for row in rows.to_pylist():
+            yield row | {key: names.get(row[key]) for key, names in classes.items() if key in row}
+
+
+def _without_nanoseconds(type: Any) -> Any:
+    """An Arrow type with strings for the times that only pandas could hold."""
+    import pyarrow
+
+    if pyarrow.types.is_struct(type):
+        return pyarrow.struct([x.with_type(_without_nanoseconds(x.type)) for x in type])
+    if pyarrow.types.is_list(type):
+        return pyarrow.list_(_without_nanoseconds(type.value_type))
+    return pyarrow.string() if getattr(type, "unit", "") == "ns" else type
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # Some programs state a wrong size, which would drop rows.
+    for number, values in enumerate(sheet.iter_rows(values_only=True), start=1):
+        yield number, [unescape(cell_text(value)).replace("\r\n", "\n") for value in values]
+
+
+@contextlib.contextmanager
+def _reporting_damage(reading: Reading, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # Zip, XML and Arrow errors share no other base class.
+        raise UserError(f"{reading.name} is damaged, or is not {kind} ({error})") from error

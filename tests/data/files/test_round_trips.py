@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lengthxfer.data.files import RecordFile
-from lengthxfer.data.files.reading import ReadOptions
+from lengthxfer.data.read_options import ReadOptions
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 PROSE = {
@@ -72,7 +72,7 @@ def test_a_delimited_table(
         options = {f"{name}_column": str(order.index(i) + 1) for i, name in enumerate(NAMES)}
         options |= {"header": "none", "separator": separator, "encoding": encoding}
     content = pack(file.getvalue().replace("\n", line_end).encode(encoding))
-    assert read(content, "a.csv", **options) == rows
+    assert read(content, "a.csv" if pack is bytes else "a.csv.gz", **options) == rows
 
 
 @given(st.lists(st.text(), min_size=1, max_size=6), st.sampled_from(UNICODE), st.booleans())
