@@ -8,18 +8,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import confusion_matrix
 
 from lengthxfer.data.classes import rating_values
-from lengthxfer.evaluation.metrics import (
-    auc,
-    counts_by_class,
-    f1_scores,
-    log_losses,
-    wilson_interval,
-)
+from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.predictions import confidences, predicted_labels, same_labels
 from lengthxfer.text.words import count_words, normalise
 
+_OVERALL = ("accuracy", "macro_f1", "micro_f1", "rmse", "auc")
 _BAND_STARTS = (0, 1, *(10 * 2**power + 1 for power in range(10)))  # 0, 1-10, 11-20, 21-40, ...
 _MAX_CLASSES_FOR_AUC = 100  # It needs every probability in memory.
 _RESAMPLES, _MAX_RESAMPLED_VALUES = 200, 20_000
@@ -42,12 +38,6 @@ class _Rows(NamedTuple):
     def is_right(self) -> np.ndarray:
         return same_labels(self.true, self.predicted)
 
-    @property
-    def has_class(self) -> np.ndarray:
-        """Booleans in the shape of `probabilities`."""
-        kept = self.probabilities.shape[1]
-        return self.true[:, :kept] if self.true.ndim > 1 else self.true[:, None] == range(kept)
-
 
 class Scorecard:
     """Collects predictions with their true labels. `ratings` are the values of ordinal classes."""
@@ -56,22 +46,22 @@ class Scorecard:
         self, classes: Sequence[str], *, multi_label: bool, ratings: Sequence[float] | None
     ) -> None:
         self._classes, self._multi_label, self._ratings = list(classes), multi_label, ratings
+        self._values_C = None if multi_label else rating_values(classes, ordinal=bool(ratings))
         self._batches: list[_Rows] = []
 
     def add(
         self, true: np.ndarray, probabilities_NxC: np.ndarray, texts: Sequence[str]
     ) -> np.ndarray:
         """Returns whether each prediction was right. `true` is as in `LabelledTexts.labels`."""
+        kept = len(self._classes) if len(self._classes) <= _MAX_CLASSES_FOR_AUC else 0
         rows = _Rows(
             true,
             predicted_labels(probabilities_NxC, multi_label=self._multi_label),
             confidences(probabilities_NxC, multi_label=self._multi_label),
-            log_losses(probabilities_NxC, true),
+            metrics.log_losses(probabilities_NxC, true),
             probabilities_NxC @ (self._ratings or np.zeros(len(self._classes))),
             np.array([count_words(normalise(text)) for text in texts]),
-            probabilities_NxC[
-                :, : None if len(self._classes) <= _MAX_CLASSES_FOR_AUC else 0
-            ].copy(),
+            probabilities_NxC[:, :kept].copy(),
         )
         self._batches.append(rows)
         return rows.is_right
@@ -80,7 +70,7 @@ class Scorecard:
         """Computes what `evaluate --json` prints. A score that would divide by 0 is 0."""
         rows = _Rows(*map(np.concatenate, zip(*self._batches, strict=True)))
         overall, texts = self._overall(rows), len(rows.true)
-        right_C, true_C, predicted_C = counts_by_class(
+        precision_C, recall_C, f1_C, texts_C = metrics.class_scores(
             rows.true, rows.predicted, len(self._classes)
         )
         values = None if self._multi_label else rating_values(self._classes)
@@ -91,31 +81,31 @@ class Scorecard:
             "intervals": self._intervals(rows, overall),
             "per_class": {
                 self._classes[i]: {
-                    "precision": right_C[i] / max(predicted_C[i], 1),
-                    "recall": right_C[i] / max(true_C[i], 1),
-                    "f1": 2 * right_C[i] / max(true_C[i] + predicted_C[i], 1),
-                    "texts": int(true_C[i]),
+                    "precision": precision_C[i],
+                    "recall": recall_C[i],
+                    "f1": f1_C[i],
+                    "texts": int(texts_C[i]),
                 }
                 for i in order
             },
             "classes": [self._classes[i] for i in order],
         }
         if not self._multi_label:
-            confusion_CxC = np.zeros((len(order), len(order)), int)
-            np.add.at(confusion_CxC, (rows.true, rows.predicted), 1)
-            scores["confusion_matrix"] = confusion_CxC[np.ix_(order, order)].tolist()
+            confusion_CxC = confusion_matrix(rows.true, rows.predicted, labels=order)
+            scores["confusion_matrix"] = confusion_CxC.tolist()
         return scores | _breakdowns(rows)
 
     def _overall(self, rows: _Rows) -> dict[str, Any]:
-        f1 = f1_scores(rows.true, rows.predicted, len(self._classes))
-        scores = {"accuracy": rows.is_right.mean(), "macro_f1": f1["macro_f1"]}
-        if self._multi_label:  # With one label to a text, the micro F1 is the accuracy.
-            scores |= f1
-        elif (values := rating_values(self._classes, ordinal=bool(self._ratings))) is not None:
-            predicted_N = rows.expected_rating if self._ratings else values[rows.predicted]
-            scores["rmse"] = math.sqrt(np.mean((predicted_N - values[rows.true]) ** 2))
-        scores |= auc(rows.probabilities, rows.has_class) | {"log_loss": rows.loss.mean()}
-        return {name: float(value) for name, value in scores.items()}
+        scores = metrics.scores(
+            _OVERALL,
+            rows.true,
+            rows.predicted,
+            len(self._classes),
+            ratings_C=self._values_C,
+            expected_N=rows.expected_rating if self._ratings else None,
+            evidence_NxC=rows.probabilities if rows.probabilities.size else None,
+        )
+        return scores | {"log_loss": float(rows.loss.mean())}
 
     def _intervals(self, rows: _Rows, overall: dict[str, float]) -> dict[str, list[float]]:
         """Returns 95% intervals: Wilson's for the accuracy, and the bootstrap's for the others.
@@ -130,7 +120,7 @@ class Scorecard:
         for name, value in overall.items():
             ends = np.quantile([each.get(name, value) for each in resampled], [0.025, 0.975])
             intervals[name] = (value + (ends - value) * math.sqrt(size / texts)).tolist()
-        return intervals | {"accuracy": wilson_interval(int(rows.is_right.sum()), texts)}
+        return intervals | {"accuracy": metrics.wilson_interval(int(rows.is_right.sum()), texts)}
 
 
 def band_name(band: dict[str, Any]) -> str:

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics import recall_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import LinearSVC
 
 from lengthxfer.data.splits import LabelledTexts, Splits
-from lengthxfer.evaluation.metrics import f1_scores
+from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.predictions import predicted_labels, same_labels
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.inference.networks import SequenceNetwork
 from lengthxfer.methods.baselines.linear import tfidf_classifier
 
+_OF_CLASSES = ("accuracy", "balanced_accuracy", "rmse")
+_OF_LABEL_SETS = ("accuracy", "micro_f1", "macro_f1")
 # Logistic regression holds some 25 numbers for each feature and class; a linear SVM holds one.
 _MAX_CLASSES_FOR_REGRESSION = 20
 _MAX_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
@@ -33,42 +34,39 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
     tfidf = _tfidf(training, splits)
     predictions = {
         "model": predicted_labels(probabilities, multi_label=splits.multi_label),
-        "constant": np.array([_commonest(training.labels)] * len(validation.texts)),
+        "constant": _constant(training.labels, len(validation.texts)),
         "tfidf": tfidf.predict(validation.texts),
     }
     scores: dict[str, Any] = {"texts": len(validation.texts)}
     scores["held_out"] = validation.texts != training.texts
+    true, ratings_C = validation.labels, np.array(model.ratings) if model.ratings else None
+    # The model answers with its expected rating, as in `evaluate`.
+    expected = {} if ratings_C is None else {"model": probabilities @ ratings_C}
     for name, predicted in predictions.items():
-        scores[name] = _scores(validation.labels, predicted)
-        if model.ratings:  # The model answers with its expected rating, as in `evaluate`.
-            values_C = np.array(model.ratings)
-            answers_N = probabilities @ values_C if name == "model" else values_C[predicted]
-            errors_N = answers_N - values_C[validation.labels]
-            scores[name]["rmse"] = float(np.sqrt(np.mean(errors_N**2)))
+        scores[name] = metrics.scores(
+            _OF_LABEL_SETS if splits.multi_label else _OF_CLASSES,
+            true,
+            predicted.reshape(true.shape).astype(true.dtype),
+            len(splits.classes),
+            ratings_C=ratings_C,
+            expected_N=expected.get(name),
+        )
     model.about["validation"] = scores
     if target:
         baselines = {
-            "constant": np.array([_commonest(target.labels)] * len(target.texts)),
-            "tfidf": tfidf.predict(target.texts),
+            "constant": _constant(target.labels, len(target.texts)),
+            "tfidf": tfidf.predict(target.texts).reshape(target.labels.shape),
         }
         for name, predicted in baselines.items():
-            model.about["target_validation"][name] = _scores(target.labels, predicted)["accuracy"]
+            is_right_T = same_labels(target.labels, predicted)
+            model.about["target_validation"][name] = float(is_right_T.mean())
     model.about["warnings"] += [*_truncation_warnings(model, splits), *_score_warnings(scores)]
 
 
-def _commonest(labels: np.ndarray) -> Any:
-    """Returns the commonest label, or set of labels."""
+def _constant(labels: np.ndarray, count: int) -> np.ndarray:
+    """Returns the commonest label, or set of labels, `count` times."""
     distinct, counts = np.unique(labels, axis=0, return_counts=True)
-    return distinct[counts.argmax()]
-
-
-def _scores(true: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
-    predicted = predicted.reshape(true.shape).astype(true.dtype)
-    scores = {"accuracy": float(same_labels(true, predicted).mean())}
-    if true.ndim > 1:
-        return scores | f1_scores(true, predicted, true.shape[1])
-    recall = recall_score(true, predicted, labels=np.unique(true), average="macro")
-    return scores | {"balanced_accuracy": float(recall)}
+    return np.array([distinct[counts.argmax()]] * count)
 
 
 def _tfidf(training: LabelledTexts, splits: Splits) -> Pipeline:

@@ -9,7 +9,6 @@ import numpy as np
 
 from lengthxfer.data.splits import TaskData
 from lengthxfer.evaluation import metrics
-from lengthxfer.evaluation.metrics import encode_errors
 from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import fingerprint
@@ -36,7 +35,7 @@ def score_fold(
     results = metrics.score(heads[PREDICTION], labels, ratings=ratings) | {
         "true_shares": metrics.class_shares(labels, classes),
         "predicted_shares": metrics.class_shares(predicted, classes),
-        "errors": encode_errors(predicted, labels, ratings=ratings),
+        "errors": metrics.encode_errors(predicted, labels, ratings=ratings),
         ACCURACY: model.history.stages[-1][ACCURACY],
         "stages": model.history.stages,
         "steps": model.history.steps,

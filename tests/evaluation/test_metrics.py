@@ -24,7 +24,8 @@ def test_auc_and_log_loss_are_scikit_learns_even_with_ties(seed):
     scores = random.integers(1, 4, (60, 3))
     probabilities, labels = scores / scores.sum(axis=1, keepdims=True), np.arange(60) % 3
     expected = sklearn.metrics.roc_auc_score(labels, probabilities, multi_class="ovr")
-    assert metrics.auc(probabilities, np.eye(3)[labels] > 0) == {"auc": pytest.approx(expected)}
+    found = metrics.scores(["auc"], labels, labels, 3, evidence_NxC=probabilities)
+    assert found == {"auc": pytest.approx(expected)}
     expected = sklearn.metrics.log_loss(labels, probabilities)
     assert metrics.log_loss(probabilities, labels) == pytest.approx(expected)
 
@@ -36,6 +37,26 @@ def test_texts_of_one_class_have_no_auc():
 def test_ratings_get_the_rmse_of_the_likeliest_class():
     scores = metrics.score(np.eye(5)[[0, 4, 2, 2]], np.array([0, 0, 2, 2]), ratings=True)
     assert scores == {"accuracy": 0.75, "rmse": 2.0}
+
+
+def test_the_rmse_is_of_the_expected_ratings_if_there_are_any():
+    arguments, ratings = (["rmse"], np.array([0, 2]), np.array([0, 1]), 3), np.array([1, 2, 10])
+    assert metrics.scores(*arguments, ratings_C=ratings) == {"rmse": pytest.approx(32**0.5)}
+    assert metrics.scores(*arguments, ratings_C=ratings, expected_N=np.array([2, 9])) == {"rmse": 1}
+
+
+def test_a_class_that_neither_occurs_nor_is_predicted_counts_in_no_mean():
+    names = ["macro_f1", "micro_f1", "balanced_accuracy"]
+    true, predicted = np.array([0, 0, 1]), np.array([0, 2, 1])
+    found = metrics.scores(names, true, predicted, 4)
+    assert found == pytest.approx({"macro_f1": 5 / 9, "balanced_accuracy": 3 / 4})
+    found = metrics.scores(names, *np.eye(4, dtype=bool)[[true, predicted]], 4)
+    assert found == pytest.approx({"macro_f1": 5 / 9, "micro_f1": 2 / 3})
+
+
+def test_a_lone_label_is_scored_by_the_texts_that_have_it():
+    true, predicted = np.array([[1, 1, 0, 0, 0], [1, 0, 0, 0, 0]], bool)[..., None]
+    assert metrics.scores(["macro_f1"], true, predicted, 1) == {"macro_f1": pytest.approx(2 / 3)}
 
 
 def test_the_best_constant_may_differ_by_metric():
