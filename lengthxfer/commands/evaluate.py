@@ -12,12 +12,12 @@ from lengthxfer.commands.answers import Answer, AnswerFile
 from lengthxfer.commands.plots import PLOT_FORMATS, plot_scores
 from lengthxfer.commands.predict import load_with_named_classes
 from lengthxfer.commands.streams import check_output, in_batches, is_same_place, text_output
-from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.evaluation.scorecard import Scorecard, band_name
 from lengthxfer.storage import atomic_file
+from lengthxfer.tables import table
 
 _TITLES = {
     "micro_f1": "Micro F1",

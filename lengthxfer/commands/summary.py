@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from lengthxfer.commands.terminal import table
 from lengthxfer.data.splits import Splits
 from lengthxfer.inference.model import TrainedModel
+from lengthxfer.tables import table
 
 MAX_CLASSES_LISTED = 30
 _METRICS = {

@@ -4,25 +4,21 @@ Cells that differ only in their seed share a row. Config values stay text in eve
 """
 
 import dataclasses
-import re
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
-from tabulate import tabulate
 
 from lengthxfer.commands.streams import csv_line
 from lengthxfer.config import flatten
 from lengthxfer.evaluation.metrics import paired_p_value, text_losses
 from lengthxfer.storage import atomic_file
 from lengthxfer.sweeps.cells import Cell
+from lengthxfer.tables import table
 
 METRICS = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mlm_loss": "Masked-LM loss"}
 TESTED = ("accuracy", "rmse")
-# An underscore between letters is no emphasis, and keys are full of them.
-_MARKDOWN = re.compile(r"[\\`*|\[\]~&$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +47,9 @@ class Row:
     constant: float | None
 
 
-def differing_values(configs: Sequence[ConfigDict]) -> list[dict[str, str]]:
-    """Returns each config's values of the keys on which they don't all agree."""
-    flat = [flatten(config.to_dict()) for config in configs]
+def differing_values(cells: Sequence[Cell]) -> list[dict[str, str]]:
+    """Returns each cell's values of the config keys on which they don't all agree."""
+    flat = [flatten(cell.config.to_dict()) for cell in cells]
     keys = dict.fromkeys(key for each in flat for key in each)
     varied = [key for key in keys if len({str(each[key]) for each in flat if key in each}) > 1]
     return [{key: str(each.get(key, "")) for key in varied} for each in flat]
@@ -62,7 +58,7 @@ def differing_values(configs: Sequence[ConfigDict]) -> list[dict[str, str]]:
 def summarise(cells: Sequence[Cell]) -> list[Row]:
     """Returns the rows. Each is tested against the first that scored the same labelled texts."""
     groups: dict[tuple[tuple[str, str], ...], list[Cell]] = {}
-    for cell, settings in zip(cells, differing_values([x.config for x in cells]), strict=True):
+    for cell, settings in zip(cells, differing_values(cells), strict=True):
         settings.pop("seed", None)
         groups.setdefault(tuple(settings.items()), []).append(cell)
 
@@ -107,13 +103,11 @@ def write(rows: Sequence[Row], folder: epath.Path) -> None:
 
 
 def markdown(rows: Sequence[Row]) -> str:
-    grid = [[_MARKDOWN.sub(r"\\\g<0>", cell) for cell in line] for line in _grid(rows)]
-    return tabulate(grid, "firstrow", "github", disable_numparse=True) + "\n"
+    return table(*_grid(rows), style="github", align="left") + "\n"
 
 
 def latex(rows: Sequence[Row]) -> str:
-    text = tabulate(_grid(rows), "firstrow", "latex", disable_numparse=True) + "\n"
-    return text.replace("|", r"\textbar{}").replace("±", r"$\pm$")  # tabulate escapes the rest.
+    return table(*_grid(rows), style="latex", align="left") + "\n"
 
 
 def csv(rows: Sequence[Row]) -> str:
@@ -130,7 +124,7 @@ def csv(rows: Sequence[Row]) -> str:
     return csv_line(list(lines[0])) + "".join(csv_line(list(line.values())) for line in lines)
 
 
-def _grid(rows: Sequence[Row]) -> list[list[str]]:
+def _grid(rows: Sequence[Row]) -> tuple[list[str], list[list[str]]]:
     """Formats the header and the rows as text, without the columns that nothing fills."""
     lines = []
     for number, row in enumerate(rows, 1):
@@ -144,7 +138,7 @@ def _grid(rows: Sequence[Row]) -> list[list[str]]:
         line["Constant answer"] = "" if row.constant is None else f"{row.constant:.3f}"
         lines.append(line)
     header = [title for title in lines[0] if any(line[title] for line in lines)]
-    return [header, *([line[title] for title in header] for line in lines)]
+    return header, [[line[title] for title in header] for line in lines]
 
 
 def _metrics(rows: Sequence[Row]) -> list[str]:

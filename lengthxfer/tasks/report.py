@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lengthxfer.tables import table
+
 _METRICS = {"accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE"}
 Results = Mapping[str, Any]
 
@@ -44,8 +46,8 @@ def _classify(results: Results) -> list[str]:
         *_scores(results),
         f"Accuracy on the validation texts: {results['validation_accuracy']:.3f}",
     ]
-    if results["config"]["model"]["name"] == "bert":
-        lines.append(f"Initialised from: {results['initialised_from'] or 'random weights'}")
+    if source := results["initialised_from"]:
+        lines.append(f"Initialised from: {source}")
     for split, cut in results["truncation"].items():
         lines.append(
             f"Cut to {data['max_length']} tokens: {cut['texts_cut']} of {cut['texts']} {split} "
@@ -61,17 +63,17 @@ def _pretrain(results: Results) -> list[str]:
     layers = results["architecture"]["conv_pool_layers"]
     is_modern = results["architecture"].get("architecture") == "modern"
     accuracy = results.get("next_sentence_accuracy")
+    losses = [
+        [title, results[f"{name}_loss"], results[f"{name}_loss_at_mask"]]
+        for title, name in [("masked LM", "mlm"), ("unigram baseline", "unigram")]
+    ]
     return [
         f"{'Modern ' if is_modern else ''}"
         f"BERT with {layers} conv-pool {'layer' if layers == 1 else 'layers'} and "
         f"{results['parameters']:,} parameters: {results['steps']} steps, {results['tokens']:,} "
         "tokens",
         "",
-        _line("Held-out loss", ["predicted tokens", "[MASK] alone"]),
-        *(
-            _line(title, [f"{results[f'{name}_loss{part}']:.3f}" for part in ("", "_at_mask")])
-            for title, name in [("masked LM", "mlm"), ("unigram baseline", "unigram")]
-        ),
+        table(["Held-out loss", "predicted tokens", "[MASK] alone"], losses, align="left"),
         *([] if accuracy is None else ["", f"Next-sentence accuracy: {accuracy:.3f}"]),
     ]
 
@@ -79,19 +81,19 @@ def _pretrain(results: Results) -> list[str]:
 def _scores(results: Results) -> list[str]:
     metrics = [name for name in _METRICS if name in results]
 
-    def row(title: str, scores: Results, spread: Results) -> str:
+    def row(title: str, scores: Results, spread: Results) -> list[str]:
         cells = [
             (f"{scores[name]:.3f}" if name in scores else "-")
             + (f" +/- {spread[name]:.3f}" if name in spread else "")
             for name in metrics
         ]
-        return _line(title, cells)
+        return [title, *cells]
 
     def shares(kind: str) -> str:
         mean = np.mean([fold[f"{kind}_shares"] for fold in results["folds"]], axis=0)
         return " / ".join(f"{share:.2f}" for share in mean)
 
-    def mean_row(title: str, found: Sequence[Results | None]) -> list[str]:
+    def mean_row(title: str, found: Sequence[Results | None]) -> list[list[str]]:
         folds = [each for each in found if each]
         means = {name: np.mean([x[name] for x in folds]) for name in metrics if folds}
         return [row(title, means, {})] if folds else []
@@ -100,19 +102,17 @@ def _scores(results: Results) -> list[str]:
     config = results["config"]
     is_transfer_bert = config["task"] == "transfer" and config["model"]["pretrained"]
     published = "published LeTraNets (test)" if is_transfer_bert else "published (full model, test)"
-    return [
-        "",
-        _line("", [_METRICS[name] for name in metrics]),
+    rows = [
         row(config["model"]["name"], results, results["spread"]),
         *mean_row("  before calibration", [fold.get("uncalibrated") for fold in results["folds"]]),
         *mean_row("  calibrated on unlabelled", [each.get("calibrated") for each in compared]),
         *mean_row("TF-IDF", [each.get("tfidf") for each in compared]),
         row("best constant answer", results["constant"], {}),
         *([row(published, results["published"], {})] if results.get("published") else []),
+    ]
+    return [
+        "",
+        table(["", *(_METRICS[name] for name in metrics)], rows, align="left"),
         "",
         f"Class shares: predicted {shares('predicted')}, true {shares('true')}",
     ]
-
-
-def _line(title: str, cells: Sequence[str]) -> str:
-    return (f"{title:30}" + "".join(f"{cell:18}" for cell in cells)).rstrip()

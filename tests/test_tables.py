@@ -1,4 +1,4 @@
-from lengthxfer.commands.terminal import table
+from lengthxfer.tables import table
 
 
 def test_labels_stay_text_and_line_up_in_any_script():
@@ -9,4 +9,13 @@ def test_labels_stay_text_and_line_up_in_any_script():
         "007            3  1.000",
         "1e3            0  0.250",
         "'\\x1b[2J'     10  0.000",
+    ]
+
+
+def test_a_row_keeps_its_indent():
+    rows = [["model", "0.5 +/- 0.1"], ["  before", "0.4"]]
+    assert table(["", "AUC"], rows, align="left").splitlines() == [
+        "          AUC",
+        "model     0.5 +/- 0.1",
+        "  before  0.4",
     ]
