@@ -2,20 +2,19 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from lengthxfer.commands.answers import Answer, AnswerFile
-from lengthxfer.commands.plots import PLOT_FORMATS, plot_scores
-from lengthxfer.commands.predict import load_with_named_classes
+from lengthxfer.commands.predict import Answer, AnswerFile, load_with_named_classes
 from lengthxfer.commands.streams import check_output, in_batches, is_same_place, text_output
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError, quoted
-from lengthxfer.evaluation.scorecard import Scorecard, band_name
+from lengthxfer.evaluation.metrics import wilson_interval
+from lengthxfer.evaluation.scorecard import Scorecard
 from lengthxfer.storage import atomic_file
 from lengthxfer.tables import table
 
@@ -28,6 +27,7 @@ _TITLES = {
 }
 _MAX_CLASSES_IN_A_PRINTED_MATRIX = 30
 _BAR = 30
+_PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 def evaluate(
@@ -41,8 +41,8 @@ def evaluate(
 ) -> None:
     """Scores the model's predictions against the file's labels, and prints the report."""
     plot_format = Path(plot or "").suffix.lower()[1:]
-    if plot and plot_format not in PLOT_FORMATS:
-        raise UserError(f"--plot must end in one of {', '.join(PLOT_FORMATS)}")
+    if plot and plot_format not in _PLOT_FORMATS:
+        raise UserError(f"--plot must end in one of {', '.join(_PLOT_FORMATS)}")
     for output in plot, mistakes:
         check_output(output, file, model_name)
     if mistakes == "-" or (mistakes and plot and is_same_place(mistakes, plot)):
@@ -121,7 +121,7 @@ def _report(scores: Mapping[str, Any]) -> Iterator[str]:
         yield "\nThe confusion matrix is too wide to print; --json has it."
     bands = [
         [
-            band_name(x),
+            _band_name(x),
             x["texts"],
             x["accuracy"],
             ("#" * round(x["accuracy"] * _BAR)).ljust(_BAR, "."),
@@ -132,3 +132,47 @@ def _report(scores: Mapping[str, Any]) -> Iterator[str]:
     cuts = [[f"{x['min_confidence']:g}", x["coverage"], x["accuracy"]] for x in scores["coverage"]]
     header = ["--min-confidence", "share answered", "accuracy"]
     yield "\nAccuracy against coverage\n" + table(header, cuts)
+
+
+def plot_scores(scores: Mapping[str, Any], file: IO[bytes], format: str) -> None:
+    """Draws the accuracy by length, by confidence and by coverage, with 95% intervals."""
+    from matplotlib.figure import Figure
+
+    bands, bins, cuts = scores["by_length"], scores["reliability"], scores["coverage"]
+    widths = max(5, 0.8 * len(bands)), 4, 4
+    figure = Figure(figsize=(sum(widths), 4), layout="constrained")
+    length, reliability, coverage = figure.subplots(1, 3, sharey=True, width_ratios=widths)
+
+    _draw(length, [f"{_band_name(band)}\n{band['texts']:,}" for band in bands], bands)
+    length.axhline(
+        scores["constant_accuracy"], color="grey", linestyle=":", label="best constant, overall"
+    )
+    length.set(ylim=(0, 1), xlim=(-0.5, len(bands) - 0.5), title="Accuracy by length")
+    length.set(xlabel="Words in a text, and number of texts", ylabel="Accuracy")
+    length.legend(loc="lower right", frameon=False)
+
+    _draw(reliability, [each["confidence"] for each in bins], bins)
+    reliability.axline((0, 0), (1, 1), color="grey", linewidth=0.8)
+    reliability.set(xlim=(0, 1), title="Reliability", xlabel="Probability of the answer")
+
+    _draw(coverage, [each["coverage"] for each in cuts], cuts)
+    for index, each in enumerate(cuts[1:]):
+        place = each["coverage"], each["accuracy"]
+        style = {"textcoords": "offset points", "ha": "center", "fontsize": 8}
+        coverage.annotate(
+            f"{each['min_confidence']:g}", place, (0, -14 - 10 * (index % 2)), **style
+        )
+    coverage.set(xlim=(0, 1), title="Accuracy against coverage")
+    coverage.set_xlabel("Share of texts answered, at each --min-confidence")
+    figure.savefig(file, format=format, dpi=150)
+
+
+def _draw(axes: Any, places: Sequence[Any], parts: Sequence[Mapping[str, Any]]) -> None:
+    ends = [wilson_interval(round(x["accuracy"] * x["texts"]), x["texts"]) for x in parts]
+    axes.vlines(places, *zip(*ends, strict=True), alpha=0.4, linewidth=3, label="95% interval")
+    axes.plot(places, [x["accuracy"] for x in parts], "o-", clip_on=False, label="accuracy")
+
+
+def _band_name(band: Mapping[str, Any]) -> str:
+    start, end = band["from_words"], band["to_words"]
+    return f"{start}+" if end is None else f"{start}-{end}" if end else "blank"

@@ -123,11 +123,6 @@ class Scorecard:
         return intervals | {"accuracy": metrics.wilson_interval(int(rows.is_right.sum()), texts)}
 
 
-def band_name(band: dict[str, Any]) -> str:
-    start, end = band["from_words"], band["to_words"]
-    return f"{start}+" if end is None else f"{start}-{end}" if end else "blank"
-
-
 def _breakdowns(rows: _Rows) -> dict[str, list[dict[str, Any]]]:
     """Returns the accuracy by length, by confidence, and above each of some confidences."""
     is_right_N = rows.is_right

@@ -3,7 +3,7 @@ import io
 import numpy as np
 from matplotlib.figure import Figure
 
-from lengthxfer.commands.plots import plot_scores
+from lengthxfer.commands.evaluate import plot_scores
 from lengthxfer.evaluation.scorecard import Scorecard
 
 
