@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lengthxfer.evaluation.logits import finite_log
-from lengthxfer.evaluation.predictions import same_labels
+from lengthxfer.evaluation.predictions import finite_log, same_labels
 
 
 def scores(
