@@ -1,28 +1,19 @@
 """How a model on a user's texts does on its validation texts, beside two baselines."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.svm import LinearSVC
 
-from lengthxfer.data.splits import LabelledTexts, Splits
+from lengthxfer.data.splits import Splits
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.predictions import predicted_labels, same_labels
 from lengthxfer.inference.model import TrainedModel
 from lengthxfer.inference.networks import SequenceNetwork
-from lengthxfer.methods.baselines.linear import tfidf_classifier
+from lengthxfer.methods.baselines.linear import fit_tfidf
 
 _OF_CLASSES = ("accuracy", "balanced_accuracy", "rmse")
 _OF_LABEL_SETS = ("accuracy", "micro_f1", "macro_f1")
-# Logistic regression holds some 25 numbers for each feature and class; a linear SVM holds one.
-_MAX_CLASSES_FOR_REGRESSION = 20
-_MAX_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
-_MAX_SVM_WEIGHTS = 20_000_000
 
 
 def add_report(model: TrainedModel, splits: Splits) -> None:
@@ -31,7 +22,7 @@ def add_report(model: TrainedModel, splits: Splits) -> None:
     probabilities = model.held_out
     if probabilities is None:  # The calibration is for texts of the other length.
         probabilities = model.uncalibrated().probabilities(validation.texts)
-    tfidf = _tfidf(training, splits)
+    tfidf = fit_tfidf(training, splits, limit_size=True)
     predictions = {
         "model": predicted_labels(probabilities, multi_label=splits.multi_label),
         "constant": _constant(training.labels, len(validation.texts)),
@@ -67,28 +58,6 @@ def _constant(labels: np.ndarray, count: int) -> np.ndarray:
     """Returns the commonest label, or set of labels, `count` times."""
     distinct, counts = np.unique(labels, axis=0, return_counts=True)
     return np.array([distinct[counts.argmax()]] * count)
-
-
-def _tfidf(training: LabelledTexts, splits: Splits) -> Pipeline:
-    """Returns the fitted baseline. With several labels to a text, it weighs all texts alike."""
-    classes = len(splits.classes)
-    words = TfidfVectorizer(
-        token_pattern=r"\w+|\S", sublinear_tf=True, max_features=_MAX_SVM_WEIGHTS // classes
-    )
-    if splits.multi_label:
-        tfidf = make_pipeline(words, OneVsRestClassifier(LinearSVC(class_weight="balanced")))
-        with warnings.catch_warnings(action="ignore"):  # A rare label may have been held out.
-            return tfidf.fit(training.texts, training.labels.astype(int))
-    if classes <= _MAX_CLASSES_FOR_REGRESSION:
-        is_small = sum(map(len, training.texts)) * classes <= _MAX_CHARACTERS_TIMES_CLASSES
-        tfidf = tfidf_classifier(characters=is_small)
-    else:
-        tfidf = make_pipeline(words, LinearSVC())
-    weights = training.weights_or_ones()
-    if splits.class_weights is not None:
-        weights = weights * splits.class_weights[training.labels]
-    options = {f"{tfidf.steps[-1][0]}__sample_weight": weights}
-    return tfidf.fit(training.texts, training.labels, **options)
 
 
 def _truncation_warnings(model: TrainedModel, splits: Splits) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,8 +16,9 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.svm import LinearSVC
 
-from lengthxfer.data.splits import Splits
+from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.evaluation.predictions import PREDICTION, Predictions
@@ -24,6 +26,10 @@ from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import ACCURACY, History
 
 WORD = r"\w+"
+# Logistic regression holds some 25 numbers for each feature and class; a linear SVM holds one.
+_MAX_CLASSES_FOR_REGRESSION = 20
+_MAX_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
+_MAX_SVM_WEIGHTS = 20_000_000
 
 
 def bag_of_words(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
@@ -34,6 +40,35 @@ def bag_of_words(config: ConfigDict, splits: Splits, folder: epath.Path | None) 
 
 def tfidf(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
     return Linear(splits, tfidf_classifier(), _as_read(config, splits))
+
+
+def fit_tfidf(training: LabelledTexts, splits: Splits, *, limit_size: bool) -> Pipeline:
+    """Returns the fitted TF-IDF baseline, for the classes and class weights of `splits`.
+
+    With several labels to a text, it is a linear SVM for each, and weighs all texts alike.
+
+    Args:
+        limit_size: Save memory: read only the words of a large set, and for many classes fit a
+            linear SVM, which has no probabilities.
+    """
+    classes = len(splits.classes)
+    words = TfidfVectorizer(
+        token_pattern=r"\w+|\S", sublinear_tf=True, max_features=_MAX_SVM_WEIGHTS // classes
+    )
+    if splits.multi_label:
+        pipeline = make_pipeline(words, OneVsRestClassifier(LinearSVC(class_weight="balanced")))
+        with warnings.catch_warnings(action="ignore"):  # A rare label may have been held out.
+            return pipeline.fit(training.texts, training.labels.astype(int))
+    if limit_size and classes > _MAX_CLASSES_FOR_REGRESSION:
+        pipeline = make_pipeline(words, LinearSVC())
+    else:
+        is_small = sum(map(len, training.texts)) * classes <= _MAX_CHARACTERS_TIMES_CLASSES
+        pipeline = tfidf_classifier(characters=is_small or not limit_size)
+    weights_N = training.weights_or_ones()
+    if splits.class_weights is not None:
+        weights_N = weights_N * splits.class_weights[training.labels]
+    options = {f"{pipeline.steps[-1][0]}__sample_weight": weights_N}
+    return pipeline.fit(training.texts, training.labels, **options)
 
 
 def tfidf_classifier(*, characters: bool = True) -> Pipeline:
