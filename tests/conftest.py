@@ -4,6 +4,9 @@ import os
 import threading
 from pathlib import Path
 
+# The hub's client passes by `_no_upstream`. It reads this on import, and subprocesses inherit it.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
 import hypothesis
 import jax
 import pytest
@@ -47,7 +50,7 @@ def _private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_upstream(monkeypatch):
     """A test that lacks a file must fail here, not fetch it."""
-    send = HTTPAdapter.send  # Every request of a download passes here, redirects too.
+    send = HTTPAdapter.send  # Every request of a data download passes here, redirects too.
 
     def send_locally(adapter, request, **options):
         if not request.url.startswith("http://127.0.0.1:"):

@@ -24,7 +24,9 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capfd):
     with Path("answers.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     accuracy = sum(row["id"].startswith(row["label"]) for row in rows) / 80
+    constant = max(sum(row["id"].startswith(x) for row in rows) for x in ("good", "bad")) / 80
     assert len(rows) == 80
+    assert accuracy > constant + 0.15  # Guessing alone would often clear the constant answer.
     assert f"Accuracy {accuracy:.3f} on 80 texts" in capfd.readouterr().out
     assert {"scores.png", "mistakes.csv", "reviews.html", "sentences.jsonl"} <= {
         x.name for x in Path().iterdir()
