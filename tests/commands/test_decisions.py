@@ -1,7 +1,9 @@
 """Target labels, several labels to a text, ratings and trust, through the command."""
 
+import contextlib
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,21 @@ TRAIN = "train --config.model.vectors=random --overwrite --out model"
 TEXTS, SETS = toys.tagged(90)
 
 
-@pytest.fixture
-def run(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """A folder with short.csv, tags.csv and a `model` of the first, which is trained only once."""
+    folder = tmp_path_factory.mktemp("decisions")
     texts, labels = toys.raw_reviews(90)
-    toys.write_table(Path("short.csv"), text=texts, label=labels)
-    toys.write_table(Path("tags.csv"), text=TEXTS, tags=["|".join(each) for each in SETS])
+    with contextlib.chdir(folder):
+        toys.write_table(Path("short.csv"), text=texts, label=labels)
+        toys.write_table(Path("tags.csv"), text=TEXTS, tags=["|".join(each) for each in SETS])
+        assert main(f"{TRAIN} short.csv".split()) == 0
+    return folder
+
+
+@pytest.fixture
+def run(files, capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path, dirs_exist_ok=True))
 
     def run(command, status=0):
         assert main(command.split()) == status, capfd.readouterr().err
@@ -113,7 +124,6 @@ def test_ratings_are_declared_and_answers_carry_the_expected_one(run):
 
 
 def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch):
-    run(f"{TRAIN} short.csv")
     texts, labels = toys.raw_reviews(30, seed=1)
     labels[4], texts[7], texts[9] = "bad", "=asdf qwer", ""
     toys.write_table(Path("test.csv"), text=texts, label=labels)
@@ -168,7 +178,6 @@ def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch
     ],
 )
 def test_bad_input_gets_one_line_and_changes_no_file(run, command, message):
-    run(f"{TRAIN} short.csv")
     Path("mixed.csv").write_text('text,label\none two,"a,b"\nthree four,a|b\n')
     Path("bits.csv").write_text('text,label\none two,"[0, 1, 0]"\n')
     before = toys.files_in(Path())
