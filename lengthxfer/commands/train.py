@@ -9,7 +9,6 @@ from typing import Any
 
 from lengthxfer.commands.streams import read_training_files
 from lengthxfer.commands.summary import MAX_CLASSES_LISTED, describe_fit
-from lengthxfer.commands.terminal import table
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.labels import label_name
 from lengthxfer.data.files.reading import ReadOptions
@@ -19,6 +18,7 @@ from lengthxfer.fitting import own_texts, validation
 from lengthxfer.fitting.presets import preset_config, task_of
 from lengthxfer.flags import parse_overrides, split_overrides
 from lengthxfer.inference import folder
+from lengthxfer.tables import table
 
 
 def train(flags: argparse.Namespace, override_flags: Sequence[str], options: ReadOptions) -> None:

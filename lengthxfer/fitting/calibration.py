@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from lengthxfer.batching.sampling import group_size
 from lengthxfer.data.splits import IN_POOL_FOR_A_CLASS, Splits
 from lengthxfer.errors import UserError, quoted
-from lengthxfer.evaluation.logits import centred_logits, class_means, softmax, spread
 from lengthxfer.evaluation.metrics import class_shares
+from lengthxfer.evaluation.predictions import centred_logits, class_means, softmax, spread
 from lengthxfer.fitting.class_prior import estimate_prior, tilted
 from lengthxfer.inference.model import Calibration, TrainedModel
 from lengthxfer.training.progress import History

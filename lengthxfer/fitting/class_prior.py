@@ -5,7 +5,7 @@ Shapes as in `calibration.py`.
 
 import numpy as np
 
-from lengthxfer.evaluation.logits import class_means, softmax, spread
+from lengthxfer.evaluation.predictions import class_means, softmax, spread
 
 # Nats a text. Scores are not quite Gaussian, so a free prior always fits a little better.
 _GAIN_FROM_MISFIT = 0.03

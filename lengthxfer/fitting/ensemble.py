@@ -14,9 +14,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.data.splits import Splits
-from lengthxfer.evaluation.logits import centred_logits, log_odds, softmax, spread
 from lengthxfer.evaluation.metrics import class_shares
-from lengthxfer.evaluation.predictions import predicted_labels
+from lengthxfer.evaluation.predictions import (
+    centred_logits,
+    log_odds,
+    predicted_labels,
+    softmax,
+    spread,
+)
 from lengthxfer.fitting.calibration import Fitted, bias_for_prior, lie_on_a_scale, smallest_pool
 from lengthxfer.fitting.target_labels import calibrate_on_labels
 from lengthxfer.inference.model import Calibration

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from lengthxfer.data.splits import LabelledTexts
-from lengthxfer.evaluation.logits import centred_logits, log_odds
 from lengthxfer.evaluation.metrics import wilson_interval
-from lengthxfer.evaluation.predictions import is_right
+from lengthxfer.evaluation.predictions import centred_logits, is_right, log_odds
 from lengthxfer.inference.model import Calibration
 from lengthxfer.methods.stacking import Stack, fit_stack
 

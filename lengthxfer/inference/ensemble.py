@@ -13,8 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lengthxfer.evaluation.logits import sigmoid, softmax
-from lengthxfer.evaluation.predictions import PREDICTION, Predictions
+from lengthxfer.evaluation.predictions import PREDICTION, Predictions, sigmoid, softmax
 from lengthxfer.text.markup import plain_text
 from lengthxfer.text.ngrams import NgramIndex, Ngrams
 from lengthxfer.text.segments import Text

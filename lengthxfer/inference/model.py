@@ -6,8 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from lengthxfer.evaluation.logits import centred_logits, log_odds, sigmoid, softmax
-from lengthxfer.evaluation.predictions import PREDICTION, Predictions, predicted_labels
+from lengthxfer.evaluation.predictions import (
+    PREDICTION,
+    Predictions,
+    centred_logits,
+    log_odds,
+    predicted_labels,
+    sigmoid,
+    softmax,
+)
 from lengthxfer.text import sentences
 from lengthxfer.text.segments import Text
 from lengthxfer.text.words import Span, is_blank, normalise

@@ -9,8 +9,7 @@ import jax
 import numpy as np
 
 from lengthxfer.batching.batches import PADDING_ROW, PredictionBatches
-from lengthxfer.evaluation.logits import softmax
-from lengthxfer.evaluation.predictions import PREDICTION, Predictions
+from lengthxfer.evaluation.predictions import PREDICTION, Predictions, softmax
 from lengthxfer.training.devices import AXIS, Devices
 from lengthxfer.training.stages import Params
 

@@ -17,8 +17,7 @@ from ml_collections import ConfigDict
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.logits import log_odds, softmax, spread
-from lengthxfer.evaluation.predictions import is_right
+from lengthxfer.evaluation.predictions import is_right, log_odds, softmax, spread
 from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
 from lengthxfer.methods.ridge import ridge
 from lengthxfer.methods.stacking import Stack, fit_stack

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lengthxfer.evaluation.logits import sigmoid, softmax
+from lengthxfer.evaluation.predictions import sigmoid, softmax
 
 _LEAST_WEIGHT = 0.05  # Of the expected one. On a handful of texts, chance may invert a score.
 

@@ -33,7 +33,7 @@ def run_cells(
     """Finishes some of the cells, with workdirs in `runs`, and returns why any failed."""
     titles = [
         f"[{number}/{len(cells)}]" + "".join(f" {key}={value}" for key, value in each.items())
-        for number, each in enumerate(differing_values([cell.config for cell in cells]), 1)
+        for number, each in enumerate(differing_values(cells), 1)
     ]
     return [
         f"{title}: {reason}"

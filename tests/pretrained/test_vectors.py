@@ -151,7 +151,7 @@ def test_a_model_keeps_a_files_other_words_and_an_unknown_word_is_zero(tmp_path)
 
 def test_a_failing_hub_is_an_error_that_names_the_alternatives(server, tmp_path):
     environment = os.environ | {"HF_ENDPOINT": server.url, "HF_HUB_CACHE": str(tmp_path / "hub")}
-    environment["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    environment |= {"HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
     flags = ["--config=demo", "--config.model.vectors=some/model", f"--workdir={tmp_path}/run"]
     command = [sys.executable, "-m", "lengthxfer.main", *flags]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
