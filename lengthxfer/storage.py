@@ -1,7 +1,6 @@
 """The cache folder, fingerprints, and files that are either whole or absent."""
 
 import contextlib
-import glob
 import hashlib
 import io
 import json
@@ -62,13 +61,16 @@ def atomic_file(destination: AnyPath) -> Iterator[IO[bytes]]:
         destination.write_bytes(buffer.getvalue())
         return
     path = Path(destination)
-    with _staging(path) as partial:
+    partial = _hidden_beside(path)
+    try:
         with partial.open("wb") as file:
             _keep_mode(path, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -78,7 +80,9 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
     The folder and its files take the permissions of those that they replace.
     """
     path = destination.resolve()
-    with _staging(path) as partial:
+    partial = _hidden_beside(path)
+    old = partial.with_suffix(".old")
+    try:
         partial.mkdir()
         yield partial
         for each in [*partial.rglob("*"), partial]:
@@ -86,9 +90,15 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
                 with each.open("rb") as file:
                     os.fsync(file.fileno())
             _keep_mode(path / each.relative_to(partial), each)
+        # No rename replaces a full folder. A kill between these two leaves both whole, but hidden.
         if path.exists():
-            path.rename(partial.with_suffix(".old"))
+            path.rename(old)
         partial.rename(path)
+    finally:
+        if old.exists() and not path.exists():
+            old.rename(path)
+        for folder in partial, old:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_once(path: Path, write: Callable[[IO[bytes]], object]) -> None:
@@ -108,39 +118,10 @@ def _keep_mode(old: Path, new: Path) -> None:
         shutil.copymode(old, new)
 
 
-@contextlib.contextmanager
-def _staging(path: Path) -> Iterator[Path]:
-    """Yields a hidden name beside `path` to write to, after clearing up killed writes of `path`.
-
-    A writer holds a lock for as long as it lives, which tells its files from a killed one's.
-    """
-    import filelock
-
+def _hidden_beside(path: Path) -> Path:
+    """Returns an unused name to write to. `tempfile` would make the result private to its owner."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    name = path.name if len(path.name) <= 50 else path.name[:40] + fingerprint(path.name)
-    for leftover in list(path.parent.glob(f".{glob.escape(name)}.{'[0-9a-f]' * 8}.*")):
-        if leftover.suffix in (".partial", ".old"):
-            # A held lock raises an OSError, as do another user's files.
-            lock = filelock.FileLock(leftover.with_suffix(".lock"), blocking=False)
-            with contextlib.suppress(OSError), lock:
-                _clear_up(leftover.with_suffix(".partial"), path)
-    partial = path.with_name(f".{name}.{uuid.uuid4().hex[:8]}.partial")
-    with filelock.FileLock(partial.with_suffix(".lock")):
-        try:
-            yield partial
-        finally:
-            _clear_up(partial, path)
-
-
-def _clear_up(partial: Path, path: Path) -> None:
-    """Removes one writer's hidden files. Its old folder goes back if nothing took its place."""
-    old = partial.with_suffix(".old")
-    if old.exists() and not any(path.glob("*")):
-        old.rename(path)
-    for folder in partial, old:
-        shutil.rmtree(folder, ignore_errors=True)
-    for file in filter(Path.is_file, [partial, partial.with_suffix(".lock")]):
-        file.unlink(missing_ok=True)
+    return path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
 
 
 def check_writable(path: Path) -> None:

@@ -85,31 +85,38 @@ def test_a_replaced_folder_and_its_files_keep_their_modes(tmp_path):
     assert (mode(path), mode(path / "weights")) == (0o700, 0o600)
 
 
-@pytest.mark.parametrize("name", ["out[1].csv", "좋" * 80], ids=["brackets", "long"])
-def test_a_repeat_clears_up_a_killed_file(tmp_path, name):
-    kill_a_save(tmp_path / name, "file")
-    save_file(tmp_path / name, b"new")
-    assert [path.name for path in tmp_path.iterdir()] == [name]
+def test_new_files_and_folders_have_the_usual_modes(tmp_path):
+    save_file(tmp_path / "file", b"")
+    save_folder(tmp_path / "folder", "")
+    (tmp_path / "usual").mkdir()
+    (tmp_path / "usual/file").touch()
+    assert mode(tmp_path / "file") == mode(tmp_path / "usual/file")
+    assert mode(tmp_path / "folder") == mode(tmp_path / "usual")
+
+
+@pytest.mark.parametrize("atomic", [atomic_file, atomic_folder])
+def test_a_failed_write_leaves_nothing(tmp_path, atomic):
+    with pytest.raises(ZeroDivisionError), atomic(tmp_path / "out"):
+        raise ZeroDivisionError
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_killed_write_leaves_the_old_file_however_long_its_name(tmp_path):
+    save_file(path := tmp_path / ("좋" * 80), b"old")
+    kill_a_save(path, "file")
+    assert path.read_bytes() == b"old"
 
 
 @pytest.mark.parametrize(
-    ("moment", "survivor"), [("writing", "old"), ("before", "old"), ("after", "killed")]
+    ("moment", "folder", "survivor"),
+    [("writing", "model", "old"), ("before", ".model.*.old", "old"), ("after", "model", "killed")],
 )
-def test_a_repeat_clears_up_a_killed_folder_and_loses_no_model(tmp_path, moment, survivor):
+def test_a_killed_write_leaves_a_whole_folder(tmp_path, moment, folder, survivor):
     save_folder(path := tmp_path / "model", "old")
     kill_a_save(path, moment)
-    with pytest.raises(ZeroDivisionError), atomic_folder(path):
-        raise ZeroDivisionError
-    assert (path / "weights").read_text() == survivor
-    assert list(tmp_path.iterdir()) == [path]
-
-
-def test_the_only_copy_of_a_model_is_not_taken_for_one_of_a_like_name(tmp_path):
-    first, second = (tmp_path / ("m" * 60 + end) for end in "12")
-    save_folder(first, "old")
-    kill_a_save(first, "before")
-    save_folder(second, "other")
-    assert [path.read_text() for path in tmp_path.glob(".*.old/weights")] == ["old"]
+    assert [each.read_text() for each in tmp_path.glob(f"{folder}/weights")] == [survivor]
+    save_folder(path, "new")
+    assert (path / "weights").read_text() == "new"
 
 
 def test_a_living_writer_is_left_alone(tmp_path):
