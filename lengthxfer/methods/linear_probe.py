@@ -16,7 +16,7 @@ from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertClassifier
 from lengthxfer.ops.products import true_float32
-from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.progress_bar import progress_bar
 from lengthxfer.training import hosts
 from lengthxfer.training.stages import Params
 
@@ -77,10 +77,10 @@ def features(
     params, features_NxH = jax.device_put(params), np.zeros((len(rows), model.config.hidden_size))
     batches = SequenceBatcher(max_length, shards=1).for_prediction([[row] for row in rows]).batches
     shown = _log.isEnabledFor(logging.INFO)
-    with ProgressBar("Linear probe", len(rows), "texts", shown=shown) as progress:
+    with progress_bar("Linear probe", len(rows), "texts", shown=shown) as progress:
         for batch in batches:
             is_real_B = batch.part_of_row[0] != PADDING_ROW
             found_BxH = np.asarray(forward(params, batch.inputs))
             features_NxH[batch.part_of_row[0][is_real_B]] = found_BxH[is_real_B]
-            progress.advance(int(is_real_B.sum()))
+            progress.update(int(is_real_B.sum()))
     return features_NxH

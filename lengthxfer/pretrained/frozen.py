@@ -24,7 +24,7 @@ from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert
 from lengthxfer.models.transformer import BertConfig, BertLayer
 from lengthxfer.ops.products import true_float32
-from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.progress_bar import progress_bar
 from lengthxfer.storage import cache_folder, fingerprint
 
 _WAIT_SECONDS = 120  # For another run's write.
@@ -112,13 +112,13 @@ class FrozenBert:
         missing = [key for key in distinct if key not in states]
         sizes = {key: len(_ids(key)) for key in missing}
         is_shown = bool(cache and missing) and _log.isEnabledFor(logging.INFO)
-        with ProgressBar("Encoding", sum(sizes.values()), "tokens", shown=is_shown) as progress:
+        with progress_bar("Encoding", sum(sizes.values()), "tokens", shown=is_shown) as progress:
             for members, rows, length in _batches(missing):
                 new = dict(zip(members, self._states(params, members, rows, length), strict=True))
                 states |= new
                 if cache:
                     cache.put(new)
-                progress.advance(sum(sizes[key] for key in members))
+                progress.update(sum(sizes[key] for key in members))
 
         size = self.config.hidden_size
         blocks = [np.zeros((1, size), np.float32), *(states[x].reshape(-1, size) for x in distinct)]

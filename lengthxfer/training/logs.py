@@ -14,7 +14,7 @@ from typing import Any
 import jax
 from etils import epath
 
-from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.progress_bar import progress_bar
 from lengthxfer.storage import atomic_file, is_remote
 from lengthxfer.training import flops, hosts
 from lengthxfer.training.devices import Devices
@@ -53,7 +53,7 @@ class TrainingLog:
         shown = hosts.is_leader() and _log.isEnabledFor(logging.INFO) and step < max_steps
         if shown and step:
             _log.info("%s: continuing after step %d", title, step)
-        self._bar = ProgressBar(title, max_steps, "steps", done=step, shown=shown)
+        self._bar = progress_bar(title, max_steps, "steps", done=step, shown=shown)
         own = devices.members[len(devices.members) * jax.process_index() // jax.process_count()]
         count = jax.process_count() if own.platform == "cpu" else len(devices.members)
         self._peak = count * flops.peak(own) if step < max_steps else 0
@@ -89,16 +89,19 @@ class TrainingLog:
         if self._files:
             self._files.write(step, stage, metrics)
             status = f"loss {metrics['loss']:.3f}, {metrics['tokens_per_second']:,.0f} tokens/s"
-            self._bar.advance(step - self._bar.done, f"{self._title}, {stage}", status)
+            self._bar.set_description_str(f"{self._title}, {stage}", refresh=False)
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(step - self._bar.n)
 
     def end_stage(self, max_steps: int) -> None:
         progress, metrics = self._progress, self._progress.best_metrics
         self._bar.total -= max_steps - progress.stage_step
-        if metrics:
+        if metrics and not self._bar.disable:
             name = ACCURACY if ACCURACY in metrics else next(iter(metrics))
             self._bar.write(
                 f"{self._title}, {self._stage}: {name.replace('_', ' ')} {metrics[name]:.3f} "
-                f"at step {progress.best_step} of {progress.stage_step}"
+                f"at step {progress.best_step} of {progress.stage_step}",
+                file=sys.stderr,
             )
 
     def flush(self) -> None:
