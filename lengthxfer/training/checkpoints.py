@@ -22,8 +22,6 @@ from lengthxfer.storage import check_version, fingerprint, folder_path, is_remot
 from lengthxfer.training.progress import Progress
 
 FORMAT_VERSION = 2
-# What TensorStore and Orbax say of files that are not as they were written.
-_DAMAGE = re.compile("DATA_LOSS|NOT_FOUND|OUT_OF_RANGE|not found|No such file|does not exist")
 
 
 class Checkpoints:
@@ -75,7 +73,7 @@ class Checkpoint:
             self.version = record.pop("format_version")
             check_version(self.version, FORMAT_VERSION, self.folder)
             if record.pop("checksum", None) != (fingerprint(record) if self.version > 1 else None):
-                raise self._damaged("its record does not match its checksum")
+                raise self._unreadable("its record does not match its checksum")
             self._checksums = record.pop("array_checksums", {})
             self.progress = Progress(**record)
 
@@ -111,7 +109,7 @@ class Checkpoint:
 
     def _verify(self, found: dict[str, Any]) -> None:
         if self._checksums and any(self._checksums[name] != int(found[name]) for name in found):
-            raise self._damaged("its arrays do not match their checksums")
+            raise self._unreadable("its arrays do not match their checksums")
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -120,21 +118,15 @@ class Checkpoint:
         except UserError:
             raise
         except Exception as error:
-            cause = _cause(error)
-            if isinstance(error, json.JSONDecodeError | UnicodeError) or _DAMAGE.search(cause):
-                raise self._damaged(cause) from error
-            raise UserError(
-                f"could not read the checkpoint {self.folder} ({cause}); it may well be whole, so "
-                "remove the cause and repeat the command"
-            ) from error
+            raise self._unreadable(_cause(error)) from error
 
-    def _damaged(self, cause: str) -> UserError:
+    def _unreadable(self, cause: str) -> UserError:
         names = (path.name for path in self.folder.parent.iterdir())
         earlier = [int(x) for x in names if x.isdecimal() and x != self.folder.name]
         outcome = f"continue from step {max(earlier)}" if earlier else "train this part again"
         return UserError(
-            f"the checkpoint {self.folder} is damaged ({cause}); move it out of its folder and "
-            f"repeat the command to {outcome}"
+            f"could not read the checkpoint {self.folder} ({cause}); remove the cause and repeat "
+            f"the command or, if the checkpoint is damaged, move it out of its folder to {outcome}"
         )
 
 

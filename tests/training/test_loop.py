@@ -195,21 +195,20 @@ def test_a_damaged_checkpoint_is_refused_and_the_earlier_one_offered(tmp_path, d
     run = make_run(tmp_path, settings=EVERY_STEP, max_steps=[3, 1, 1])
     whole, _ = train(trainer(), run)
     damage(tmp_path / "fold_0/checkpoints/5")
-    with pytest.raises(UserError, match=r"is damaged.*continue from step 4"):
+    with pytest.raises(UserError, match=r"could not read.*continue from step 4"):
         train(trainer(), run)
     shutil.move(tmp_path / "fold_0/checkpoints/5", tmp_path)
     toys.assert_trees_close(train(trainer(), run)[0], whole, tolerance=0)
 
 
-@pytest.mark.parametrize("error", [OSError("HTTP 503"), PermissionError("denied"), MemoryError()])
-def test_a_failed_restore_is_not_called_damage(tmp_path, monkeypatch, error):
+def test_a_failed_restore_names_its_cause(tmp_path, monkeypatch):
     interrupt(make_run(tmp_path), 0, 2)
 
     def fail(*_, **__):
-        raise error
+        raise RuntimeError("could not restore") from OSError("HTTP 503")
 
     monkeypatch.setattr(ocp.Checkpointer, "restore", fail)
-    with pytest.raises(UserError, match=f"could not read.*{type(error).__name__}.*be whole"):
+    with pytest.raises(UserError, match=r"could not read.*\(OSError: HTTP 503\); remove the cause"):
         train(trainer(), make_run(tmp_path))
 
 
