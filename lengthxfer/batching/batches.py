@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from flax import struct
 
@@ -55,6 +56,16 @@ class PredictionBatches:
 
     def kept_in_memory(self) -> Self:
         return dataclasses.replace(self, batches=list(self.batches))
+
+    def encoded(self, encode: Callable[[Any], Array]) -> np.ndarray:
+        """Returns float32 [parts, H], where `encode` gives [rows, H] of a batch's only shard."""
+        encodings, parts = [], []
+        for inputs, (part_of_row,), _ in self.batches:
+            is_real = part_of_row != PADDING_ROW
+            rows = encode(jax.tree.map(lambda shards: shards[0], inputs))
+            encodings.append(np.asarray(rows, np.float32)[is_real])
+            parts.append(part_of_row[is_real])
+        return np.asarray(np.concatenate(encodings)[np.argsort(np.concatenate(parts))])
 
 
 class FoldBatches(NamedTuple):

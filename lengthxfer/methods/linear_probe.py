@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from lengthxfer.batching.batches import PADDING_ROW
-from lengthxfer.batching.sequences import SequenceBatcher
+from lengthxfer.batching.sequences import SequenceBatcher, Sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertClassifier
 from lengthxfer.ops.products import true_float32
@@ -68,19 +68,15 @@ def features(
     """Returns what the head reads of each row of tokens, as [N, H]."""
 
     @jax.jit
-    def forward(params: Params, shards: Any) -> jax.Array:
-        texts = jax.tree.map(lambda array: array[0], shards)
-        with true_float32():
-            _, sown = model.apply({"params": params}, texts, mutable="intermediates")
-        return jax.numpy.asarray(sown["intermediates"]["features"][0], np.float32)
+    def forward(params: Params, texts: Sequences) -> Any:
+        _, sown = model.apply({"params": params}, texts, mutable="intermediates")
+        return sown["intermediates"]["features"][0]
 
-    params, features_NxH = jax.device_put(params), np.zeros((len(rows), model.config.hidden_size))
-    batches = SequenceBatcher(max_length, shards=1).for_prediction([[row] for row in rows]).batches
-    shown = _log.isEnabledFor(logging.INFO)
-    with progress_bar("Linear probe", len(rows), "texts", shown=shown) as progress:
-        for batch in batches:
-            is_real_B = batch.part_of_row[0] != PADDING_ROW
-            found_BxH = np.asarray(forward(params, batch.inputs))
-            features_NxH[batch.part_of_row[0][is_real_B]] = found_BxH[is_real_B]
-            progress.update(int(is_real_B.sum()))
-    return features_NxH
+    def encode(texts: Sequences) -> Any:
+        progress.update(int((texts.batch_index != PADDING_ROW).sum()))
+        return forward(params, texts)
+
+    params, shown = jax.device_put(params), _log.isEnabledFor(logging.INFO)
+    batches = SequenceBatcher(max_length, shards=1).for_prediction([[row] for row in rows])
+    with progress_bar("Linear probe", len(rows), "texts", shown=shown) as progress, true_float32():
+        return batches.encoded(encode).astype(float)

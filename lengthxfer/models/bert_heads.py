@@ -12,7 +12,7 @@ from flax import struct
 
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.bert import Bert
-from lengthxfer.models.layers import Outputs, RowDropout, gelu
+from lengthxfer.models.layers import Outputs, RowDropout, gelu, mean_over_tokens
 from lengthxfer.models.transformer import INITIALIZER, BertConfig
 from lengthxfer.ops.cross_entropy import linear_cross_entropy
 from lengthxfer.ops.products import matmul
@@ -81,7 +81,7 @@ class BertClassifier(nn.Module):
             is_kept_BPxL = dropout(ones_BPxL, chunks.batch_index, train=True).at[:, 0].set(1) > 0
             chunks = chunks.replace(ids=jnp.where(is_kept_BPxL, chunks.ids, self.mask_id))
         if self.mean_pooling or c.is_modern:
-            pooled_BPxH = _mean_state(*bert(chunks, train=train))
+            pooled_BPxH = mean_over_tokens(*bert(chunks, train=train))
         else:
             pooled_BPxH = _pool(c, bert.cls_and_states_at(chunks.ids[:, :0], chunks, train)[0])
         pooled_BxPxH = pooled_BPxH.reshape(count, -1, c.hidden_size)
@@ -107,11 +107,6 @@ def _into_chunks(texts: Sequences, length: int) -> Sequences:
     count = len(ids) // len(texts.ids)
     batch_index = texts.batch_index[:, None] * count + jnp.arange(count)  # For dropout.
     return Sequences(ids, mask, batch_index.ravel(), type_ids)
-
-
-def _mean_state(hidden_BxKxH: jax.Array, mask_BxK: jax.Array) -> jax.Array:
-    total_BxH = jnp.sum(hidden_BxKxH * mask_BxK[..., None], axis=1, dtype=jnp.float32)
-    return total_BxH / jnp.maximum(mask_BxK.sum(axis=1, keepdims=True), 1)
 
 
 def _logits(config: BertConfig, count: int, name: str, features_BxH: jax.Array) -> jax.Array:

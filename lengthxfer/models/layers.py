@@ -157,6 +157,12 @@ def mean_over_segments(values_SxC: jax.Array, documents: Documents) -> jax.Array
     return totals_DxC / jnp.maximum(counts_Dx1, 1)
 
 
+def mean_over_tokens(states_BxLxH: jax.Array, mask_BxL: jax.Array) -> jax.Array:
+    """Averages each row's states where the mask is true, giving float32 [B, H]; zero if nowhere."""
+    total_BxH = jnp.sum(states_BxLxH * mask_BxL[..., None], axis=1, dtype=jnp.float32)
+    return total_BxH / jnp.maximum(mask_BxL.sum(axis=1, keepdims=True), 1)
+
+
 class RowDropout(nn.Module):
     """Dropout whose mask for a row depends on that row's index in the whole batch.
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.layouts import BucketedTexts
+from lengthxfer.models.layers import mean_over_tokens
 from lengthxfer.models.transformer import BertConfig
 
 
@@ -33,10 +34,7 @@ class TextBert(nn.Module):
             hidden_WxKxH = jnp.asarray(vectors_UxH)[ids_WxK]
             for layer in layers:
                 hidden_WxKxH = layer(hidden_WxKxH, ids_WxK != PAD, None, False)
-            is_real_BxLx1 = (ids_BxL != PAD)[..., None]
-            hidden_BxLxH = hidden_WxKxH.reshape(*ids_BxL.shape, -1) * is_real_BxLx1
-            total_BxH = hidden_BxLxH.sum(axis=1, dtype=jnp.float32)
-            return total_BxH / jnp.maximum(is_real_BxLx1.sum(axis=1), 1)
+            return mean_over_tokens(hidden_WxKxH.reshape(*ids_BxL.shape, -1), ids_BxL != PAD)
 
         centre_H, scale_H = jax.lax.stop_gradient((centre_H, scale_H))
         means = (jnp.concatenate(list(map(mean_state, x.buckets)))[x.rows] for x in groups)
