@@ -26,6 +26,7 @@ from lengthxfer.models.transformer import BertConfig, BertLayer
 from lengthxfer.ops.products import true_float32
 from lengthxfer.progress_bar import progress_bar
 from lengthxfer.storage import cache_folder, fingerprint
+from lengthxfer.text.tokens import even_windows
 
 _WAIT_SECONDS = 120  # For another run's write.
 _TOKENS_IN_A_BATCH = 1024  # On a CPU.
@@ -142,8 +143,7 @@ class FrozenBert:
         return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
 
     def _windows(self, segment: Any) -> Iterator[bytes]:
-        count = max(1, -(-len(segment) // (self.config.max_length - 2)))
-        for window in np.array_split(np.asarray(segment) - 1, count):
+        for window in even_windows(np.asarray(segment) - 1, self.config.max_length - 2):
             yield np.concatenate([[self.cls], window, [self.sep]]).astype("<i4").tobytes()
 
     def _states(

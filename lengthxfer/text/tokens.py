@@ -100,8 +100,7 @@ class SequenceTokens:
 
     def windows(self, ids: np.ndarray) -> list[np.ndarray]:
         """Returns the fewest rows, of even length, that hold every token."""
-        count = max(1, -(-len(ids) // self.capacity))
-        return list(map(self._row, np.array_split(ids, count)))
+        return list(map(self._row, even_windows(ids, self.capacity)))
 
     def truncated(self, ids: np.ndarray, long_texts: str) -> np.ndarray:
         """Returns one row with the start of a text.
@@ -129,6 +128,11 @@ class SequenceTokens:
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
         return _numbered(self.lexicon)
+
+
+def even_windows(ids: np.ndarray, capacity: int) -> list[np.ndarray]:
+    """Cuts ids into the fewest even windows of at most `capacity`. No ids give one empty window."""
+    return np.array_split(ids, max(1, -(-len(ids) // capacity)))
 
 
 def _numbered(words: Lexicon) -> dict[str, int]:
