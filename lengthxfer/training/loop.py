@@ -11,13 +11,12 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import grain
 import jax
 import jax.numpy as jnp
 from etils import epath
-from ml_collections import ConfigDict
 
 from lengthxfer.batching.batches import Batch
 from lengthxfer.console import on_sigterm
@@ -35,11 +34,24 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
+class LoopSettings:
+    """The `train` keys on checkpoints and logs, which `keys.py` describes."""
+
+    checkpoint_seconds: float
+    keep_checkpoints: int
+    log_every: int
+    init_from: str
+
+    @classmethod
+    def of(cls, train: Mapping[str, Any]) -> Self:
+        return cls(*(train[field.name] for field in dataclasses.fields(cls)))
+
+
+@dataclasses.dataclass(frozen=True)
 class Run:
     """One model's training.
 
     Attributes:
-        settings: A config's `train` section, for its keys on checkpoints and logs.
         batch: The batch of a stage and a step within it. It must depend on nothing else.
         validate: Held-out metrics of some parameters, under the named head.
         max_steps: For each stage.
@@ -53,7 +65,7 @@ class Run:
 
     title: str
     folder: epath.Path
-    settings: ConfigDict
+    settings: LoopSettings
     params: Params
     key: jax.Array
     batch: Callable[[int, int], Batch]

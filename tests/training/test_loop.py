@@ -18,7 +18,7 @@ from lengthxfer.batching.sampling import Sampler
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.training.checkpoints import Checkpoint, Checkpoints
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Run, train
+from lengthxfer.training.loop import LoopSettings, Run, train
 from lengthxfer.training.progress import ACCURACY
 from lengthxfer.training.step import Trainer
 from tests import toys
@@ -36,7 +36,7 @@ def trainer(fast_path=True, learning_rate=1.0):
 
 
 def settings(**values):
-    return toys.config({f"train.{key}": value for key, value in values.items()}).train
+    return dataclasses.replace(LoopSettings.of(toys.config().train), **values)
 
 
 EVERY_STEP = settings(checkpoint_seconds=0.0)
