@@ -18,7 +18,7 @@ def test_the_model_answers_as_a_logistic_regression_on_its_mean_states(present, 
     model, texts = models.BertClassifier(config, count, None, True), models.batch_sequences(rows)
     params = with_fitted_head(model, toys.random_params(model, texts), rows, labels, 8)
 
-    hidden, mask = models.Bert(config).apply({"params": params["bert"]}, texts)
+    hidden, mask = jax.jit(models.Bert(config).apply)({"params": params["bert"]}, texts)
     means = np.mean(np.asarray(hidden), axis=1, where=np.asarray(mask)[..., None])
     means -= means.mean(axis=0)
     means /= means.std()
@@ -34,6 +34,7 @@ def test_the_probe_is_kept_when_fine_tuning_does_harm(tmp_path):
         "data.max_length": 16,
         "model.name": "bert",
         "model.pretrained": toys.write_bert(tmp_path / "bert", texts),
+        "model.pretrained_layers": 1,
         "model.mean_pooling": True,
     }
 

@@ -56,17 +56,17 @@ def test_pooled_positions_align_on_their_middle_tokens():
     texts = models.batch_sequences([np.arange(1, 14)], 20)  # [CLS] and 12 tokens: 4 positions.
     variables = {"params": toys.random_params(bert, texts)}
     mask, numbered = np.arange(8)[None] < 5, np.arange(8.0)[None, :, None] * np.ones(8)
+    states_at = jax.jit(functools.partial(bert.apply, method="states_at"))
     with_states, without = (
-        bert.apply(variables, np.arange(1, 13)[None], texts, hidden, mask, method="states_at")
+        states_at(variables, np.arange(1, 13)[None], texts, hidden, mask)
         for hidden in (numbered, 0 * numbered)
     )
     sources = np.rint(with_states - without)[0, :, 0]
     assert sources.tolist() == [1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 4, 4]
 
     types = np.arange(20)[None] % 7
-    _, new_mask, new_types = bert.apply(
-        variables, np.zeros((1, 20, 8)), texts.mask, types, method="_pool_tokens"
-    )
+    pool_tokens = jax.jit(functools.partial(bert.apply, method="_pool_tokens"))
+    _, new_mask, new_types = pool_tokens(variables, np.zeros((1, 20, 8)), texts.mask, types)
     np.testing.assert_array_equal(new_mask, mask)
     assert new_types[0, :5].tolist() == types[0, [0, 3, 5, 7, 9]].tolist()
 
@@ -182,7 +182,7 @@ def test_a_bag_of_chunks_is_the_weighted_mean_of_its_chunks(mean_pooling):
 def test_new_conv_pool_layers_pass_pretrained_vectors_through():
     vectors, layer = np.random.default_rng(0).normal(0, 0.05, (1, 12, 8)), models.ConvPool()
     params = passing_through(toys.random_params(layer, vectors))
-    pooled, _ = layer.apply({"params": params}, vectors)
+    pooled, _ = jax.jit(layer.apply)({"params": params}, vectors)
     lift = pooled - vectors[:, 2:10].reshape(1, 4, 2, 8).max(axis=2)
     np.testing.assert_allclose(lift, lift.mean(), atol=1e-6)  # Which a layer norm removes.
 

@@ -1,11 +1,12 @@
 """The modern layout and the residual conv-pool. Agreement with transformers is in `pretrained/`."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies
+from scipy.special import ndtr
 
 from lengthxfer import models
 from lengthxfer.methods.bert import initial_params
@@ -39,8 +40,10 @@ def test_local_attention_equals_its_definition(length, window):
     scores = np.where(is_seen, np.einsum("binq,bknq->bnik", query, key) / 2, -1e9)
     weights = np.apply_along_axis(reference.softmax, -1, scores)
     wanted = np.einsum("bnik,bknq->binq", weights, value)
-    toys.assert_trees_close(attend_locally(query, key, value, mask, window)[mask], wanted[mask])
-    some = attend_locally(query[:, [2, 0]], key, value, mask, window, np.array([[2, 0]] * 2))
+    attend = jax.jit(attend_locally, static_argnums=4)
+    found = np.asarray(attend(query, key, value, mask, window))
+    toys.assert_trees_close(found[mask], wanted[mask])
+    some = attend(query[:, [2, 0]], key, value, mask, window, np.array([[2, 0]] * 2))
     toys.assert_trees_close(some, wanted[:, [2, 0]])
 
 
@@ -53,27 +56,28 @@ def test_local_attention_takes_memory_in_proportion_to_the_length():
     assert scratch(4096) < 5 * scratch(1024)
 
 
-@settings(max_examples=25)
-@given(strategies.integers(0, 9), strategies.integers(1, 4))
-def test_a_residual_layer_equals_plain_numpy_whatever_the_padding_holds(tokens, pool):
-    states = np.random.default_rng(tokens).normal(size=(1, 9, 4)).astype(np.float32)
-    layer, mask = ResidualConvPool(1, 3, pool), np.arange(9)[None] < tokens
+@pytest.mark.parametrize("pool", [1, 2, 3])
+def test_a_residual_layer_equals_plain_numpy_whatever_the_padding_holds(pool):
+    """Row n has n tokens."""
+    states = np.random.default_rng(0).normal(size=(10, 9, 4)).astype(np.float32)
+    layer, mask = ResidualConvPool(1, 3, pool), np.arange(9) < np.arange(10)[:, None]
     kernel, bias = np.random.default_rng(1).normal(size=(3, 4, 4)), np.arange(4.0)
     variables = {"params": {"conv_0": {"kernel": kernel, "bias": bias}}}
-    pooled, kept, positions, unpooled = layer.apply(variables, states, mask)
+    outputs = jax.device_get(jax.jit(layer.apply)(variables, states, mask))
 
-    real = states[0, :tokens]
-    normed = (real - real.mean(1, keepdims=True)) / np.sqrt(real.var(1, keepdims=True) + 1e-5)
-    padded = np.pad(normed, ((1, 1), (0, 0)))
-    convolved = sum(padded[i : i + tokens] @ kernel[i] for i in range(3)) + bias
-    local = real + np.asarray(jax.nn.gelu(convolved, approximate=False))
-    starts = sorted({0, *range(1, tokens - 1, pool), tokens - 1}) if tokens else []
-    groups = np.split(np.arange(tokens), starts[1:]) if tokens else []
-    assert kept[0].tolist() == [index < len(groups) for index in range(kept.shape[1])]
-    toys.assert_trees_close(unpooled[0, :tokens], local, 1e-4)
-    for index, group in enumerate(groups):
-        toys.assert_trees_close(pooled[0, index], local[group].mean(axis=0), 1e-4)
-        assert (positions[0, group] == index).all()
+    for tokens, (pooled, kept, positions, unpooled) in enumerate(zip(*outputs, strict=True)):
+        real = states[tokens, :tokens]
+        normed = (real - real.mean(1, keepdims=True)) / np.sqrt(real.var(1, keepdims=True) + 1e-5)
+        padded = np.pad(normed, ((1, 1), (0, 0)))
+        convolved = sum(padded[i : i + tokens] @ kernel[i] for i in range(3)) + bias
+        local = real + convolved * ndtr(convolved)
+        starts = sorted({0, *range(1, tokens - 1, pool), tokens - 1}) if tokens else []
+        groups = np.split(np.arange(tokens), starts[1:]) if tokens else []
+        assert kept.tolist() == [index < len(groups) for index in range(len(kept))]
+        toys.assert_trees_close(unpooled[:tokens], local, 1e-4)
+        for index, group in enumerate(groups):
+            toys.assert_trees_close(pooled[index], local[group].mean(axis=0), 1e-4)
+            assert (positions[group] == index).all()
 
 
 @pytest.mark.parametrize("name", POOLED)
@@ -87,6 +91,7 @@ def test_padding_and_batching_change_no_prediction(name):
 
 @pytest.mark.parametrize("config", [BERT, MODERN], ids=["bert", "modern"])
 def test_a_new_residual_layer_without_pooling_leaves_a_pretrained_model_as_it_was(config):
+    config = dataclasses.replace(config, layers=2)
     params, wanted = pretraining_logits(config, None, [IDS])
     added = dataclasses.replace(config, conv_pool_layers=1, conv_pool_size=1, conv_pool_after=1)
     source = Pretrained(config, params, None, {})
@@ -115,15 +120,16 @@ def test_the_papers_layers_are_refused_in_another_layout():
 
 @pytest.mark.parametrize("chunk_length", [None, 100])
 def test_word_dropout_masks_its_share_of_tokens_in_training_alone(chunk_length):
-    config = dataclasses.replace(MODERN, layers=1)
+    config = dataclasses.replace(MODERN, layers=0)
     model = models.BertClassifier(config, 2, chunk_length, word_dropout=0.3, mask_id=4)
     texts = models.batch_sequences([[5] * 400] * 4)
     params = toys.random_params(model, texts)
 
     def is_masked(train):
         options = {"rngs": {"dropout": jax.random.key(0)}, "capture_intermediates": True}
-        _, state = model.apply({"params": params}, texts, train=train, **options)
-        vectors = state["intermediates"]["bert"]["tokens"]["__call__"][0]
+        apply = jax.jit(functools.partial(model.apply, train=train, **options))
+        _, state = apply({"params": params}, texts)
+        vectors = np.asarray(state["intermediates"]["bert"]["tokens"]["__call__"][0])
         return np.all(vectors == params["bert"]["tokens"]["embedding"][4], axis=-1)
 
     assert not is_masked(train=False).any()

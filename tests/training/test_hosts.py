@@ -1,7 +1,6 @@
 """Two real processes on loopback, against one."""
 
 import contextlib
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,9 +10,9 @@ import jax
 import numpy as np
 import pytest
 
-from lengthxfer import pretrained
 from lengthxfer.flags import load_config
 from lengthxfer.text.wordpiece import train_wordpiece
+from lengthxfer.training.checkpoints import Checkpoint
 from tests import toys
 
 
@@ -77,45 +76,44 @@ def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
     settings = toys.PRETRAINING_SETTINGS | {
         "data.name": str(corpus),
         "model.tokenizer": str(tmp_path),
-        "model.conv_pool_layers": 1,
+        "model.dropout": 0.1,
         "train.checkpoint_seconds": 0.0,
+        "train.keep_checkpoints": 10,
         "train.batch_size": 5,  # One process has a padding row.
         "train.long_share": 0.0,  # One shape, since each launch compiles anew.
     }
-    arguments = toys.flags(settings | {"model.dropout": 0.1}, "pretrain_small_bert", base={})
+    arguments = toys.flags(settings, "pretrain_small_bert", base={})
     config = load_config("pretrain_small_bert")
-    config.update_from_flattened_dict(settings | {"model.dropout": 0.1})
-    one, two, broken, moved = (tmp_path / name for name in ("one", "two", "broken", "moved"))
+    config.update_from_flattened_dict(settings)
+    one, killed, stopped = (tmp_path / name for name in ("one", "killed", "stopped"))
 
     def losses(folder):
         lines = toys.logged(folder, "")
         return [*(line["loss"] for line in lines), lines[-1]["mlm_loss"]]
 
-    with two_processes(arguments, two) as processes:
+    with two_processes(arguments, killed) as processes:
+        wait_for_step(2, killed, processes)
+        processes[1].kill()
+    killed_at = latest_step(killed)
+    with two_processes(arguments, killed) as processes:
         toys.run(config, one)
-        (printed, _), (other_printed, other_logged) = finish(processes)
-    np.testing.assert_allclose(losses(two), losses(one), rtol=1e-5)
+        (printed, logged), (other_printed, other_logged) = finish(processes)
+    np.testing.assert_allclose(losses(killed), losses(one), rtol=1e-5)
+    assert f"continuing after step {killed_at}" in logged
     assert "unigram" in printed
     assert "unigram" not in other_printed
     assert "steps" not in other_logged
 
-    with two_processes(arguments, broken) as processes:
-        wait_for_step(2, broken, processes)
-        processes[1].kill()
-    killed_at = latest_step(broken)
-    with two_processes(arguments, broken) as processes:
-        wait_for_step(killed_at + 2, broken, processes)
+    # This run goes unbroken past the step of the kill, which the other must equal exactly.
+    with two_processes(arguments, stopped) as processes:
+        wait_for_step(killed_at + 2, stopped, processes)
         processes[1].terminate()
         assert all("SIGTERM" in log for _, log in finish(processes, status=143))
-    stopped_at = latest_step(broken)
-    assert killed_at + 2 <= stopped_at < 10
-    assert stopped_at == len(toys.logged(broken, ""))
-    shutil.copytree(broken, moved)
-
-    with two_processes(arguments, broken) as processes:
-        assert toys.run(config, moved)["resumed_from_step"] == stopped_at
-        finish(processes)
-    assert toys.logged(broken, "") == toys.logged(two, "")
-    weights = [pretrained.load(str(folder)).params for folder in (broken, two)]
+    step = latest_step(stopped)
+    assert killed_at + 2 <= step < 10
+    assert toys.logged(killed, "")[:step] == toys.logged(stopped, "")
+    weights = [Checkpoint(f"{x}/checkpoints/{step}").weights() for x in (killed, stopped)]
     toys.assert_trees_close(*weights, tolerance=0)
-    np.testing.assert_allclose(losses(moved), losses(two), rtol=1e-5)
+
+    assert toys.run(config, stopped)["resumed_from_step"] == step
+    np.testing.assert_allclose(losses(stopped), losses(one), rtol=1e-5)

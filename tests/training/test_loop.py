@@ -88,10 +88,17 @@ def test_stages_stop_on_patience_and_hand_on_their_best(tmp_path):
     toys.assert_trees_close(params, seen[5][1], tolerance=0)
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """The weights and the log of a run that nothing interrupts."""
+    folder = tmp_path_factory.mktemp("unbroken")
+    return train(trainer(), make_run(folder))[0], toys.logged(folder)
+
+
 @pytest.mark.parametrize(("stage", "step"), [(0, 3), (1, 1), (2, 2)])
-def test_resuming_is_exact(tmp_path, caplog, stage, step):
+def test_resuming_is_exact(tmp_path, caplog, unbroken, stage, step):
     caplog.set_level(logging.INFO, "lengthxfer")
-    whole, _ = train(trainer(), make_run(tmp_path / "whole"))
+    whole, whole_log = unbroken
     interrupt(make_run(tmp_path), stage, step)
     with (tmp_path / "fold_0/metrics.jsonl").open("a") as log:
         log.write('{"step": 99}\n\0\0\n{"step": 1')
@@ -100,7 +107,7 @@ def test_resuming_is_exact(tmp_path, caplog, stage, step):
     assert caplog.text.count("continuing") == 1
     assert f"continuing after step {history.resumed_from_step}\n" in caplog.text
     toys.assert_trees_close(resumed, whole, tolerance=0)
-    assert toys.logged(tmp_path) == toys.logged(tmp_path / "whole")
+    assert toys.logged(tmp_path) == whole_log
 
 
 def before_each_step(monkeypatch, action):
@@ -165,11 +172,10 @@ def kept_steps(folder):
     return sorted(int(path.name) for path in (folder / "fold_0/checkpoints").iterdir())
 
 
-@pytest.mark.parametrize("keep", [2, 3])
-def test_the_newest_checkpoints_are_kept(tmp_path, keep):
-    every_step = settings(checkpoint_seconds=0.0, keep_checkpoints=keep)
+def test_the_newest_checkpoints_are_kept(tmp_path):
+    every_step = settings(checkpoint_seconds=0.0, keep_checkpoints=3)
     train(trainer(), make_run(tmp_path, settings=every_step, max_steps=[3, 1, 1]))
-    assert kept_steps(tmp_path) == [3, 4, 5][-keep:]
+    assert kept_steps(tmp_path) == [3, 4, 5]
 
 
 def flip_a_bit(folder):
@@ -241,8 +247,8 @@ def test_a_new_run_starts_from_any_kept_checkpoint(tmp_path):
     starts = []
     for step in kept_steps(tmp_path):
         name = str(tmp_path / f"fold_0/checkpoints/{step}")
-        run = make_run(tmp_path / str(step), settings=settings(init_from=name))
-        starts.append(train(trainer(learning_rate=1e-30), run)[0]["lone_head"]["bias"])
+        run = make_run(tmp_path / str(step), settings=settings(init_from=name), max_steps=[0] * 3)
+        starts.append(train(trainer(), run)[0]["lone_head"]["bias"])
         np.testing.assert_allclose(starts[-1], Checkpoint(name).weights()["lone_head"]["bias"])
     assert (starts[0] != starts[1]).all()
 

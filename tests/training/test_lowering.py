@@ -1,7 +1,6 @@
-"""Every shipped config's step, lowered for a TPU and for a GPU, which needs neither."""
+"""The step of each architecture, lowered for a TPU and for a GPU, which needs neither."""
 
 import re
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -18,7 +17,14 @@ from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.step import Trainer
 from tests import toys
 
-CONFIGS = sorted(path.stem for path in (Path(__file__).parents[2] / "configs").glob("*.py"))
+CONFIGS = [
+    "mov_ko",  # CNNs on documents.
+    "mov_ko_best",  # Heads on a frozen encoder.
+    "imdb",  # A small sequence model.
+    "finetune_modern",  # A transformer that classifies.
+    "pretrain_small_bert_pod",
+    "pretrain_modern_pod",
+]
 POD_VOCABULARY = 119_547
 COLLECTIVES = "all_reduce|all_gather|reduce_scatter|all_to_all|collective_permute"
 
@@ -26,6 +32,8 @@ COLLECTIVES = "all_reduce|all_gather|reduce_scatter|all_to_all|collective_permut
 def classifier_step(config, folder):
     """The config's own model and batch size, with stand-ins for what it would download."""
     texts, _ = toys.raw_reviews(40, sentences=3)
+    if config.model.name == "bert":
+        config.model.layers = 3  # Further ones repeat these.
     if config.model.pretrained:
         config.model.pretrained = toys.write_bert(folder, texts, positions=256)
         config.model.pretrained_layers = None

@@ -64,8 +64,8 @@ def test_losses_agree_and_a_checkpoint_moves_between_layouts(tmp_path):
 
     run("one", 1, "replicated")
     continued("one", 1, "eight", 8, "fsdp")
-    continued("eight", 4, "two", 2, "replicated")
-    names = "one", "eight", "two"
+    continued("eight", 4, "one_again", 1, "replicated")
+    names = "one", "eight", "one_again"
     losses = [[line["loss"] for line in toys.logged(tmp_path / name, "")] for name in names]
     np.testing.assert_allclose(losses[1:], [losses[0]] * 2, rtol=1e-5)
     weights = [pretrained.load(str(tmp_path / name)).params for name in names]

@@ -71,20 +71,16 @@ def test_the_fast_path_equals_the_definition(direction, stage):
 @pytest.mark.parametrize(
     ("direction", "layout"),
     [
-        ("long_to_short", {"parallel": "pmap"}),
-        ("short_to_long", {"parallel": "jit"}),
-        ("long_to_short", {"sharding": "fsdp"}),
+        ("long_to_short", {"devices": 4, "parallel": "pmap"}),
+        ("long_to_short", {"devices": 4, "sharding": "fsdp"}),
+        ("short_to_long", {"devices": 2, "accumulation": 2}),
     ],
+    ids=["pmap", "fsdp", "accumulation"],
 )
-def test_four_devices_equal_one(direction, layout):
-    several = take_steps(direction, devices=4, **layout)
-    assert len(several[1].step.sharding.device_set) == 4
+def test_four_shards_equal_one(direction, layout):
+    several = take_steps(direction, **layout)
+    assert len(several[1].step.sharding.device_set) == layout["devices"]
     assert_same_training(several, take_steps(direction, stage=3))
-
-
-def test_accumulating_gradients_equals_one_large_batch():
-    accumulated = take_steps("long_to_short", devices=2, accumulation=2)
-    assert_same_training(accumulated, take_steps("long_to_short", stage=3))
 
 
 def transfer_steps(fast_path):
