@@ -2,9 +2,10 @@
 
 import math
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from lengthxfer.batching.batches import Batch
 from lengthxfer.batching.sequences import Sequences, into_shards
@@ -160,25 +161,25 @@ class Curriculum:
     """The batches of a pretraining: short rows at first, then as many tokens in long rows."""
 
     def __init__(
-        self, config: ConfigDict, max_length: int, stream: TokenStream, special: SpecialTokens
+        self,
+        stream: TokenStream,
+        special: SpecialTokens,
+        train: Mapping[str, Any],
+        *,
+        length: int,
+        max_length: int,
+        seed: int,
     ) -> None:
-        train, length = config.train, config.data.length
-        long_rows = max(1, round(train.batch_size * length / max_length))
-        self._shapes = [(train.batch_size, length), (long_rows, max_length)]
+        """`train` holds the pretrain task's `train` keys, which `keys.py` describes."""
+        rows, pairs, share = train["batch_size"], train["next_sentence"], train["mask_share"]
+        self._shapes = [(rows, length), (max(1, round(rows * length / max_length)), max_length)]
         self._pairs = [
-            MaskedPairs(
-                stream,
-                special,
-                length,
-                2 * config.seed + phase,
-                pairs=train.next_sentence,
-                share=train.mask_share,
-            )
-            for phase, (_, length) in enumerate(self._shapes)
+            MaskedPairs(stream, special, tokens, 2 * seed + phase, pairs=pairs, share=share)
+            for phase, (_, tokens) in enumerate(self._shapes)
         ]
-        steps_per_epoch = -(-self._pairs[0].rows_per_pass // train.batch_size)
-        self.steps: int = min(train.epochs * steps_per_epoch, train.steps or sys.maxsize)
-        self._short_steps = self.steps - round(train.long_share * self.steps)
+        steps_per_epoch = -(-self._pairs[0].rows_per_pass // rows)
+        self.steps: int = min(train["epochs"] * steps_per_epoch, train["steps"] or sys.maxsize)
+        self._short_steps = self.steps - round(train["long_share"] * self.steps)
         self.longest = max_length if self._short_steps < self.steps else length
 
     def batch(self, step: int, shards: int, own_shards: range) -> Batch:
