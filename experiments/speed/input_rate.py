@@ -25,7 +25,7 @@ from experiments.speed.workloads.pretraining import BertPretraining
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.methods.masked_lm import PRETRAINING
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Run, train
+from lengthxfer.training.loop import LoopSettings, Run, train
 from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.step import Trainer
 
@@ -54,7 +54,7 @@ def _waiting_share(config: ConfigDict, pairs: MaskedPairs) -> float:
         run = Run(
             title="Stand-in",
             folder=epath.Path(folder),
-            settings=config.train,
+            settings=LoopSettings.of(config.train),
             params={"weight": jax.numpy.ones(1)},
             key=jax.random.key(0),
             batch=lambda stage, step: pairs.batch(step, config.train.batch_size, 1, range(1)),

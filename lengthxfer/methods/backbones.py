@@ -8,7 +8,6 @@ import dataclasses
 import logging
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -152,13 +151,11 @@ class BertBackbone:
         size = self.frozen.config.hidden_size
         params = self._tuned_params | {"centre": np.zeros(size), "scale": np.ones(size)}
         sample = documents[:: math.ceil(len(documents) / _TEXTS_TO_STANDARDISE_BY)]
-        batcher, encodings = DocumentBatcher(self.frozen.layout, shards=1, vectors=vectors), []
-        for batch in batcher.for_prediction(sample).batches:
-            inputs = jax.tree.map(lambda shards: shards[0], batch.inputs)
-            with true_float32():
-                (rows_DxH,) = self._apply_encoder({"params": params}, inputs.vectors, inputs.whole)
-            encodings.append(np.asarray(rows_DxH, np.float32)[batch.part_of_row[0] >= 0])
-        encodings_NxH: Any = np.concatenate(encodings)
+        batcher = DocumentBatcher(self.frozen.layout, shards=1, vectors=vectors)
+        with true_float32():
+            encodings_NxH = batcher.for_prediction(sample).encoded(
+                lambda texts: self._apply_encoder({"params": params}, texts.vectors, texts.whole)[0]
+            )
         deviations_H = encodings_NxH.std(axis=0)
         scale_H = np.where(deviations_H > 1e-4, deviations_H, 1)
         return params | {"centre": encodings_NxH.mean(axis=0), "scale": scale_H}

@@ -74,7 +74,7 @@ class Method:
         return loop.Run(
             title=f"Fold {fold + 1}/{folds}" if folds > 1 else "Training",
             folder=folder,
-            settings=config.train,
+            settings=loop.LoopSettings.of(config.train),
             params=self.initial_params(fold, init_key),
             key=training_key,
             batch=lambda stage, step: batches.training(stage, step).weighted(weights),

@@ -21,7 +21,7 @@ from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Run, train
+from lengthxfer.training.loop import LoopSettings, Run, train
 from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.step import Trainer
 
@@ -60,7 +60,10 @@ def _pretrain(
     if not source:
         architecture = dataclasses.replace(architecture, vocabulary_size=tokenizer.get_vocab_size())
     special, devices = special_tokens(tokenizer), Devices.all(config)
-    plan = Curriculum(config, config.data.max_length or architecture.max_length, training, special)
+    length, max_length = config.data.length, config.data.max_length or architecture.max_length
+    plan = Curriculum(
+        training, special, config.train, length=length, max_length=max_length, seed=config.seed
+    )
     _log.info(
         "%d training and %d held-out tokens, of %d kinds; %d steps; workdir %s",
         training.length,
@@ -86,7 +89,7 @@ def _pretrain(
         Run(
             title="BERT",
             folder=workdir.path,
-            settings=config.train,
+            settings=LoopSettings.of(config.train),
             # Starting as the unigram model saves the steps that it would take to learn it.
             params=bert.initial_params(model, source, init_key, token_bias=log_frequencies),
             key=key,

@@ -16,7 +16,7 @@ from scipy import sparse, special
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.training.devices import Devices
-from lengthxfer.training.loop import Run, train
+from lengthxfer.training.loop import LoopSettings, Run, train
 from lengthxfer.training.losses import masked_mean
 from lengthxfer.training.optimizers import Optimizer
 from lengthxfer.training.progress import LOSS, History
@@ -79,7 +79,7 @@ def projection(
     run = Run(
         title="Pivot predictor",
         folder=folder,
-        settings=config.train,
+        settings=LoopSettings.of(config.train),
         params=dict(jax.jit(model.init)(key, others_NxX[:1].toarray())["params"]),
         key=key,
         batch=batch,
