@@ -24,8 +24,9 @@ from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert
 from lengthxfer.models.transformer import BertConfig, BertLayer
 from lengthxfer.ops.products import true_float32
-from lengthxfer.progress_bar import ProgressBar
+from lengthxfer.progress_bar import progress_bar
 from lengthxfer.storage import cache_folder, fingerprint
+from lengthxfer.text.tokens import even_windows
 
 _WAIT_SECONDS = 120  # For another run's write.
 _TOKENS_IN_A_BATCH = 1024  # On a CPU.
@@ -112,13 +113,13 @@ class FrozenBert:
         missing = [key for key in distinct if key not in states]
         sizes = {key: len(_ids(key)) for key in missing}
         is_shown = bool(cache and missing) and _log.isEnabledFor(logging.INFO)
-        with ProgressBar("Encoding", sum(sizes.values()), "tokens", shown=is_shown) as progress:
+        with progress_bar("Encoding", sum(sizes.values()), "tokens", shown=is_shown) as progress:
             for members, rows, length in _batches(missing):
                 new = dict(zip(members, self._states(params, members, rows, length), strict=True))
                 states |= new
                 if cache:
                     cache.put(new)
-                progress.advance(sum(sizes[key] for key in members))
+                progress.update(sum(sizes[key] for key in members))
 
         size = self.config.hidden_size
         blocks = [np.zeros((1, size), np.float32), *(states[x].reshape(-1, size) for x in distinct)]
@@ -142,8 +143,7 @@ class FrozenBert:
         return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
 
     def _windows(self, segment: Any) -> Iterator[bytes]:
-        count = max(1, -(-len(segment) // (self.config.max_length - 2)))
-        for window in np.array_split(np.asarray(segment) - 1, count):
+        for window in even_windows(np.asarray(segment) - 1, self.config.max_length - 2):
             yield np.concatenate([[self.cls], window, [self.sep]]).astype("<i4").tobytes()
 
     def _states(
