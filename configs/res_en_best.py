@@ -9,10 +9,14 @@ download. See docs/transfer-paper.md.
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import best_config
+from lengthxfer.config import default_config
 
 
 def get_config() -> ConfigDict:
-    config = best_config()
+    config = default_config()
     config.data.name = "res_en"
+    config.model.name, config.model.calibration = "bagged_cnn", "unlabeled"
+    config.model.pretrained = "intfloat/e5-base-v2"
+    config.model.pretrained_layers = 10
+    config.train.learning_rate, config.train.max_norm = 0.1, 0.3
     return config

@@ -1,6 +1,5 @@
 """The scikit-learn estimator."""
 
-import dataclasses
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from lengthxfer import migrations
 from lengthxfer.data import arrays
 from lengthxfer.data.classes import class_names
 from lengthxfer.data.own_splits import ClassWeights
@@ -25,7 +25,7 @@ from lengthxfer.evaluation.predictions import (
 from lengthxfer.evaluation.scorecard import Scorecard
 from lengthxfer.export.onnx_folder import export_onnx
 from lengthxfer.inference import folder
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.classifier import Classifier
 from lengthxfer.keys import POSITIVE, PROBABILITY
 from lengthxfer.text.words import is_blank
 
@@ -95,7 +95,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         own = arrays.own_texts(X, y, unlabeled, target_labeled, sample_weight, self.multi_label)
 
         # Late: a loaded model needs nothing that trains.
-        from lengthxfer.fitting import own_texts, validation
+        from lengthxfer.fitting import own_texts
 
         plan = own_texts.plan(
             own,
@@ -109,8 +109,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
             overrides={key: np.asarray(x).tolist() for key, x in (self.config or {}).items()},
         )
         with own_texts.fitted(plan) as model:
-            validation.add_report(model, plan.splits)
-        self._adopt(dataclasses.replace(model, network=model.network.for_serving()))
+            own_texts.add_report(model, plan.splits)
+        self._adopt(model.for_serving())
         for warning in [*plan.warnings, *model.about["warnings"]]:
             warnings.warn(warning, stacklevel=2)
         return self
@@ -201,8 +201,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
             raise UserError(f"there are {len(texts)} texts but {len(true)} labels")
         return texts, model.probabilities(texts), true
 
-    def _adopt(self, model: TrainedModel) -> Self:
-        # scikit-learn wants sorted classes. A model of the first format keeps its own order.
+    def _adopt(self, model: Classifier) -> Self:
+        # scikit-learn wants sorted classes. A model that no estimator trained keeps its order.
         is_sorted = "estimator" in model.about and not model.multi_label
         columns = np.argsort(model.classes) if is_sorted else np.arange(len(model.classes))
         self._model, self._columns = model, columns
@@ -213,10 +213,11 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         """Returns the state with the model as its saved files, which later releases can open."""
         files = folder.to_files(self._model) if hasattr(self, "_model") else None
         public = {key: x for key, x in vars(self).items() if key not in ("_model", "_columns")}
-        return public | {"_files": files}
+        return public | {"_files": files, "_version": migrations.PICKLE.version}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(vars(type(self)()) | state)  # Newer arguments keep their defaults.
+        version = state.pop("_version", 1)
+        self.__dict__.update(migrations.PICKLE.upgraded(state, version, "the pickle"))
         if files := self.__dict__.pop("_files"):
             self._adopt(folder.from_files(files.__getitem__, Path("the pickle")))
 
@@ -229,10 +230,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
 def load(path: str | os.PathLike[str]) -> LengthTransferClassifier:
     """Returns a fitted classifier from a saved model's folder."""
     model = folder.load(path)
-    config = model.about.get("config", {})
-    has_encoder = config.get("task") == "transfer" and config["model"]["pretrained"]
-    # A task's model, or one of the first format, doesn't state its arguments.
-    arguments = model.about.get("estimator", {"preset": "best" if has_encoder else "fast"})
+    arguments = model.about.get("estimator", {})  # A task's model has none.
     if isinstance(arguments.get("class_weight"), list):
         arguments = arguments | {"class_weight": dict(arguments["class_weight"])}
     return LengthTransferClassifier(**arguments)._adopt(model)

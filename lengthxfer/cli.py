@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +19,9 @@ def _parser() -> console.Parser:
 
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        command.add_argument(
+            "--register", metavar="FILE", help="a config file with your own method"
+        )
         if name != "train":
             command.add_argument("model", metavar="MODEL", help="a saved model's folder")
         count = "?" if name in ("predict", "explain") else None
@@ -105,6 +107,10 @@ def _run(arguments: Sequence[str] | None) -> None:
 
         export(flags.file, flags.out, flags.format, overwrite=flags.overwrite)
         return
+    if flags.register:
+        from lengthxfer.flags import register_from
+
+        register_from(flags.register)
     options = ReadOptions.from_flags(flags)
     file = STDIN if flags.file is None else flags.file
     if flags.command == "train":
@@ -134,12 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def script() -> None:
     console.set_up_process()
-    status = main()
-    if status == 0 and sys.argv[1] == "predict":
-        # Skip the interpreter's clean-up, which spends a second on freeing a large tokeniser.
-        sys.stdout.flush()
-        os._exit(0)
-    sys.exit(status)
+    sys.exit(main())
 
 
 if __name__ == "__main__":

@@ -10,17 +10,16 @@ from ml_collections.config_dict import placeholder
 
 from lengthxfer.errors import UserError
 from lengthxfer.keys import (
-    ENGLISH_ENCODER,
-    MULTILINGUAL_ENCODER,
+    FINE_TUNING,
     SMALL_MODERN,
     TASK_KEYS,
     TINY_MODERN,
     Key,
     one_of,
 )
-from lengthxfer.methods.table import methods_of
+from lengthxfer.methods.registry import METHODS, methods_of
 
-__all__ = ["TINY_MODERN", "best_config", "default_config", "fine_tuning_config", "modern_config"]
+__all__ = ["TINY_MODERN", "default_config", "fine_tuning_config", "modern_config"]
 
 _log = logging.getLogger(__name__)
 
@@ -38,23 +37,11 @@ def default_config(task: str = "transfer") -> ConfigDict:
     return config.lock()
 
 
-def best_config(*, english: bool = True) -> ConfigDict:
-    """Returns the transfer task's most accurate network: BaggedCNN on a frozen encoder."""
-    config = default_config()
-    config.model.name = "bagged_cnn"
-    config.model.pretrained = ENGLISH_ENCODER if english else MULTILINGUAL_ENCODER
-    config.model.pretrained_layers = 10
-    config.model.calibration = "unlabeled"
-    config.train.learning_rate, config.train.max_norm = 0.1, 0.3
-    return config
-
-
 def fine_tuning_config() -> ConfigDict:
     """Returns the config that fine-tunes a BERT in the classify task."""
     config = default_config("classify")
     config.model.name = "bert"
-    config.data.max_length = 512
-    config.train.epochs, config.train.batch_size, config.train.learning_rate = 3, 16, 2e-4
+    config.update_from_flattened_dict(FINE_TUNING)
     return config
 
 
@@ -115,19 +102,27 @@ def check_key(name: str, task: str) -> None:
     raise UserError(f"unknown config key {name!r}; {hint}")
 
 
+def resolved(config: ConfigDict) -> ConfigDict:
+    """Returns a copy in which the keys that were left unset have their method's values."""
+    copy, values = config.copy_and_resolve_references(), flatten(config.to_dict())
+    unset = METHODS[config.model.name].unset
+    copy.update_from_flattened_dict({key: x for key, x in unset.items() if values[key] is None})
+    return copy
+
+
+def used_keys(config: ConfigDict) -> set[str]:
+    """Returns the keys that have an effect under a config's method and its other values."""
+    entry, values = methods_of(config.task).get(config.model.name), resolved(config)
+    keys = [*TASK_KEYS[config.task], *(entry.keys if entry else ())]
+    return {key.name for key in keys if key.used_if(values)}
+
+
 def warn_of_unused(config: ConfigDict) -> None:
     """Names the changed keys that have no effect. One sweep may cover models with and without."""
-    entry = methods_of(config.task).get(config.model.name)
-    keys = [*TASK_KEYS[config.task], *(entry.keys if entry else ())]
-    used = {key.name for key in keys if key.used_if(config)}
-    if unused := [name for name in changed_values(config) if name not in used]:
+    defaults, used = flat_defaults(config.task), used_keys(config)
+    changed = [name for name, x in flatten(config.to_dict()).items() if x != defaults[name]]
+    if unused := [name for name in changed if name not in used]:
         _log.warning("warning: this model does not use %s", ", ".join(unused))
-
-
-def changed_values(config: ConfigDict) -> dict[str, Any]:
-    """Returns the values that differ from the task's defaults, by dotted key."""
-    defaults = flat_defaults(config.task)
-    return {name: x for name, x in flatten(config.to_dict()).items() if x != defaults[name]}
 
 
 def flat_defaults(task: str) -> dict[str, Any]:

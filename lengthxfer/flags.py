@@ -35,27 +35,40 @@ def shipped_configs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
+def config_file(name: str) -> Path:
+    """Returns the Python file of this name, or else the shipped config's."""
+    path, shipped = Path(name).expanduser(), shipped_configs()
+    if path.is_file():
+        return path
+    if path.stem not in shipped or name not in (path.stem, f"configs/{path.stem}.py"):
+        raise UserError(f"no config {name!r}: give a file or one of {', '.join(shipped)}")
+    return shipped[path.stem]
+
+
 def load_config(name: str) -> ConfigDict:
     """Calls `get_config()` of a Python file, or of the shipped config of that name."""
-    path = Path(name).expanduser()
-    if not path.is_file():
-        shipped = shipped_configs()
-        if path.stem not in shipped or name not in (path.stem, f"configs/{path.stem}.py"):
-            raise UserError(f"no config {name!r}: give a file or one of {', '.join(shipped)}")
-        path = shipped[path.stem]
-    config = call_in_file(path, "get_config")
+    config = run_file(path := config_file(name), "get_config")
     if not isinstance(config, ConfigDict):
         raise UserError(f"{path} must define get_config(), returning a ConfigDict")
     return config
 
 
-def call_in_file(path: Path, function: str) -> Any:
-    """Calls a function in a user's file. Returns its result, as a list if it yields, or None."""
+def run_file(path: Path, function: str) -> Any:
+    """Runs a user's file, which may register methods and data, and calls one of its functions.
+
+    Returns the function's result, as a list if it yields, or None if there is no such function.
+    """
     try:
         result = runpy.run_path(str(path)).get(function, lambda: None)()
         return list(result) if isinstance(result, Iterator) else result
     except Exception as error:  # The file is the user's code, and may raise anything.
         raise UserError(f"{path}: {type(error).__name__}: {error}") from error
+
+
+def register_from(*names: str) -> None:
+    """Runs config files for the methods and data that they register."""
+    for name in names:
+        run_file(config_file(name), "get_config")
 
 
 def split_overrides(arguments: Sequence[str]) -> dict[str, str]:

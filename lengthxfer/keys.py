@@ -1,7 +1,7 @@
 """The config keys, each declared once with its default, its help and its range.
 
 `TASK_KEYS` belong to every config of a task. The groups below it belong to the methods that
-list them in `methods/table.py`. `--help` and docs/keys.md are made from these.
+list them in `methods/registry.py`. `--help` and docs/keys.md are made from these.
 """
 
 import dataclasses
@@ -15,7 +15,16 @@ NUM_FOLDS = 5
 DIRECTIONS = ("short_to_long", "long_to_short", "long_to_long", "short_to_short")
 ENGLISH_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_VECTORS = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-ENGLISH_ENCODER, MULTILINGUAL_ENCODER = "intfloat/e5-base-v2", "sentence-transformers/LaBSE"
+ENGLISH_ENCODER = "intfloat/e5-base-v2"
+# Beyond rounding, these only say how the work is done. A resumed run may change them.
+CHANGE_NO_RESULT = (
+    *("train.parallel", "train.sharding", "train.accumulation", "train.remat", "train.fast_path"),
+    *("train.checkpoint_seconds", "train.keep_checkpoints", "train.log_every"),
+)
+
+
+def has_short_source(direction: str) -> bool:
+    return direction.startswith("short")
 
 
 class Range(NamedTuple):
@@ -54,7 +63,8 @@ class Key:
     Attributes:
         default: A value; a type, for a key that is unset (None) by default; or a dict of these
             by task.
-        used_if: Whether the key has an effect in a config. Changing it in vain gets a warning.
+        used_if: Whether the key has an effect in a resolved config. Changing it in vain gets a
+            warning.
     """
 
     name: str
@@ -90,18 +100,6 @@ _EVERY_TASK = (
         POSITIVE,
     ),
     Key(
-        "train.batch_size",
-        {"transfer": 32, "classify": 32, "pretrain": 16},
-        "Texts in a step, over all devices.",
-        POSITIVE,
-    ),
-    Key(
-        "train.learning_rate",
-        {"transfer": 1.0, "classify": 1e-3, "pretrain": 1e-3},
-        "The peak of the schedule. Adadelta wants about 1, and the others about 0.001.",
-        POSITIVE,
-    ),
-    Key(
         "train.parallel",
         "jit",
         "How a step runs on several devices. pmap serves one host only.",
@@ -130,6 +128,13 @@ _EVERY_TASK = (
     ),
 )
 
+_READ = Key(
+    "data.read",
+    "",
+    "How to read your own files: the reading flags of the lengthxfer command, such as "
+    "'--text-column review --where split=train'. Empty detects all.",
+)
+
 _LABELLED_DATA = (
     Key(
         "data.score_on",
@@ -138,7 +143,7 @@ _LABELLED_DATA = (
         "(classify). Use it for all tuning.",
         one_of(("test", "dev")),
     ),
-    Key("data.read", "", "Reading flags for your own files, such as --text-column review."),
+    _READ,
     Key(
         "train.patience",
         3,
@@ -148,6 +153,18 @@ _LABELLED_DATA = (
 )
 
 TRAINING = (
+    Key(
+        "train.batch_size",
+        {"transfer": 32, "classify": 32, "pretrain": 16},
+        "Texts in a step, over all devices.",
+        POSITIVE,
+    ),
+    Key(
+        "train.learning_rate",
+        {"transfer": 1.0, "classify": 1e-3, "pretrain": 1e-3},
+        "The peak of the schedule. Adadelta wants about 1, and the others about 0.001.",
+        POSITIVE,
+    ),
     Key(
         "train.optimizer",
         str,
@@ -167,21 +184,21 @@ TRAINING = (
         0.1,
         "The share of the steps in which a linear or cosine schedule rises.",
         FRACTION,
-        used_if=lambda config: _uses(config, "schedule", "linear", "cosine"),
+        used_if=lambda config: config.train.schedule in ("linear", "cosine"),
     ),
     Key(
         "train.learning_rate_decay",
         1e-3,
         "The inverse_time schedule is learning_rate / (1 + decay * step).",
         at_least(0),
-        used_if=lambda config: _uses(config, "schedule", "inverse_time"),
+        used_if=lambda config: config.train.schedule == "inverse_time",
     ),
     Key(
         "train.weight_decay",
         0.01,
         "Of AdamW and Muon, on weight matrices.",
         at_least(0),
-        used_if=lambda config: _uses(config, "optimizer", "adamw", "muon"),
+        used_if=lambda config: config.train.optimizer in ("adamw", "muon"),
     ),
     Key(
         "train.clip_norm",
@@ -203,22 +220,6 @@ TRAINING = (
         "with the same model and vocabulary.",
     ),
 )
-
-
-def training_choices(config: Any) -> dict[str, Any]:
-    """Returns the optimiser, schedule and clipping: the config's, or else its paper's."""
-    if config.task == "transfer":
-        papers = "adadelta", "constant", 0.0
-    elif config.model.name == "bert":
-        papers = "adamw", "linear", 1.0
-    else:
-        papers = "adam", "inverse_time", 0.0
-    defaults = dict(zip(("optimizer", "schedule", "clip_norm"), papers, strict=True))
-    return defaults | {key: config.train[key] for key in defaults if config.train[key] is not None}
-
-
-def _uses(config: Any, key: str, *values: str) -> bool:
-    return training_choices(config)[key] in values
 
 
 VECTORS = Key(
@@ -357,8 +358,7 @@ LSTM_SIZE = Key("model.lstm_size", 128, "Of the LSTM's hidden state.", POSITIVE)
 
 
 def _may_pool(config: Any) -> bool:
-    model = config.model
-    return bool(model.name != "bert" or model.conv_pool_layers or model.pretrained)
+    return bool(config.model.conv_pool_layers or config.model.pretrained)
 
 
 CONV_POOL = (
@@ -456,6 +456,13 @@ TINY_MODERN = SMALL_MODERN | {
     "model.conv_pool_size": 4,
 }
 
+FINE_TUNING = {
+    "data.max_length": 512,
+    "train.epochs": 3,
+    "train.batch_size": 16,
+    "train.learning_rate": 2e-4,
+}
+
 BERT = (
     PRETRAINED,
     *BERT_ARCHITECTURE,
@@ -501,7 +508,11 @@ TASK_KEYS = {
     "transfer": (
         *_EVERY_TASK,
         *_LABELLED_DATA,
-        Key("data.name", "mov_en", "mov_en, res_en, mov_ko, demo, or a labelled file or folder."),
+        Key(
+            "data.name",
+            "mov_en",
+            "mov_en, res_en, mov_ko, demo, a registered set, or a labelled file or folder.",
+        ),
         Key("data.target", "", "Another set or file to score on. Empty means data.name."),
         Key(
             "data.direction",
@@ -546,7 +557,8 @@ TASK_KEYS = {
         Key(
             "data.name",
             "imdb",
-            "imdb, newsgroups, stackoverflow, kindle, or a labelled file or folder.",
+            "imdb, newsgroups, stackoverflow, kindle, a registered set, or a labelled file or "
+            "folder.",
         ),
         Key("data.variant", "", "Which edition of the set. Empty takes that of our tables."),
         Key(
@@ -599,7 +611,7 @@ TASK_KEYS = {
             at_least(0),
             used_if=_is_task,
         ),
-        Key("data.read", "", "Reading flags for files of records, such as --text-column body."),
+        _READ,
         Key("data.length", 128, "Tokens in a row, for most of the run.", at_least(8)),
         Key(
             "data.max_length",

@@ -62,7 +62,8 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
-    from lengthxfer.tasks import provenance, report, workdir
+    from lengthxfer.fitting.run_record import RunRecord
+    from lengthxfer.tasks import report, workdir
     from lengthxfer.training import compilation_cache, hosts, profiling
 
     task = TASKS[config.task]
@@ -70,7 +71,9 @@ def _run(arguments: Sequence[str] | None) -> None:
     hosts.join(options.distributed, options.coordinator, options.processes, options.process_id)
     _log.setLevel(logging.INFO if hosts.is_leader() else logging.ERROR)
     compilation_cache.keep_compiled_programs()
-    folder = options.workdir or f"runs/{provenance.run_name(config)}"
+    folder = options.workdir or RunRecord.of(config.to_dict()).workdir_in(
+        storage.folder_path("runs")
+    )
     trace = profiling.tracing(str(storage.folder_path(folder) / "profile"))
     extras = {"save_model": options.save_model, "compare": config.task == "transfer"}
     with trace if options.profile else contextlib.nullcontext():

@@ -15,6 +15,7 @@ from typing import IO, Any, TypeAlias
 from etils import epath
 
 from lengthxfer.errors import UserError
+from lengthxfer.migrations import Format
 
 AnyPath: TypeAlias = Path | epath.Path  # The second may lie in a bucket.
 
@@ -163,27 +164,56 @@ def write_folder(name: str | os.PathLike[str], files: Mapping[str, bytes]) -> No
             (folder / file).write_bytes(content)
 
 
-def write_record(path: AnyPath, version: int, record: Mapping[str, Any]) -> None:
-    """Writes a JSON object that states the version of its format."""
-    text = json.dumps({"format_version": version, **record}, indent=1, allow_nan=False)
-    with atomic_file(path) as file:
-        file.write(text.encode() + b"\n")
+def checksums(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
 
-def read_record(path: AnyPath, version: int) -> dict[str, Any]:
-    """Reads what `write_record` wrote, refusing formats newer than `version`."""
+def encode_record(format: Format, record: Mapping[str, Any], *, sealed: bool = False) -> bytes:
+    """Returns a record as JSON that states its format's version and, if sealed, its checksum."""
+    record = {"format_version": format.version, **record}
+    seal = {"checksum": _seal(record)} if sealed else {}
+    text = json.dumps(record | seal, indent=1, ensure_ascii=False, allow_nan=sealed)
+    return text.encode(errors="backslashreplace") + b"\n"
+
+
+def decode_record(
+    content: bytes, format: Format, path: AnyPath, *, sealed: bool = False
+) -> dict[str, Any]:
+    """Reads what `encode_record` gave in any release, as this one would have written it."""
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-        found = int(record.pop("format_version"))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{path} is damaged, or was not written by lengthxfer") from error
-    check_version(found, version, path)
-    return record
+        record: dict[str, Any] = json.loads(content)
+        version = int(record["format_version"])
+        format.check(version, path)
+        if not sealed or record.pop("checksum") == _seal(record):
+            del record["format_version"]
+            return format.upgraded(record, version, path)
+    except UserError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise damaged(path)
 
 
-def check_version(found: int, newest: int, path: AnyPath) -> None:
-    if found > newest:
-        raise UserError(
-            f"{path} has format version {found}, but this release reads up to {newest}; "
-            "upgrade lengthxfer"
-        )
+def write_record(path: AnyPath, format: Format, record: Mapping[str, Any]) -> None:
+    content = encode_record(format, record)
+    with atomic_file(path) as file:
+        file.write(content)
+
+
+def read_record(path: AnyPath, format: Format) -> dict[str, Any]:
+    return decode_record(path.read_bytes(), format, path)
+
+
+def verified(content: bytes, checksum: str, path: AnyPath) -> bytes:
+    """Returns a file's content, if it has the checksum that its folder's record states."""
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise damaged(path)
+    return content
+
+
+def damaged(path: AnyPath) -> UserError:
+    return UserError(f"{path} is missing, damaged or edited, or was not written by lengthxfer")
+
+
+def _seal(record: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()

@@ -44,7 +44,9 @@ def _parser() -> console.Parser:
 def _run(arguments: Sequence[str] | None) -> None:
     options, others = _parser().parse_known_args(arguments)
     rows = plan.read_sweep(options.sweep) if options.sweep else [{}]
-    configs = plan.configs(options.config, plan.crossed(rows, plan.product(options.over)), others)
+    rows = plan.crossed(rows, plan.product(options.over))
+    configs = plan.configs(options.config, rows, others)
+    files = (*filter(None, [options.sweep]), *plan.bases(options.config, rows))
     own = plan.shard(options.shard)
 
     # Late, so that --help and most errors come at once.
@@ -54,7 +56,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     workdir = storage.folder_path(options.workdir)
     folder = storage.folder_path(options.cells) if options.cells else workdir / "cells"
-    cells = [Cell(config, folder) for config in configs]
+    cells = [Cell(config, folder, files) for config in configs]
     for place in () if options.dry_run else (workdir, folder):
         if not storage.is_remote(place):
             storage.check_writable(Path(place) / "table")

@@ -12,7 +12,7 @@ import jax
 import pytest
 from requests.adapters import HTTPAdapter
 
-from lengthxfer.fitting import calibration
+from lengthxfer.calibration import calibrate
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 from tests import toys
 
@@ -28,11 +28,6 @@ hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True,
 hypothesis.settings.load_profile("quick")
 
 REAL_DATA = os.environ.get("LENGTHXFER_DATA")
-
-
-def pytest_collection_modifyitems(items):
-    """The longest test goes first, so that no worker is left waiting for it at the end."""
-    items.sort(key=lambda item: item.path.name != "test_hosts.py")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -78,8 +73,8 @@ def _one_device():
 
 @pytest.fixture
 def _few_texts_calibrate(monkeypatch):
-    monkeypatch.setattr(calibration, "MIN_IN_POOL", 1)
-    monkeypatch.setattr(calibration, "IN_POOL_FOR_A_CLASS", 1)
+    monkeypatch.setattr(calibrate, "MIN_IN_POOL", 1)
+    monkeypatch.setattr(calibrate, "IN_POOL_FOR_A_CLASS", 1)
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from sklearn import metrics
 
 import lengthxfer
 from lengthxfer.cli import main
-from lengthxfer.fitting import validation
+from lengthxfer.fitting import own_texts
 from lengthxfer.training.logs import TrainingLog
 from tests import toys
 
@@ -301,6 +301,6 @@ def test_the_model_is_saved_before_any_baseline_runs(run, monkeypatch):
     def fail(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(validation, "add_report", fail)
+    monkeypatch.setattr(own_texts, "add_report", fail)
     assert "Saved the model in new" in run("train short.csv --out new", *SETTINGS, status=130)
     assert lengthxfer.load("new").predict(TEXTS).tolist() == LABELS

@@ -46,7 +46,7 @@ def allocate_in_threads(config, workdir):
 
 runner.TASKS["classify"] = types.SimpleNamespace(run=allocate_in_threads)
 if __name__ == "__main__":
-    print(runner.train(config.default_config("classify"), "unused")["in_heap"])
+    print(runner.train(runner.Cell(config.default_config("classify"), None), "unused")["in_heap"])
 """
 
 pytestmark = pytest.mark.skipif(

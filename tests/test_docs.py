@@ -55,7 +55,9 @@ def test_a_command_for_a_cluster_has_known_flags_and_a_valid_config(arguments):
 def _stand_ins(toy_data, tmp_path, monkeypatch):
     """Made-up texts under the names of the sets and files that the pages use."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runner, "train", lambda config, x: TASKS[config.task].run(config, x))
+    monkeypatch.setattr(
+        runner, "train", lambda cell, x: TASKS[cell.config.task].run(cell.config, x)
+    )
     for name in "movies", "restaurants":
         toys.write_reviews(toy_data / "clt" / name)
     books = {x.name: x.read_bytes() * 2 for x in toys.write_corpus(tmp_path / "books").iterdir()}

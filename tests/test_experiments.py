@@ -118,9 +118,9 @@ def trained(monkeypatch, tmp_path):
 
     names = []
 
-    def train(config, workdir):
-        names.append(config.model.name)
-        return TASKS[config.task].run(config, workdir)
+    def train(cell, workdir):
+        names.append(cell.config.model.name)
+        return TASKS[cell.config.task].run(cell.config, workdir)
 
     monkeypatch.setattr(runner, "train", train)
     monkeypatch.chdir(tmp_path)

@@ -8,15 +8,19 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
+from sklearn.base import clone
 
 import lengthxfer
-from lengthxfer import pretrained, sweep
-from lengthxfer.config import flatten
+from lengthxfer import migrations, pretrained, sweep
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.run_record import RunRecord
+from lengthxfer.sweeps import runner
 from lengthxfer.tasks import TASKS
+from lengthxfer.training import loop
 from tests import toys
-from tests.fixtures import make_pretrained
+from tests.fixtures import make_pretrained, make_renamed
 
 
 def archives(kind):
@@ -39,23 +43,39 @@ def workdirs(request, tmp_path, monkeypatch):
 
 
 def run(task, state):
-    settings = flatten(json.loads(Path(f"{task}_{state}/config.json").read_text())["config"])
+    settings = RunRecord.read(Path(f"{task}_{state}/config.json")).values
     settings = {k: tuple(v) if isinstance(v, list) else v for k, v in settings.items()}
     return toys.run(toys.task_config(task, settings), f"{task}_{state}")
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_stored_results_open_and_stored_checkpoints_continue(task, workdirs, caplog):
+def test_stored_results_open_and_stored_checkpoints_continue(task, workdirs, caplog, monkeypatch):
     stored = json.loads(Path(f"{task}_finished/results.json").read_text())
+    results, config = run(task, "finished"), stored.pop("config")
     del stored["format_version"]
-    assert stored.items() <= run(task, "finished").items()
-    assert run(task, "interrupted")["resumed_from_step"] == 2
+    assert stored.items() <= results.items()
+    assert all(config[part] == results["config"][part] for part in ("model", "train", "seed"))
+
     part = "fold_0" if task == "transfer" else ""
+    arrays = Path(f"{task}_interrupted", part, "checkpoints/2/arrays").resolve()
+    with ocp.StandardCheckpointer() as reader:
+        shapes = reader.metadata(arrays).item_metadata.tree
+        saved = reader.restore(arrays, jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes))
+    restored, train_stage = [], loop._Loop.train_stage
+
+    def watched(training):
+        restored.append(jax.tree.map(np.array, training.state.params))
+        train_stage(training)
+
+    monkeypatch.setattr(loop._Loop, "train_stage", watched)
+    assert run(task, "interrupted")["resumed_from_step"] == 2
+    toys.assert_trees_close(restored, [saved["state"]["params"]], tolerance=0)
+
     now, then = (toys.logged(Path(f"{task}_{x}"), part) for x in ("interrupted", "finished"))
     now, then = ([line["loss"] for line in lines] for lines in (now, then))
     has_other_rows = task == "pretrain" and "_v1." in workdirs
-    assert now[:2] == pytest.approx(then[:2], 1e-4)
-    assert now[2:] == pytest.approx(then[2:], 0.2 if has_other_rows else 1e-4)
+    comparable = 2 if has_other_rows else len(then)
+    assert now[:comparable] == pytest.approx(then[:comparable], 1e-4)
     assert caplog.text.count("version 1 of the pretraining rows") == 2 * has_other_rows
 
 
@@ -106,3 +126,52 @@ def test_stored_models_and_pickles_give_the_answers_that_they_gave(archive, tmp_
         stored = json.loads((tmp_path / f"{name}.json").read_text())
         now, then = map(jax.tree.leaves, (model.explain(stored["texts"]), stored["explanations"]))
         assert now == pytest.approx(then, abs=1e-5), name
+
+
+@pytest.fixture
+def _renamed(tmp_path, monkeypatch):
+    unpack(Path(__file__).parent / "fixtures/renamed_0.1.0.tar.gz", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.usefixtures("_renamed")
+def test_a_half_finished_sweep_under_keys_that_are_gone_goes_on(monkeypatch, capsys):
+    monkeypatch.setattr(runner, "train", lambda cell, x: TASKS["transfer"].run(cell.config, x))
+    (workdir,) = Path("out/runs").iterdir()
+    read = "--config.data.read=--text-column 'my text' --label-column y"
+    assert sweep.main([*make_renamed.SWEEP, read]) == 0
+    assert "seed=0: finished" in capsys.readouterr().err
+    assert list(Path("out/runs").iterdir()) == [workdir]
+    assert json.loads((workdir / "results.json").read_text())["resumed_from_step"] == 2
+
+
+@pytest.mark.usefixtures("_renamed")
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", make_renamed.ESTIMATORS)
+def test_a_preset_that_stood_for_a_network_trains_that_network_again(name):
+    saved, pickled = lengthxfer.load(name), pickle.loads(Path(f"{name}.pickle").read_bytes())
+    assert saved.get_params() == pickled.get_params()
+    unfitted = pickle.loads(Path(f"{name}.unfitted").read_bytes())
+    assert (unfitted.preset, unfitted.config["model.name"]) == ("fast", name)
+    again = clone(pickled).fit(*make_renamed.TRAINING)
+    found, expected = (each.predict_proba(make_renamed.PROBES) for each in (again, saved))
+    np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+def test_a_module_that_a_fork_added_goes_by_its_methods_name():
+    module = {"kind": "lengthxfer.methods.mean_cnn.MeanCNN", "encoder": {"kind": "TextCNN"}}
+    record = {"module": module, "about": {"config": {"model": {"name": "mine"}}}}
+    upgraded = migrations.MODEL.upgraded(record, 3, "model")
+    assert upgraded["module"] == module | {"kind": "mine.MeanCNN"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "format"),
+    [
+        ("models", migrations.MODEL),
+        ("cells", migrations.RUN),
+        ("pretrained", migrations.PRETRAINED),
+    ],
+)
+def test_the_newest_version_has_a_fixture(kind, format):
+    assert archives(kind)[-1].name.startswith(f"{kind}_v{format.version}")

@@ -2,7 +2,7 @@ import sys
 
 import tqdm
 
-from lengthxfer.progress_bar import progress_bar
+from lengthxfer.terminal import progress_bar
 
 
 def test_a_log_gets_plain_lines_with_the_time_left_at_the_measured_rate(monkeypatch, capsys):

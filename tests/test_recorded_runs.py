@@ -7,7 +7,6 @@ import jax
 import numpy as np
 import pytest
 
-from lengthxfer.methods.table import METHODS
 from tests import recorded_runs, toys
 
 RECORDED = json.loads((Path(__file__).parent / "fixtures/recorded_runs.json").read_text())
@@ -30,8 +29,12 @@ def test_a_short_run_gives_its_recorded_losses_and_predictions(name, inputs, mon
     assert expected.pop("version") == recorded_runs.version(name), "record the run again"
     found, expected = ({key: np.array(x) for key, x in each.items()} for each in (found, expected))
     assert jax.tree.structure(found) == jax.tree.structure(expected)
-    toys.assert_trees_close(found, expected, tolerance=2e-4)
+    toys.assert_trees_close(found, expected, tolerance=recorded_runs.TOLERANCE)
 
 
-def test_every_method_has_a_recorded_run():
-    assert set(METHODS) <= set(RECORDED)
+def test_new_numbers_are_not_recorded_under_an_old_version(monkeypatch):
+    moved = {"answer": np.add(RECORDED["ensemble"]["answer"], 0.01)}
+    with pytest.raises(SystemExit, match="raise its version"):
+        recorded_runs.updated(RECORDED, "ensemble", moved)
+    monkeypatch.setattr(recorded_runs, "version", lambda name: 99)
+    assert recorded_runs.updated(RECORDED, "ensemble", moved)["version"] == 99

@@ -1,4 +1,4 @@
-from lengthxfer.tables import table
+from lengthxfer.terminal import table
 
 
 def test_labels_stay_text_and_line_up_in_any_script():

@@ -17,18 +17,16 @@ from hypothesis import strategies
 from lengthxfer import LengthTransferClassifier
 from lengthxfer.batching.batches import Batch
 from lengthxfer.batching.document_batcher import DocumentBatcher
-from lengthxfer.batching.documents import batch_documents
-from lengthxfer.batching.layouts import Bucketed, Packed
+from lengthxfer.batching.documents import Bucketed, Packed, batch_documents
 from lengthxfer.batching.sequences import into_shards
-from lengthxfer.config import default_config
+from lengthxfer.config import default_config, resolved
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.data.splits import LabelledTexts, Splits
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.fitting import presets
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import Bert, BertConfig, batch_sequences
 from lengthxfer.pretrained import stored
-from lengthxfer.tasks import TASKS
+from lengthxfer.tasks import TASKS, transfer
 from lengthxfer.text.wordpiece import train_wordpiece
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.optimizers import make_optimizer
@@ -49,6 +47,7 @@ SETTINGS = {
 
 TELLING = ["awful", "passable", "훌륭하다"]
 OWN_SETTINGS = {key: x for key, x in SETTINGS.items() if key != "data.name"} | {
+    "model.name": "letranets",
     "model.filters": 8,
     "model.dropout": 0.0,
     "model.stepwise_pretraining": False,
@@ -87,7 +86,7 @@ def task_config(task, settings):
 
 def optimizer(settings=(), steps=10, heads=(), task="transfer", **options):
     toy = task_config(task, {f"train.{key}": value for key, value in dict(settings).items()})
-    return make_optimizer(toy, steps, heads, **options)
+    return make_optimizer(resolved(toy).train, steps, heads, **options)
 
 
 def flags(overrides=(), name="demo", base=SETTINGS):
@@ -107,8 +106,8 @@ _ALL_DEVICES = Devices.all
 def on_devices(count):
     """Makes runs within the block take only the first of the eight CPU devices."""
 
-    def first(config):
-        every = _ALL_DEVICES(config)
+    def first(train):
+        every = _ALL_DEVICES(train)
         return dataclasses.replace(every, members=every.members[:count])
 
     return mock.patch.object(Devices, "all", first)
@@ -134,7 +133,7 @@ def method(overrides=()):
 
 def transfer_data(name, direction, labels, score_on):
     section = {"name": name, "direction": direction, "labels": labels, "score_on": score_on}
-    return load_transfer_data(config({f"data.{key}": value for key, value in section.items()}))
+    return transfer.load_data(config({f"data.{key}": value for key, value in section.items()}))
 
 
 def adapted(texts, unlabelled, preset="fast", direction=None, language=None, overrides=()):

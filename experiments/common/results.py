@@ -11,8 +11,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from lengthxfer.fitting.run_record import git_commit
 from lengthxfer.storage import atomic_file, file_sha256
-from lengthxfer.tasks.provenance import git_commit
 
 FOLDER = Path(__file__).parents[1] / "results"
 FIGURES = Path(__file__).parents[2] / "docs/figures"

@@ -30,12 +30,12 @@ Measure = Callable[..., dict[str, Any]]
 
 
 def workdir(config: ConfigDict) -> epath.Path:
-    return RUNS / _cell(config).name
+    return _cell(config).record.workdir_in(RUNS)
 
 
 def run(config: ConfigDict) -> dict[str, Any]:
     """Trains a config in its workdir, unless that has finished, and returns its results."""
-    return runner.train(config, workdir(config))
+    return runner.train(_cell(config), workdir(config))
 
 
 def cached(name: str) -> Callable[[Measure], Measure]:

@@ -22,12 +22,12 @@ from lengthxfer import pretrained
 from lengthxfer.batching.document_batcher import Examples
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.data.splits import LabelledTexts, TaskData
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import build_method, fit
 from lengthxfer.methods import documents, letranets
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.vectors import SubwordVectors, reduce_table
+from lengthxfer.tasks import transfer
 from lengthxfer.text.subwords import special_tokens, token_ids
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 
@@ -81,7 +81,7 @@ def _distilled(config: ConfigDict, data: TaskData) -> Callable[[SubwordVectors],
 @cached("departures")
 def measure(config: ConfigDict, variant: str) -> dict[str, float]:
     keep_compiled_programs()
-    data = load_transfer_data(config)
+    data = transfer.load_data(config)
     splits, folds = data.splits, []
     with contextlib.ExitStack() as stack:
         if variant == "distilled":

@@ -13,10 +13,10 @@ from experiments.common.configs import changed, make_config
 from experiments.common.tables import both_directions, keep_table, print_table
 from experiments.common.training import cached, run, workdir
 from experiments.transfer_paper.paper import DIRECTIONS, RATED_SETS, SETS, Task
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import build_method, fit
 from lengthxfer.keys import MULTILINGUAL_VECTORS
+from lengthxfer.tasks import transfer
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 
 ON_DEV = {"data.score_on": "dev", "train.folds": 1, "model.calibration": "unlabeled"}
@@ -58,7 +58,7 @@ def ablation(config: ConfigDict) -> dict[str, float]:
     """Trains one fold, and scores it under each calibration. The seconds are the run's."""
     keep_compiled_programs()
     scores = {"seconds": run(config)["wall_seconds"]}
-    data, folder = load_transfer_data(config), workdir(config) / "fold_0"
+    data, folder = transfer.load_data(config), workdir(config) / "fold_0"
     splits, labels = data.splits, data.scored.labels
     method, texts = build_method(config, splits), splits.segmented(data.scored.texts)
     for calibration in "none", "pseudo", "unlabeled":
@@ -77,7 +77,7 @@ def other_prior(config: ConfigDict, positive_share: float) -> dict[str, float]:
     """Thins the dev texts to a share of positives, calibrates on them and scores them."""
     keep_compiled_programs()
     run(config)
-    data, folder = load_transfer_data(config), workdir(config) / "fold_0"
+    data, folder = transfer.load_data(config), workdir(config) / "fold_0"
     labels, prior = data.scored.labels, np.array([1 - positive_share, positive_share])
     counts = (prior * (np.bincount(labels) / prior).min()).astype(int)
     random = np.random.default_rng(0)

@@ -11,9 +11,9 @@ from experiments.common.configs import make_config
 from experiments.common.tables import print_table
 from experiments.common.training import cached, run, workdir
 from experiments.transfer_paper.paper import Task
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.fitting.fit import fit
+from lengthxfer.tasks import transfer
 
 ON_DEV = {"data.score_on": "dev", "train.folds": 1}
 LAMBDAS = (0.01, 0.1, 1.0)
@@ -34,7 +34,7 @@ def validation_accuracy(config: ConfigDict) -> dict[str, float]:
 def prediction_rules(config: ConfigDict) -> dict[str, float]:
     """Scores one trained model under each rule for making a prediction from its heads."""
     run(config)
-    data = load_transfer_data(config)
+    data = transfer.load_data(config)
     model = fit(config, data.splits, workdir(config) / "fold_0")
     texts = data.splits.segmented(data.scored.texts)
 

@@ -12,7 +12,7 @@ from experiments.common.figures import BLUE, new_figure, save
 from experiments.common.tables import print_table
 from experiments.common.training import cached
 from experiments.encoder_paper.paper import SETS, set_row
-from lengthxfer.data.holdout_splits import load_holdout_data
+from lengthxfer.tasks import classify
 
 EDGES = np.arange(0, 1281, 32)  # The last band takes all longer texts too.
 
@@ -20,7 +20,7 @@ EDGES = np.arange(0, 1281, 32)  # The last band takes all longer texts too.
 @cached("text_lengths")
 def lengths(config: ConfigDict) -> dict[str, object]:
     """Counts the words between spaces, in the training and validation texts."""
-    data = load_holdout_data(config)
+    data = classify.load_data(config)
     words = np.array([len(text.split()) for text in data.splits.labelled.texts])
     return {
         "classes": len(data.splits.classes),

@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 
 from experiments.common.configs import make_config
 from experiments.common.training import cached
-from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.methods.baselines.linear import tfidf_classifier
+from lengthxfer.tasks import classify
 
 SETS = {
     "stackoverflow": "Stack Overflow",
@@ -41,7 +41,7 @@ def tfidf_accuracy(cell: Mapping[str, Any]) -> float:
 
 @cached("encoder_tfidf")
 def _score_tfidf(config: ConfigDict) -> dict[str, float]:
-    data = load_holdout_data(config)
+    data = classify.load_data(config)
     training = data.splits.training()
     tfidf = tfidf_classifier(characters=False).fit(training.texts, training.labels)
     return {"accuracy": tfidf.score(data.scored.texts, data.scored.labels)}

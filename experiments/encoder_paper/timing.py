@@ -16,7 +16,7 @@ from experiments.common.tables import print_table
 from experiments.common.training import cached
 from experiments.encoder_paper.paper import DOUBLE, PLAIN, SAME, SMALL_BERT_TRAINING
 from experiments.speed.workloads.steps import method_on_first_device
-from lengthxfer.data.holdout_splits import load_holdout_data
+from lengthxfer.tasks import classify
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 
 _WORD_MODELS = {"LSTM": "lstm", "Encoder-LSTM": "encoder_lstm", "CNN": "conv_pool_cnn"}
@@ -35,7 +35,7 @@ _BATCHES_TO_PICK_FROM = 1024
 
 def timer(config: ConfigDict, steps: int) -> Callable[[], float]:
     """Returns a function that trains on some batches, and gives the seconds of a step."""
-    method = method_on_first_device(config, load_holdout_data(config).splits)
+    method = method_on_first_device(config, classify.load_data(config).splits)
     trainer, params = method.trainer, method.initial_params(0, jax.random.key(config.seed))
     fold = method.batches(0)
     # Evenly spaced by length, since a few random batches may miss the longest, which cost most.

@@ -18,7 +18,7 @@ from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.fitting import presets
 from lengthxfer.fitting.fit import fit
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.classifier import Classifier
 from lengthxfer.methods import backbones, views
 from lengthxfer.pretrained.vectors import SubwordVectors
 from lengthxfer.text.segments import Segmenter
@@ -45,7 +45,7 @@ def train(
     *,
     seed: int = 0,
     ordinal: bool = False,
-) -> TrainedModel:
+) -> Classifier:
     keep_compiled_programs()
     labels, classes = labelled.labels.tolist(), None
     if labelled.labels.ndim > 1:
@@ -58,12 +58,12 @@ def train(
         return fit(changed(config, {"seed": seed}), splits, folder)
 
 
-def probabilities(model: TrainedModel, name: str, texts: Sequence[str]) -> np.ndarray:
+def probabilities(model: Classifier, name: str, texts: Sequence[str]) -> np.ndarray:
     with _reading_once():
         return model.probabilities(list(map(suite.segmenter(name), texts)))
 
 
-def is_right(model: TrainedModel, name: str, scored: LabelledTexts) -> np.ndarray:
+def is_right(model: Classifier, name: str, scored: LabelledTexts) -> np.ndarray:
     predicted = probabilities(model, name, scored.texts).argmax(axis=1)
     return np.array(model.classes)[predicted] == scored.labels
 

@@ -17,10 +17,10 @@ from experiments.common.configs import make_config
 from experiments.transfer_paper.paper import DIRECTIONS
 from experiments.transfer_paper.paper import SETS as BENCHMARK
 from lengthxfer.data.builder import CrossLengthReviews, LabelledTextSet
+from lengthxfer.data.named_sets import TEXT_SETS
 from lengthxfer.data.raw_files import RawFile
 from lengthxfer.data.splits import LabelledTexts
-from lengthxfer.data.text_sets import TEXT_SETS
-from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.tasks import transfer
 from lengthxfer.text.segments import Segmenter
 
 # Each part's most items. A smaller set is shared out in the same proportions.
@@ -171,7 +171,7 @@ def _parts(name: str) -> dict[str, pandas.DataFrame]:
 def _benchmark(name: str, direction: str, part: str) -> Task:
     """The pool is the target's training split, less what is scored."""
     row = {"config": name, "data.direction": direction, "data.score_on": part}
-    data = load_transfer_data(make_config(row))
+    data = transfer.load_data(make_config(row))
     reviews = CrossLengthReviews(name).reviews(f"{direction.split('_to_')[1]}_train")
     pool = LabelledTexts([x.text for x in reviews], np.array([x.polarity for x in reviews]))
     return Task(data.splits.labelled, pool.without(data.scored.texts), data.scored)

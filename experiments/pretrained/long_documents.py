@@ -14,10 +14,10 @@ from experiments.common.configs import make_config
 from experiments.common.costs import run_cost
 from experiments.common.tables import print_table
 from experiments.common.training import cached
-from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.methods import linear_probe
+from lengthxfer.tasks import classify
 
 BASE = "imdb_best"
 # A word is at least one token. Without the two sample sizes, all such reviews are used.
@@ -46,10 +46,10 @@ BASELINES = {"TF-IDF": "tfidf", "NB-SVM": "nbsvm"}
 @cached("long_documents_dev")
 def cross_validate(config: ConfigDict) -> dict[str, float]:
     """Scores the linear probe on the 400 labelled texts, over five times ten folds."""
-    splits = load_holdout_data(config).splits
+    splits = classify.load_data(config).splits
     method, labels_N = build_method(config, splits, None), splits.labelled.labels
     params = method.initial_params(0, jax.random.key(config.seed))
-    tokens = method.network(params).tokens
+    tokens = method.scorer(params).tokens
     rows = [
         tokens.truncated(x, config.model.long_texts) for x in tokens.encode(splits.labelled.texts)
     ]

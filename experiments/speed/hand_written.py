@@ -19,9 +19,9 @@ from experiments.common.configs import make_config
 from experiments.common.tables import print_table
 from experiments.common.training import cached
 from experiments.speed.workloads.pretraining import BertPretraining
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.models import layers
 from lengthxfer.pretrained.vectors import open_vectors
+from lengthxfer.tasks import transfer
 from lengthxfer.text.subwords import token_ids
 
 TURNS, STEPS_IN_A_TURN = 5, 10
@@ -49,7 +49,7 @@ def dropout_masks(config: ConfigDict, scale: float) -> dict[str, list[float]]:
 @cached("hand_written")
 def word_cache(config: ConfigDict, scale: float) -> dict[str, list[float]]:
     """Times tokenising the labelled texts' segments with `text/subwords.py`, and in one call."""
-    splits = load_transfer_data(config).splits
+    splits = transfer.load_data(config).splits
     texts = splits.labelled.texts[: max(1, round(len(splits.labelled.texts) * scale))]
     segments = [segment for text in splits.segmented(texts) for segment in text]
     tokenizer = open_vectors(config.model.vectors, config.model.embedding_size).tokenizer

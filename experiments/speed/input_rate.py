@@ -22,6 +22,7 @@ from experiments.common.configs import make_config
 from experiments.common.tables import print_table
 from experiments.common.training import cached
 from experiments.speed.workloads.pretraining import BertPretraining
+from lengthxfer.config import resolved
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.methods.masked_lm import PRETRAINING
 from lengthxfer.training.devices import Devices
@@ -47,7 +48,9 @@ def measure(config: ConfigDict) -> dict[str, Any]:
 
 
 def _waiting_share(config: ConfigDict, pairs: MaskedPairs) -> float:
-    trainer = Trainer(nn.Dense(1), [PRETRAINING], [make_optimizer(config, 1)], Devices.first())
+    trainer = Trainer(
+        nn.Dense(1), [PRETRAINING], [make_optimizer(resolved(config).train, 1)], Devices.first()
+    )
     metrics = dict.fromkeys(("loss", "tokens", "flops"), jax.numpy.ones(()))
     trainer.step_fns = [lambda state, batch: time.sleep(STEP_SECONDS) or (state, metrics)]
     with tempfile.TemporaryDirectory() as folder:

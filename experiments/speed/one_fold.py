@@ -28,9 +28,9 @@ def measure(config: ConfigDict) -> dict[str, float]:
     started, spent = time.monotonic(), dict.fromkeys([*PARTS, "programs"], 0)
     import jax  # A user waits for these imports too.
 
-    from lengthxfer.data.transfer_splits import load_transfer_data
     from lengthxfer.evaluation import metrics
     from lengthxfer.fitting.fit import build_method, fit
+    from lengthxfer.tasks import transfer
     from lengthxfer.training import loop
 
     def note_event(event: str, seconds: float, **_: object) -> None:
@@ -47,7 +47,7 @@ def measure(config: ConfigDict) -> dict[str, float]:
         return scores
 
     jax.monitoring.register_event_duration_secs_listener(note_event)
-    data = load_transfer_data(config)
+    data = transfer.load_data(config)
     method = build_method(config, data.splits)
     with tempfile.TemporaryDirectory() as folder:
         plan = method.plan(0, epath.Path(folder))

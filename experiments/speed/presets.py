@@ -18,7 +18,7 @@ from experiments.common import script
 from experiments.common.costs import command_cost, format_seconds
 from experiments.common.tables import print_table
 from experiments.common.training import cached
-from lengthxfer.data.benchmark import REVIEW_SETS
+from lengthxfer.data.named_sets import REVIEW_SETS
 
 FOLDER = Path("runs/presets")
 COLUMNS = [(preset, name) for preset in ("fast", "best") for name in ("mov_en", "mov_ko")]

@@ -16,7 +16,7 @@ from experiments.common import script
 from experiments.common.costs import command_cost, format_seconds
 from experiments.common.tables import print_table
 from experiments.common.training import cached
-from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.data.named_sets import TEXT_SETS
 
 SIZES = [(1000, 100), (10_000, 100), (1000, 1000)]  # Texts, and words in each.
 

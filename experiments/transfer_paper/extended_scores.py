@@ -15,12 +15,12 @@ from experiments.common.configs import changed, make_config
 from experiments.common.training import cached, run, workdir
 from experiments.transfer_paper.paper import Task
 from lengthxfer.data.splits import TaskData
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.methods.baselines.linear import Linear
-from lengthxfer.methods.method import Baseline, Method
+from lengthxfer.methods.method import Method
+from lengthxfer.tasks import transfer
 from lengthxfer.text.segments import Text
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 
@@ -41,7 +41,7 @@ def letranets_config(task: Task) -> ConfigDict:
 def best_scores(config: ConfigDict) -> dict[str, float]:
     """Scores a run, and then the same trained folds when calibrated on pseudo-texts."""
     keep_compiled_programs()
-    results, data = run(config), load_transfer_data(config)
+    results, data = run(config), transfer.load_data(config)
     pseudo = changed(config, {"model.calibration": "pseudo"})
     method = build_method(pseudo, data.splits)
     return _means(results) | _score_folds("pseudo", pseudo, data, method, workdir(config))
@@ -57,7 +57,7 @@ def letranets_scores(config: ConfigDict) -> dict[str, float]:
 def baseline_scores(config: ConfigDict) -> dict[str, float]:
     """Scores logistic regression on the mean of the frozen sentence features."""
     keep_compiled_programs()
-    data, uncalibrated = load_transfer_data(config), changed(config, {"model.calibration": "none"})
+    data, uncalibrated = transfer.load_data(config), changed(config, {"model.calibration": "none"})
     splits = data.splits
     backbone = BertBackbone(config, splits.segmenter)
 
@@ -83,7 +83,7 @@ def _means(results: dict[str, Any]) -> dict[str, float]:
 
 
 def _score_folds(
-    system: str, config: ConfigDict, data: TaskData, method: Method | Baseline, folder: Folder
+    system: str, config: ConfigDict, data: TaskData, method: Method, folder: Folder
 ) -> dict[str, float]:
     """Fits each fold in `folder`, which only restores a finished one. Returns the mean scores."""
     splits, folds = data.splits, []

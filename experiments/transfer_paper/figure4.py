@@ -12,7 +12,7 @@ from experiments.common.figures import BLUE, GREY, ORANGE, equal_bands, new_figu
 from experiments.common.tables import accuracy_by_text
 from experiments.common.training import Sweep, cached
 from experiments.transfer_paper.paper import Task
-from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.tasks import transfer
 
 LENGTHS = ("short", "long")
 COLOURS = {"CNN": BLUE, "LeTraNets": ORANGE}
@@ -21,7 +21,7 @@ BANDS = 4  # Of each test set.
 
 @cached("test_lengths")
 def lengths_and_labels(config: ConfigDict) -> dict[str, list[int]]:
-    scored = load_transfer_data(config).scored
+    scored = transfer.load_data(config).scored
     return {"words": [len(text.split()) for text in scored.texts], "labels": scored.labels.tolist()}
 
 

@@ -16,7 +16,7 @@ from experiments.common.figures import BLUE, GREY, ORANGE, equal_bands, new_figu
 from experiments.common.tables import accuracy_by_text, print_table
 from experiments.common.training import Sweep, cached
 from experiments.transfer_paper.paper import Task
-from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.tasks import transfer
 
 TASK = Task("res_en", "short_to_long")
 COLOURS = {"CNN": BLUE, "LeTraNets": ORANGE}
@@ -26,7 +26,7 @@ TOPICS, BANDS = 20, 5  # The paper gives neither.
 @cached("test_topics")
 def topic_diversity(config: ConfigDict, topics: int) -> dict[str, list[float]]:
     """Computes the Shannon index of each test text's topics, under LDA of the unlabelled texts."""
-    data = load_transfer_data(config)
+    data = transfer.load_data(config)
     model = make_pipeline(
         CountVectorizer(stop_words="english", min_df=5),
         LatentDirichletAllocation(topics, max_iter=20, random_state=0),

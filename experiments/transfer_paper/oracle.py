@@ -20,11 +20,11 @@ from experiments.common.training import Sweep, cached
 from experiments.transfer_paper.paper import DIRECTIONS, SETS, Task
 from lengthxfer.config import flat_defaults
 from lengthxfer.data.splits import Splits
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.fitting.fit import build_method
-from lengthxfer.inference.predict import predict
+from lengthxfer.inference.networks import predict
+from lengthxfer.tasks import transfer
 from lengthxfer.training import loop
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 from lengthxfer.training.progress import ACCURACY
@@ -39,7 +39,7 @@ SCORE_EVERY = 3
 def oracle(config: ConfigDict) -> dict[str, float]:
     """Returns the best test accuracy of any head at any look, and the joint head's at the last."""
     keep_compiled_programs()
-    data = load_transfer_data(config)
+    data = transfer.load_data(config)
     source = data.splits
     splits = Splits.of(source.classes, source.labelled, data.scored, segmenter=source.segmenter)
     method, looks = build_method(changed(config, {"train.folds": 1}), splits), []

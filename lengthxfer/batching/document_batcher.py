@@ -16,9 +16,12 @@ from lengthxfer.batching.batches import (
     round_up,
 )
 from lengthxfer.batching.documents import (
+    CHUNK,
     SHORTEST_PADDED_SEGMENT,
     Document,
     Documents,
+    Layout,
+    Packed,
     Shard,
     Sizes,
     fill_in_order,
@@ -27,7 +30,6 @@ from lengthxfer.batching.documents import (
     with_features,
     with_vectors,
 )
-from lengthxfer.batching.layouts import CHUNK, Layout, Packed
 
 # The standard shapes of packed prediction: the distinct tokens in a batch, by all its tokens.
 _DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192, 262144: 16384}

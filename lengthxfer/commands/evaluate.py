@@ -16,7 +16,7 @@ from lengthxfer.errors import UserError, quoted
 from lengthxfer.evaluation.metrics import wilson_interval
 from lengthxfer.evaluation.scorecard import Scorecard
 from lengthxfer.storage import atomic_file
-from lengthxfer.tables import table
+from lengthxfer.terminal import table
 
 _TITLES = {
     "micro_f1": "Micro F1",

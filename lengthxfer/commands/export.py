@@ -9,12 +9,14 @@ from tokenizers import Regex, Tokenizer, normalizers
 from lengthxfer.config import default_config, flatten
 from lengthxfer.errors import UserError
 from lengthxfer.export.onnx_folder import export_onnx
+from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.inference import folder as model_folder
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.inference.networks import SequenceScorer
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import BertClassifier
 from lengthxfer.pretrained import hugging_face
-from lengthxfer.storage import check_replaceable, folder_path, read_record, write_folder
+from lengthxfer.storage import check_replaceable, folder_path, write_folder
 from lengthxfer.tasks import classify, workdir
 from lengthxfer.training.checkpoints import Checkpoint
 
@@ -41,10 +43,8 @@ def _files(name: str) -> tuple[dict[str, bytes], str]:
     if not Checkpoint.exists(name):
         if not (folder / workdir.RESULTS).exists():
             raise UserError(f"{name} is no saved model, finished run's workdir or checkpoint")
-        stored = read_record(folder / workdir.RESULTS, workdir.FORMAT_VERSION).get("config")
-        if not stored:
-            raise UserError(f"{folder / workdir.RESULTS} is damaged: it has no config")
-        if stored["model"]["name"] != "bert":
+        stored = RunRecord.read(folder / workdir.RESULTS).config
+        if stored["task"] == "transfer":
             raise UserError(f"{name} has model.name={stored['model']['name']}; {_ONLY_BERT}")
         if stored["task"] == "classify":
             return _classifier_files(_model_of_run(folder, stored))
@@ -53,7 +53,7 @@ def _files(name: str) -> tuple[dict[str, bytes], str]:
     return hugging_face.to_files(source.config, source.params, source.tokenizer, length)
 
 
-def _model_of_run(folder: epath.Path, stored: dict[str, Any]) -> TrainedModel:
+def _model_of_run(folder: epath.Path, stored: dict[str, Any]) -> Classifier:
     """Loads a run's saved model, after saving it if it is missing or from before an extension."""
     if (folder / workdir.MODEL).exists():
         model = model_folder.load(folder / workdir.MODEL)
@@ -66,11 +66,12 @@ def _model_of_run(folder: epath.Path, stored: dict[str, Any]) -> TrainedModel:
     return model_folder.load(folder / workdir.MODEL)
 
 
-def _classifier_files(model: TrainedModel) -> tuple[dict[str, bytes], str]:
-    module, params, tokens = model.network.module, model.network.params, model.network.tokens
-    if not isinstance(module, BertClassifier):
-        name = model.about.get("config", {}).get("model", {}).get("name", type(module).__name__)
-        raise UserError(f"this model has model.name={name}; {_ONLY_BERT}")
+def _classifier_files(model: Classifier) -> tuple[dict[str, bytes], str]:
+    scorer = model.scorer
+    if not (isinstance(scorer, SequenceScorer) and isinstance(scorer.module, BertClassifier)):
+        raise UserError(f"this model has model.name={model.method}; {_ONLY_BERT}")
+    module, params, tokens = scorer.module, scorer.params, scorer.tokens
+    assert isinstance(tokens.lexicon, Tokenizer)
     is_mean_of_bert = module.mean_pooling and not module.config.is_modern
     length = min(tokens.max_length, module.chunk_length or tokens.max_length)
     exported = hugging_face.to_files(

@@ -24,7 +24,7 @@ from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.predictions import confidences, to_label_next
 from lengthxfer.inference import folder
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.classifier import Classifier
 from lengthxfer.keys import POSITIVE, PROBABILITY
 
 
@@ -95,7 +95,7 @@ def explain(
             write_page(page.end())
 
 
-def load_with_named_classes(name: str) -> TrainedModel:
+def load_with_named_classes(name: str) -> Classifier:
     """Loads a model with its classes as strings, as all labels are in files."""
     model = folder.load(name)
     return dataclasses.replace(model, classes=class_names(model.classes))
@@ -109,7 +109,7 @@ class Answer(NamedTuple):
     confidence: float
 
     @classmethod
-    def of(cls, model: TrainedModel, record: Record, probabilities_C: np.ndarray) -> Self:
+    def of(cls, model: Classifier, record: Record, probabilities_C: np.ndarray) -> Self:
         (confidence,) = confidences(probabilities_C[None], multi_label=model.multi_label)
         return cls(record, probabilities_C.copy(), float(confidence))  # A view holds its batch.
 
@@ -127,7 +127,7 @@ class AnswerFile:
 
     def __init__(
         self,
-        model: TrainedModel,
+        model: Classifier,
         name: str | None,
         format: str | None,
         *,

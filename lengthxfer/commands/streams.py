@@ -16,12 +16,12 @@ from lengthxfer.console import raising_on_sigterm
 from lengthxfer.data.classes import checked_classes, classes_of_label_sets
 from lengthxfer.data.files import STDIN, RecordFile
 from lengthxfer.data.files.reading import Reading, Record
-from lengthxfer.data.own_files import read_other_file
+from lengthxfer.data.own_sets import read_other_file
 from lengthxfer.data.own_splits import OwnTexts
 from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import MAX_CLASSES, UserError
 from lengthxfer.evaluation.predictions import blank_answer
-from lengthxfer.inference.model import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
+from lengthxfer.inference.classifier import CHARACTERS_AT_ONCE, TEXTS_AT_ONCE
 from lengthxfer.storage import atomic_file, check_writable
 from lengthxfer.text.words import is_blank
 

@@ -13,8 +13,7 @@ import filelock
 import tensorflow_datasets as tfds
 from tensorflow_datasets.core.read_only_builder import builder_from_files
 
-from lengthxfer.data.benchmark import REVIEW_SETS, Review, read_reviews
-from lengthxfer.data.text_sets import Variant
+from lengthxfer.data.named_sets import REVIEW_SETS, Review, Variant, read_reviews
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.storage import cache_folder, file_sha256, fingerprint
 from lengthxfer.text.words import normalise

@@ -10,9 +10,9 @@ from typing import Any
 
 from lengthxfer.data.files import RecordFile
 from lengthxfer.data.files.sources import folder_files, reporting_damage, text_lines
-from lengthxfer.data.holdout_splits import check_set
 from lengthxfer.data.raw_files import RawFile
 from lengthxfer.data.read_options import ReadOptions
+from lengthxfer.data.task_splits import check_set
 from lengthxfer.errors import UserError
 from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.storage import file_sha256, fingerprint

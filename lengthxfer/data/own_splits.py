@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from lengthxfer.data.classes import (
     in_rating_order,
     lookalike_warnings,
 )
-from lengthxfer.data.splits import LabelledTexts, Splits
+from lengthxfer.data.splits import LabelledTexts, Splits, dealt
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.text.words import normalise
 
@@ -61,14 +60,9 @@ def split_own_texts(
         classes = in_rating_order(classes)
     data = _in_shuffled_order(own.texts, own.labels, own.weights, classes, seed, multi_label)
 
-    seen: Counter[int] = Counter()
-    is_held_out: dict[bytes, bool] = {}
     keys = [_shuffle_key(text, seed) for text in data.texts]
-    for key, stratum in zip(keys, [0] * len(keys) if multi_label else data.labels, strict=True):
-        if key not in is_held_out:
-            seen[stratum] += 1
-            is_held_out[key] = seen[stratum] % _HELD_OUT_EVERY == 0
-    held = np.array([is_held_out[key] for key in keys])
+    fold_N = dealt(keys, _HELD_OUT_EVERY, None if multi_label else data.labels)
+    held = fold_N == _HELD_OUT_EVERY - 1
     has_class = data.one_hot(len(classes)) > 0
     is_trained, is_validated = has_class[~held].any(axis=0), has_class[held].any(axis=0)
     is_split = held.any() if multi_label else is_validated.sum() > 1 and is_trained.all()

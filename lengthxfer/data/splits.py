@@ -1,11 +1,19 @@
-"""The texts that `fit` learns from, and those that a task scores afterwards."""
+"""The texts that `fit` learns from, those that a task scores afterwards, and their folds.
+
+There are three ways to stratify, since stored runs must find their splits again: `dealt` for a
+user's texts, `stratified_folds` for the first paper's, and `stratified_order` for the second's.
+"""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from lengthxfer.errors import UserError
+from lengthxfer.keys import NUM_FOLDS
 from lengthxfer.text.segments import Segmenter, Text
 
 IN_POOL_FOR_A_CLASS = 10
@@ -59,10 +67,10 @@ class LabelledTexts:
 
     def stratified(self, folds: int) -> np.ndarray:
         """Deals the texts out to folds, one class after another. Copies of a text share a fold."""
-        fold_of: dict[str, int] = {}
-        for index in np.lexsort(np.atleast_2d(self.labels.T)):
-            fold_of.setdefault(self.texts[index], len(fold_of) % folds)
-        return np.array([fold_of[text] for text in self.texts], int)
+        order = np.lexsort(np.atleast_2d(self.labels.T))
+        fold_N = np.zeros(len(order), int)
+        fold_N[order] = dealt([self.texts[index] for index in order], folds)
+        return fold_N
 
 
 class Fold(NamedTuple):
@@ -122,6 +130,14 @@ class Splits:
         has_label = self.labelled.one_hot(len(self.classes))
         return np.asarray(np.average(has_label, 0, self.labelled.weights_or_ones()))
 
+    def training_fingerprint(self) -> str:
+        """Returns a hash of the labelled texts, their labels and their class weights."""
+        digest = hashlib.sha256(self.labelled.labels.tobytes())
+        digest.update(b"" if self.class_weights is None else self.class_weights.tobytes())
+        for text in self.labelled.texts:
+            digest.update(hashlib.sha256(text.encode()).digest())
+        return digest.hexdigest()
+
     def pool(self) -> list[str]:
         """Takes as many unlabelled texts as are worth their time, evenly spaced."""
         texts = self.unlabelled
@@ -148,3 +164,38 @@ class TaskData:
     checksums: dict[str, str]
     variant: str = ""
     description: str = ""
+
+
+def dealt(keys: Sequence[Hashable], folds: int, strata: Iterable[int] | None = None) -> np.ndarray:
+    """Gives the rows the folds in turn, in each stratum from the first. Equal keys share a fold."""
+    seen: Counter[int] = Counter()
+    fold_of: dict[Hashable, int] = {}
+    for key, stratum in zip(keys, [0] * len(keys) if strata is None else strata, strict=True):
+        if key not in fold_of:
+            fold_of[key] = seen[stratum] % folds
+            seen[stratum] += 1
+    return np.array([fold_of[key] for key in keys], int)
+
+
+def stratified_folds(labels: np.ndarray, seed: int) -> list[Fold]:
+    """Splits rows by their labels alone, so copies of a text may both train and validate."""
+    from sklearn.model_selection import StratifiedKFold
+
+    counts = np.unique(labels, return_counts=True)[1]
+    if len(counts) < 2 or counts.min() < NUM_FOLDS:
+        raise UserError(
+            f"{NUM_FOLDS} folds need two or more classes with at least {NUM_FOLDS} training texts "
+            f"each, but the classes have {counts.tolist()}"
+        )
+    folds = StratifiedKFold(NUM_FOLDS, shuffle=True, random_state=seed).split(labels, labels)
+    return [Fold(*indices) for indices in folds]
+
+
+def stratified_order(labels: np.ndarray) -> np.ndarray:
+    """Returns a fixed shuffle in which every run of texts has about the class shares of all."""
+    random = np.random.default_rng(0)
+    ranks = np.zeros(len(labels))
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        ranks[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return np.argsort(ranks, kind="stable")

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from lengthxfer.inference.ensemble import EnsembleNetwork
+from lengthxfer.inference.ensemble import EnsembleScorer
 from lengthxfer.models import BertConfig
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX Runtime has read these since 1.13.
@@ -41,14 +41,14 @@ class _Graph:
         return self.arrays[-1].name
 
 
-def to_onnx(network: EnsembleNetwork) -> bytes:
-    """Writes what `EnsembleNetwork.score` computes."""
-    op, params = _Graph(), network.params
+def to_onnx(scorer: EnsembleScorer) -> bytes:
+    """Writes what `EnsembleScorer.score` computes."""
+    op, params = _Graph(), scorer.params
     inputs = {"ngrams": (TensorProto.INT64, "ngrams"), "values": (TensorProto.FLOAT, "ngrams")}
     logits = _weighted_sum(op, op("Gather", params["table"], "ngrams"), "values")
-    if network.frozen:
+    if scorer.frozen:
         inputs |= {"ids": (TensorProto.INT64, "tokens"), "mask": (TensorProto.FLOAT, "tokens")}
-        states_BxKxH = _bert(op, network.frozen.config, params["frozen"])
+        states_BxKxH = _bert(op, scorer.frozen.config, params["frozen"])
         mean_BxH = _weighted_sum(op, states_BxKxH, op("Div", "mask", op("ReduceSum", "mask", [1])))
         logits = op("Add", logits, op("MatMul", mean_BxH, params["head"]))
     op("Add", logits, params["bias"], output="logits")

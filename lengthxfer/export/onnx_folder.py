@@ -17,9 +17,9 @@ import numpy as np
 import lengthxfer
 from lengthxfer.data.classes import class_names
 from lengthxfer.errors import UserError
-from lengthxfer.inference.ensemble import EnsembleNetwork
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.inference.ensemble import EnsembleScorer
 from lengthxfer.inference.folder import AnyName, lexicon_file
-from lengthxfer.inference.model import TrainedModel
 from lengthxfer.storage import check_replaceable, write_folder
 
 _PACKAGE = "text_runtime"  # The copy's name.
@@ -30,25 +30,25 @@ _NAMES = {
 _MAX_BYTES = 2**31 - 2**20  # Of one ONNX file.
 
 
-def export_onnx(model: TrainedModel, out: AnyName, *, overwrite: bool) -> None:
+def export_onnx(model: Classifier, out: AnyName, *, overwrite: bool) -> None:
     """Writes the folder. Its labels are strings, as the commands print them."""
     model = dataclasses.replace(model, classes=class_names(model.classes))
     check_replaceable(out, "an export", lambda x: {"model.onnx"} < x <= _NAMES, overwrite=overwrite)
     write_folder(out, _files(model))
 
 
-def _files(model: TrainedModel) -> dict[str, bytes]:
-    network = _checked(model)
+def _files(model: Classifier) -> dict[str, bytes]:
+    scorer = _checked(model)
     from lengthxfer.export.graph import to_onnx
 
-    frozen, arrays = network.frozen, io.BytesIO()
-    np.savez(arrays, **network.params["index"])
+    frozen, arrays = scorer.frozen, io.BytesIO()
+    np.savez(arrays, **scorer.params["index"])
     fields = "classes", "class_prior", "multi_label", "ratings"
     settings = {
         "model": {name: getattr(model, name) for name in fields},
         "calibration": model.calibration and dataclasses.asdict(model.calibration),
-        "pooling": dataclasses.asdict(network.module),
-        "tokens": {name: getattr(network.tokens, name) for name in ("pretokenised", "splitter")},
+        "pooling": dataclasses.asdict(scorer.module),
+        "tokens": {name: getattr(scorer.tokens, name) for name in ("pretokenised", "splitter")},
         "encoder": frozen
         and {"cls": frozen.cls, "sep": frozen.sep, "max_length": frozen.config.max_length},
     }
@@ -62,33 +62,33 @@ def _files(model: TrainedModel) -> dict[str, bytes]:
         *pinned,
     ]
     return {
-        "model.onnx": to_onnx(network),
+        "model.onnx": to_onnx(scorer),
         "ngrams.npz": arrays.getvalue(),
         "settings.json": json.dumps(settings, indent=1).encode(),
         "requirements.txt": "".join(f"{line}\n" for line in requirements).encode(),
-        **lexicon_file(network.tokens.lexicon),
+        **lexicon_file(scorer.tokens.lexicon),
         **_sources(),
     }
 
 
-def _checked(model: TrainedModel) -> EnsembleNetwork:
-    network, config = model.network, model.about.get("config", {}).get("model", {})
-    if not isinstance(network, EnsembleNetwork):
+def _checked(model: Classifier) -> EnsembleScorer:
+    scorer, config = model.scorer, model.about["config"]["model"]
+    if not isinstance(scorer, EnsembleScorer):
         raise UserError(
-            f"{config.get('name', type(network.module).__name__)} can't be exported to ONNX; "
-            "only the ensemble can, which the presets train unless a config key names a network"
+            f"{model.method} can't be exported to ONNX; "
+            "only the ensemble can, which the presets train"
         )
-    encoder = network.frozen and network.frozen.config
+    encoder = scorer.frozen and scorer.frozen.config
     if encoder and (not encoder.is_original or encoder.conv_pool_layers):
         raise UserError(
-            f"{config.get('pretrained')} can't be exported to ONNX; only an encoder with BERT's "
+            f"{config['pretrained']} can't be exported to ONNX; only an encoder with BERT's "
             "own layout can"
         )
-    if sum(x.nbytes for x in jax.tree.leaves(network.params)) > _MAX_BYTES:
-        raise UserError(f"this {config.get('name')} is over ONNX's limit of 2 GB in one file")
+    if sum(x.nbytes for x in jax.tree.leaves(scorer.params)) > _MAX_BYTES:
+        raise UserError(f"this {model.method} is over ONNX's limit of 2 GB in one file")
     if not importlib.util.find_spec("onnx"):
         raise UserError("exporting to ONNX needs the onnx extra: pip install 'lengthxfer[onnx]'")
-    return network
+    return scorer
 
 
 def _sources() -> dict[str, bytes]:

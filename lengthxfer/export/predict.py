@@ -21,8 +21,8 @@ FOLDER = Path(__file__).resolve().parent
 sys.path.insert(0, str(FOLDER))  # So that this file can be imported from anywhere.
 
 from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG  # noqa: E402
-from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling  # noqa: E402
-from lengthxfer.inference.model import Calibration, TrainedModel  # noqa: E402
+from lengthxfer.inference.classifier import Calibration, Classifier  # noqa: E402
+from lengthxfer.inference.ensemble import EnsembleScorer, Pooling  # noqa: E402
 from lengthxfer.text.ngrams import Ngrams  # noqa: E402
 from lengthxfer.text.subwords import parse_tokenizer  # noqa: E402
 from lengthxfer.text.tokens import SentenceTokens  # noqa: E402
@@ -45,7 +45,7 @@ def predict(texts: Iterable[str]) -> list[dict[str, Any]]:
 
 
 @dataclasses.dataclass(frozen=True)
-class _OnnxNetwork(EnsembleNetwork):
+class _OnnxScorer(EnsembleScorer):
     """Has the graph score the sentences.
 
     Attributes:
@@ -86,7 +86,7 @@ def _padded(rows: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @functools.cache
-def _model() -> TrainedModel:
+def _model() -> Classifier:
     record = json.loads((FOLDER / "settings.json").read_bytes())
     if (path := FOLDER / "tokenizer.json").exists():
         lexicon = parse_tokenizer(path.read_bytes(), path)
@@ -94,7 +94,7 @@ def _model() -> TrainedModel:
         lexicon = json.loads((FOLDER / "words.json").read_bytes())
     with np.load(FOLDER / "ngrams.npz") as arrays:
         index = dict(arrays)
-    network = _OnnxNetwork(
+    scorer = _OnnxScorer(
         Pooling(**record["pooling"]),
         {"index": index},
         SentenceTokens(lexicon, **record["tokens"]),
@@ -102,7 +102,7 @@ def _model() -> TrainedModel:
         encoder=record["encoder"],
     )
     calibration = record["calibration"] and Calibration(**record["calibration"])
-    return TrainedModel(network, about={}, calibration=calibration, **record["model"])
+    return Classifier(scorer, about={}, calibration=calibration, **record["model"])
 
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
-"""Training one model on a user's texts, for the estimator and for `lengthxfer train`."""
+"""Training one model on a user's texts and validating it, for the estimator and the command."""
 
 import contextlib
 import dataclasses
-import hashlib
 import shutil
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import filelock
@@ -15,11 +13,20 @@ from ml_collections import ConfigDict
 import lengthxfer
 from lengthxfer.data.own_splits import ClassWeights, OwnTexts, split_own_texts
 from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError
+from lengthxfer.evaluation import metrics
+from lengthxfer.evaluation.predictions import predicted_labels, same_labels
 from lengthxfer.fitting import presets
 from lengthxfer.fitting.fit import build_method, fit
-from lengthxfer.inference.model import TrainedModel
-from lengthxfer.methods.table import METHODS
-from lengthxfer.storage import cache_folder, fingerprint
+from lengthxfer.fitting.run_record import RunRecord
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.inference.networks import SequenceScorer
+from lengthxfer.methods.baselines.linear import fit_tfidf
+from lengthxfer.methods.registry import METHODS
+from lengthxfer.storage import cache_folder
+
+_OF_CLASSES = ("accuracy", "balanced_accuracy", "rmse")
+_OF_LABEL_SETS = ("accuracy", "micro_f1", "macro_f1")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,9 +59,10 @@ def plan(
     """Splits the texts, and settles the config that suits them."""
     config = presets.preset_config(preset, direction, {"seed": seed, **overrides})
     given = [*overrides, "data.direction"] if direction else list(overrides)
-    if own.classes is not None or own.weights is not None:
+    name = config.model.name
+    if (own.classes is not None or own.weights is not None) and not METHODS[name].takes_any_labels:
         feature = "sample_weight" if own.classes is None else "multi-label data"
-        presets.require_ensemble(config, given, feature)
+        raise UserError(f"{name} can't train on {feature}; leave out model.name")
     splits, warnings = split_own_texts(own, class_weight, config.seed, ordinal)
     choices = presets.adapt_to_texts(
         config, splits, own.texts, preset=preset, language=language, given=given
@@ -69,26 +77,86 @@ def plan(
 
 
 @contextlib.contextmanager
-def fitted(plan: Plan) -> Iterator[TrainedModel]:
+def fitted(plan: Plan) -> Iterator[Classifier]:
     """Trains a model. Its checkpoints stay if the block fails, so that a repeat can continue."""
     method = build_method(plan.config, plan.splits)
-    checkpoints = _checkpoint_folder(plan.config, plan.splits, method.checksums)
+    record = RunRecord.of(plan.config.to_dict(), method.checksums)
+    key = record.key(lengthxfer.__version__, plan.splits.training_fingerprint())
+    checkpoints = cache_folder() / "training" / key
     checkpoints.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(checkpoints.with_suffix(".lock")):
         model = fit(plan.config, plan.splits, checkpoints, method=method)
         model.about["estimator"] = plan.arguments
         yield model
-        if checkpoints.exists():  # The ensemble needs none.
+        if checkpoints.exists():  # A method that takes seconds writes none.
             shutil.rmtree(checkpoints)
 
 
-def _checkpoint_folder(config: ConfigDict, splits: Splits, checksums: Mapping[str, str]) -> Path:
-    """Names a folder in the cache after all that decides the training."""
-    digest = hashlib.sha256(splits.labelled.labels.tobytes())
-    if splits.class_weights is not None:
-        digest.update(splits.class_weights.tobytes())
-    for text in splits.labelled.texts:
-        digest.update(hashlib.sha256(text.encode()).digest())
-    versions = lengthxfer.__version__, METHODS[config.model.name].version, splits.segmenter.version
-    key = fingerprint([versions, config.to_dict(), checksums, digest.hexdigest()])
-    return cache_folder() / "training" / key
+def add_report(model: Classifier, splits: Splits) -> None:
+    """Adds the scores to `model.about`, with any warnings on them."""
+    training, validation, target = splits.training(), splits.validation(), splits.target
+    assert model.held_out
+    probabilities = model.held_out["validation"]  # The calibration is for the other length.
+    tfidf = fit_tfidf(training, splits)
+    predictions = {
+        "model": predicted_labels(probabilities, multi_label=splits.multi_label),
+        "constant": _constant(training.labels, len(validation.texts)),
+        "tfidf": tfidf.predict(validation.texts),
+    }
+    scores: dict[str, Any] = {"texts": len(validation.texts)}
+    scores["held_out"] = validation.texts != training.texts
+    true, ratings_C = validation.labels, np.array(model.ratings) if model.ratings else None
+    # The model answers with its expected rating, as in `evaluate`.
+    expected = {} if ratings_C is None else {"model": probabilities @ ratings_C}
+    for name, predicted in predictions.items():
+        scores[name] = metrics.scores(
+            _OF_LABEL_SETS if splits.multi_label else _OF_CLASSES,
+            true,
+            predicted.reshape(true.shape).astype(true.dtype),
+            len(splits.classes),
+            ratings_C=ratings_C,
+            expected_N=expected.get(name),
+        )
+    model.about["validation"] = scores
+    if target:
+        baselines = {
+            "constant": _constant(target.labels, len(target.texts)),
+            "tfidf": tfidf.predict(target.texts).reshape(target.labels.shape),
+        }
+        for name, predicted in baselines.items():
+            is_right_T = same_labels(target.labels, predicted)
+            model.about["target_validation"][name] = float(is_right_T.mean())
+    model.about["warnings"] += [*_truncation_warnings(model, splits), *_score_warnings(scores)]
+
+
+def _constant(labels: np.ndarray, count: int) -> np.ndarray:
+    """Returns the commonest label, or set of labels, `count` times."""
+    distinct, counts = np.unique(labels, axis=0, return_counts=True)
+    return np.array([distinct[counts.argmax()]] * count)
+
+
+def _truncation_warnings(model: Classifier, splits: Splits) -> Iterator[str]:
+    if isinstance(model.scorer, SequenceScorer):
+        tokens = model.scorer.tokens
+        lost, lengths = tokens.tokens_lost(splits.training().texts)
+        if lost.any():
+            yield (
+                f"training read only {tokens.max_length} tokens of {np.count_nonzero(lost)} "
+                f"texts (data.max_length), losing {lost.sum()} of {lengths.sum()} tokens; "
+                "predictions read every token"
+            )
+
+
+def _score_warnings(scores: Mapping[str, Any]) -> Iterator[str]:
+    if not scores["held_out"]:
+        yield "too few different texts to hold any out: the scores are on training texts"
+    if "balanced_accuracy" not in scores["model"]:
+        return
+    # The stopping point was the best of many, so chance alone clears one standard error.
+    ours, chance = scores["model"]["balanced_accuracy"], scores["constant"]["balanced_accuracy"]
+    margin = min(2 * (chance * (1 - chance) / scores["texts"]) ** 0.5, (1 - chance) / 2)
+    if ours <= chance + margin:
+        yield (
+            "the model has learnt little or nothing: it is not clearly better than a constant "
+            "answer. Check the labels, add texts or, if a class is rare, use balanced class weights"
+        )

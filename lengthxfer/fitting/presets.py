@@ -7,23 +7,25 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from lengthxfer.config import (
-    best_config,
-    check_key,
-    default_config,
-    fine_tuning_config,
-    flat_defaults,
-    flatten,
-    validate,
-)
+from lengthxfer.config import check_key, default_config, flat_defaults, used_keys, validate
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
-from lengthxfer.fitting.calibration import smallest_pool
-from lengthxfer.keys import DIRECTIONS, ENGLISH_VECTORS, MULTILINGUAL_VECTORS, one_of
-from lengthxfer.methods.table import METHODS, check_method, methods_of
+from lengthxfer.keys import (
+    CHANGE_NO_RESULT,
+    DIRECTIONS,
+    ENGLISH_ENCODER,
+    ENGLISH_VECTORS,
+    MULTILINGUAL_VECTORS,
+    TASK_KEYS,
+    one_of,
+)
+from lengthxfer.methods.registry import METHODS, check_method
 from lengthxfer.text.profile import Profile
 
 PRESETS = ("fast", "best")
+_PRESETS_METHOD = "ensemble"
+# The encoder of `best` and its layers, by whether the texts are English.
+_BEST_ENCODERS = {True: (ENGLISH_ENCODER, 10), False: (MULTILINGUAL_VECTORS, None)}
 _DATA_KEYS = ("data.direction", "data.max_length")  # The others choose among named sets.
 _MAX_SENTENCES_IN_A_SHORT_TEXT = 3
 _CLEARLY_LONGER = 1.25
@@ -33,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 def task_of(overrides: Mapping[str, Any]) -> str:
     """Returns the task whose keys apply to the model that the overrides name."""
-    name = overrides.get("model.name", "ensemble")
+    name = overrides.get("model.name", _PRESETS_METHOD)
     one_of([key for key in METHODS if not METHODS[key].is_baseline]).check("model.name", name)
     return METHODS[name].task.split()[0]
 
@@ -41,40 +43,26 @@ def task_of(overrides: Mapping[str, Any]) -> str:
 def preset_config(preset: str, direction: str | None, overrides: Mapping[str, Any]) -> ConfigDict:
     """Returns a preset with the overrides. It refuses what can't run on any texts."""
     one_of(PRESETS).check("the preset", preset)
-    task = task_of(overrides)
-    if preset == "best" and task != "transfer":
-        names = [name for name, entry in methods_of("transfer").items() if not entry.is_baseline]
-        raise UserError(f"the best preset needs one of the models {', '.join(names)}")
-    name = overrides.get("model.name", None if _network_keys(overrides) else "ensemble")
-    if name == "bert":
-        config = fine_tuning_config()
-    elif name == "ensemble":
-        config = default_config()
-        config.model.name = name
-    else:
-        config = best_config() if preset == "best" else default_config(task)
-    config.data.name, config.train.folds = "", 1
+    config, name = default_config(task_of(overrides)), overrides.get("model.name", _PRESETS_METHOD)
+    if preset == "best" and name != _PRESETS_METHOD:
+        raise UserError(
+            f"the best preset is the {_PRESETS_METHOD}; to train {name} on an encoder, leave the "
+            "preset out and set model.pretrained"
+        )
+    config.update_from_flattened_dict(METHODS[name].on_own_texts)
+    config.model.name, config.data.name, config.train.folds = name, "", 1
     if preset == "best":
         _choose_encoder(config, overrides, is_english=True)
     for key, value in overrides.items():
         _override(config, key, value)
+    if "model.name" not in overrides:
+        _refuse_other_methods_keys(overrides)
     if direction:
-        direction = direction.replace("-", "_")
         one_of(DIRECTIONS).check("data.direction", direction)
-        if task == "transfer":
+        if config.task == "transfer":
             config.data.direction = direction
     validate(config)
     return config
-
-
-def require_ensemble(config: ConfigDict, given: Collection[str], feature: str) -> None:
-    """Refuses a feature that the networks lack, and names the key that asked for a network."""
-    if config.model.name != "ensemble":
-        flat = flatten(config.to_dict())
-        keys = (
-            ["model.name"] if "model.name" in given else _network_keys({x: flat[x] for x in given})
-        )
-        raise UserError(f"{config.model.name} can't train on {feature}; leave out {keys[0]}")
 
 
 def adapt_to_texts(
@@ -102,9 +90,7 @@ def adapt_to_texts(
             config.data.direction, why = _direction(labelled, unlabelled or target)
         lines.append(f"Direction: {config.data.direction} ({why})")
         if "model.calibration" not in given:
-            config.model.calibration = _calibration(config, splits)
-            if unlabelled and config.model.calibration == "pseudo":
-                lines.append("Calibration: pseudo (there are too few unlabelled texts)")
+            config.model.calibration = "unlabeled" if unlabelled else "none"
         elif config.model.calibration == "unlabeled" and not unlabelled:
             raise UserError("model.calibration=unlabeled needs unlabelled texts (--unlabeled)")
     elif unlabelled or "data.direction" in given:
@@ -121,20 +107,20 @@ def adapt_to_texts(
     # On few texts an epoch is a step or two, and patience would end before learning began.
     steps_per_epoch = math.ceil(len(splits.training().texts) / config.train.batch_size)
     for key in "epochs", "patience":
-        if f"train.{key}" not in given and config.model.name != "ensemble":
+        if f"train.{key}" not in given and "train.batch_size" in used_keys(config):
             config.train[key] *= math.ceil(_MIN_STEPS_IN_AN_EPOCH / steps_per_epoch)
     check_method(config)
     return lines
 
 
-def _network_keys(overrides: Mapping[str, Any]) -> list[str]:
-    """Lists the overrides that mean something only to a network, and so ask for the paper's."""
-    own = {key.name for key in METHODS["ensemble"].keys}
-    names = {key.name for key in METHODS["letranets"].keys} - own - {"train.fast_path"}
-    names |= {"train.batch_size", "train.learning_rate"}
-    return [
-        x for x in overrides if x in names or (x, overrides[x]) == ("model.calibration", "pseudo")
-    ]
+def _refuse_other_methods_keys(overrides: Collection[str]) -> None:
+    """Whoever sets a key that only a network reads expects one, and would get none."""
+    own = {key.name for key in (*TASK_KEYS["transfer"], *METHODS[_PRESETS_METHOD].keys)}
+    if others := [key for key in overrides if key not in own and key not in CHANGE_NO_RESULT]:
+        raise UserError(
+            f"the presets have no {others[0]}; leave it out, or name a network that reads it, as "
+            "with --config.model.name=letranets"
+        )
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
@@ -162,26 +148,12 @@ def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]
     return "long_to_long" if is_long else "short_to_short", "both are about as long"
 
 
-def _calibration(config: ConfigDict, splits: Splits) -> str:
-    """Chooses `model.calibration`. Without a pool, pseudo-texts help a BERT, but not the CNN."""
-    crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
-    is_network_on_bert = config.model.pretrained and config.model.name != "ensemble"
-    can_stand_in = is_network_on_bert and crosses_lengths and not config.model.target_shares
-    if can_stand_in and len(splits.unlabelled) < smallest_pool(len(splits.classes)):
-        return "pseudo"
-    return "unlabeled" if splits.unlabelled else "none"
-
-
 def _choose_encoder(config: ConfigDict, given: Collection[str], *, is_english: bool) -> None:
     """Sets the `best` preset's encoder and its depth, as far as they are not given."""
-    model, usual = config.model, best_config(english=is_english).model
-    name, layers = usual.pretrained, usual.pretrained_layers
-    if model.name == "ensemble" and not is_english:  # A quarter of LaBSE's size and time.
-        name, layers = MULTILINGUAL_VECTORS, None
     if "model.pretrained" not in given:
-        model.pretrained = name
-    if "model.pretrained_layers" not in given:
-        model.pretrained_layers = None if "model.pretrained" in given else layers
+        config.model.pretrained, layers = _BEST_ENCODERS[is_english]
+        if "model.pretrained_layers" not in given:
+            config.model.pretrained_layers = layers
 
 
 def choose_weights(
@@ -195,7 +167,7 @@ def choose_weights(
         if "model.vectors" in given and config.task == "transfer":
             _log.warning("warning: this model does not use model.vectors")
         return [f"Model: {model.name}, on {model.pretrained}"]
-    if model.name == "bert":
+    if "model.vectors" not in used_keys(config):
         return []
     if "model.vectors" not in given:
         model.vectors = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS

@@ -16,7 +16,7 @@ import numpy as np
 from lengthxfer.evaluation.predictions import PREDICTION, Predictions, sigmoid, softmax
 from lengthxfer.text.markup import plain_text
 from lengthxfer.text.ngrams import NgramIndex, Ngrams
-from lengthxfer.text.segments import Text
+from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.tokens import SentenceTokens
 
 _NGRAMS_TIMES_CLASSES_AT_ONCE = 4_000_000
@@ -56,14 +56,14 @@ class Pooling:
 
 
 @dataclasses.dataclass(frozen=True)
-class EnsembleNetwork:
+class EnsembleScorer:
     """Scores each sentence on its own, and pools the scores.
 
     Attributes:
         params: "index", with `NgramIndex`'s arrays, "table" [R, C] and "bias" [C]. With an
             encoder, also its "frozen" weights and its "head" [H, C].
         frozen: The encoder, a `FrozenBert`, if there is one.
-        cache: For the encoder's outputs, as in `DocumentNetwork`.
+        cache: For the encoder's outputs, as in `DocumentScorer`.
     """
 
     module: Pooling
@@ -71,6 +71,9 @@ class EnsembleNetwork:
     tokens: SentenceTokens
     frozen: Any = None
     cache: Any = None
+
+    def segmenter(self, text: Text) -> Segmenter:
+        return self.tokens.segmenter(text)
 
     def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
         sentences, weights_S, starts_N = flatten(self.tokens.encode(texts))
@@ -99,7 +102,6 @@ class EnsembleNetwork:
         return scores_SxC
 
     def for_serving(self) -> Self:
-        """Returns it without the cache, like a loaded model."""
         return dataclasses.replace(self, cache=None)
 
     @functools.cached_property

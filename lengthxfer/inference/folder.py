@@ -1,8 +1,6 @@
 """A saved model: JSON and safetensors files that name no device, no path and no pickle."""
 
 import dataclasses
-import hashlib
-import importlib
 import json
 import os
 from collections.abc import Callable, Mapping
@@ -10,40 +8,43 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 from tokenizers import Tokenizer
 
-from lengthxfer import models
+from lengthxfer import migrations, models
 from lengthxfer.errors import UserError
-from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
-from lengthxfer.inference.model import Calibration, TrainedModel
-from lengthxfer.inference.networks import DocumentNetwork, SequenceNetwork
+from lengthxfer.inference.classifier import Calibration, Classifier, Scorer
+from lengthxfer.inference.ensemble import EnsembleScorer, Pooling
+from lengthxfer.inference.networks import DocumentScorer, SequenceScorer
 from lengthxfer.pretrained.frozen import FrozenBert
-from lengthxfer.pretrained.weights import pack_weights, unpack_weights
-from lengthxfer.storage import atomic_file, check_replaceable, check_version, write_folder
+from lengthxfer.pretrained.stored import pack_weights, unpack_weights
+from lengthxfer.storage import (
+    atomic_file,
+    check_replaceable,
+    checksums,
+    decode_record,
+    encode_record,
+    verified,
+    write_folder,
+)
 from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.text.tokens import Lexicon, SentenceTokens, SequenceTokens
 
-# Version 1 names no sentence splitter, and no module of a method's own. Version 2 has no ensemble,
-# and neither says whether its classes are ratings or several to a text.
-FORMAT_VERSION = 3
 RECORD = "model.json"
 _WEIGHTS = "weights.safetensors"
 _TOKENIZER = "tokenizer.json"
 _WORDS = "words.json"
-# A record names these classes and their fields, so a field can be added, with a default, but
-# never renamed.
-_KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
+# The only classes that a record can name, with their fields. Renaming one needs a migration.
+# `register_method` adds a method's own modules, as METHOD.CLASS.
+KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
     kind.__name__: kind
     for kind in (SentenceTokens, SequenceTokens, FrozenBert, Calibration, Pooling)
 }
-_OWN_MODULES = ("lengthxfer.methods.", "lengthxfer.models.")  # Other modules go by their path.
 _NOT_STORED = ("parent", "name", "lexicon")
 
 AnyName = str | os.PathLike[str]
 
 
-def save(model: TrainedModel, name: AnyName, *, overwrite: bool) -> None:
+def save(model: Classifier, name: AnyName, *, overwrite: bool) -> None:
     check_destination(name, overwrite=overwrite)
     write_folder(name, to_files(model))
 
@@ -51,10 +52,9 @@ def save(model: TrainedModel, name: AnyName, *, overwrite: bool) -> None:
 def update_about(name: AnyName, about: Mapping[str, Any]) -> None:
     """Replaces what a saved model says about itself, without writing its weights again."""
     path = Path(name).expanduser() / RECORD
-    record = json.loads(path.read_bytes()) | {"about": about}
-    del record["checksum"]
+    record = decode_record(path.read_bytes(), migrations.MODEL, path, sealed=True)
     with atomic_file(path) as file:
-        file.write(_with_checksum(record))
+        file.write(encode_record(migrations.MODEL, record | {"about": about}, sealed=True))
 
 
 def check_destination(name: AnyName, *, overwrite: bool) -> None:
@@ -63,7 +63,7 @@ def check_destination(name: AnyName, *, overwrite: bool) -> None:
     check_replaceable(name, "a saved model", lambda x: needed <= x <= possible, overwrite=overwrite)
 
 
-def load(name: AnyName) -> TrainedModel:
+def load(name: AnyName) -> Classifier:
     folder = Path(name).expanduser()
     if not (folder / RECORD).is_file():
         problem = f"{name} has no {RECORD}" if folder.exists() else f"there is no folder {name}"
@@ -78,24 +78,25 @@ def load(name: AnyName) -> TrainedModel:
     return from_files(read, folder)
 
 
-def to_files(model: TrainedModel) -> dict[str, bytes]:
+def to_files(model: Classifier) -> dict[str, bytes]:
     """Returns the contents of a saved model's files, by name."""
-    network = model.network
-    files = {_WEIGHTS: pack_weights(network.params)} | lexicon_file(network.tokens.lexicon)
+    scorer = model.scorer
+    if not isinstance(scorer, DocumentScorer | SequenceScorer | EnsembleScorer):
+        raise UserError(f"a {type(scorer).__name__} can't be saved; only Flax models can")
+    files = {_WEIGHTS: pack_weights(scorer.params)} | lexicon_file(scorer.tokens.lexicon)
     record = {
-        "format_version": FORMAT_VERSION,
         "classes": model.classes,
         "class_shares": model.class_prior,
         "multi_label": model.multi_label,
         "ratings": model.ratings,
-        "module": _describe(network.module),
-        "tokens": _describe(network.tokens),
-        "frozen": _describe(getattr(network, "frozen", None)),
+        "module": _describe(scorer.module),
+        "tokens": _describe(scorer.tokens),
+        "frozen": _describe(getattr(scorer, "frozen", None)),
         "calibration": _describe(model.calibration),
         "about": model.about,
-        "checksums": {file: hashlib.sha256(content).hexdigest() for file, content in files.items()},
+        "checksums": checksums(files),
     }
-    return files | {RECORD: _with_checksum(record)}
+    return files | {RECORD: encode_record(migrations.MODEL, record, sealed=True)}
 
 
 def lexicon_file(lexicon: Lexicon) -> dict[str, bytes]:
@@ -104,28 +105,12 @@ def lexicon_file(lexicon: Lexicon) -> dict[str, bytes]:
     return {_WORDS: json.dumps(lexicon, ensure_ascii=False).encode()}
 
 
-def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
+def from_files(read: Callable[[str], bytes], place: Path) -> Classifier:
     """Verifies and opens the files that `read` gives by name. Errors call their folder `place`."""
-
-    def damaged(file: str) -> UserError:
-        return UserError(f"{place / file} is missing, damaged or edited; copy the model again")
-
-    try:
-        record = json.loads(read(RECORD))
-        check_version(record["format_version"], FORMAT_VERSION, place)
-        is_whole = record.pop("checksum") == _checksum(record)
-    except UserError:
-        raise
-    except (ValueError, KeyError, TypeError):
-        is_whole = False
-    if not is_whole:
-        raise damaged(RECORD)
+    record = decode_record(read(RECORD), migrations.MODEL, place / RECORD, sealed=True)
 
     def checked(file: str) -> bytes:
-        content = read(file)
-        if hashlib.sha256(content).hexdigest() != record["checksums"][file]:
-            raise damaged(file)
-        return content
+        return verified(read(file), record["checksums"][file], place / file)
 
     has_subwords = _TOKENIZER in record["checksums"]
     content = checked(_TOKENIZER if has_subwords else _WORDS)
@@ -136,41 +121,30 @@ def from_files(read: Callable[[str], bytes], place: Path) -> TrainedModel:
         )
     module, params = _build(record["module"], place), unpack_weights(weights.result())
     tokens = _build(record["tokens"], place, lexicon=lexicon)
-    network: Any
+    scorer: Scorer
     if isinstance(tokens, SentenceTokens):
-        kind = EnsembleNetwork if isinstance(module, Pooling) else DocumentNetwork
-        network = kind(module, params, tokens, _build(record["frozen"], place))
+        kind = EnsembleScorer if isinstance(module, Pooling) else DocumentScorer
+        scorer = kind(module, params, tokens, _build(record["frozen"], place))
     else:
-        network = SequenceNetwork(module, params, tokens)
-    return TrainedModel(
-        network,
+        scorer = SequenceScorer(module, params, tokens)
+    return Classifier(
+        scorer,
         record["classes"],
         record["class_shares"],
         record["about"],
         _build(record["calibration"], place),
-        multi_label=record.get("multi_label", False),
-        ratings=record.get("ratings"),
+        multi_label=record["multi_label"],
+        ratings=record["ratings"],
     )
-
-
-def _with_checksum(record: dict[str, Any]) -> bytes:
-    text = json.dumps(record | {"checksum": _checksum(record)}, indent=1, ensure_ascii=False)
-    return text.encode(errors="backslashreplace") + b"\n"
-
-
-def _checksum(record: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
 
 
 def _describe(value: Any) -> Any:
     """Returns a module, with those inside it, as the JSON of its constructor's arguments."""
     if not dataclasses.is_dataclass(value):
         return value
-    kind = type(value).__name__
-    if _KINDS.get(kind) is not type(value):
-        kind = f"{type(value).__module__}.{kind}"
-        if not kind.startswith(_OWN_MODULES):
-            raise UserError(f"{kind} can't be saved; define it in one of {_OWN_MODULES}")
+    kind = next((name for name, each in KINDS.items() if each is type(value)), None)
+    if not kind:
+        raise UserError(f"to be saved, {type(value).__name__} must be in register_method's modules")
     names = [field.name for field in dataclasses.fields(value) if field.name not in _NOT_STORED]
     return {"kind": kind} | {name: _describe(getattr(value, name)) for name in names}
 
@@ -180,19 +154,14 @@ def _build(value: Any, place: Path, **more: Any) -> Any:
     if not isinstance(value, dict):
         return tuple(value) if isinstance(value, list) else value
     arguments = {name: _build(each, place) for name, each in value.items() if name != "kind"}
-    try:
-        return _class_named(value["kind"])(**arguments, **more)
-    except (ImportError, AttributeError, KeyError, TypeError):
+    method, _, kind = value["kind"].rpartition(".")
+    if method and value["kind"] not in KINDS:
         raise UserError(
-            f"{place} needs a {value['kind']} that this release lacks; upgrade lengthxfer"
-        ) from None
-
-
-def _class_named(kind: str) -> Any:
-    if not kind.startswith(_OWN_MODULES):
-        return _KINDS[kind]
-    module, _, name = kind.rpartition(".")
-    found = getattr(importlib.import_module(module), name)
-    if not issubclass(found, nn.Module):  # A model's file must never call anything else.
-        raise TypeError(kind)
-    return found
+            f"{place} needs {kind} of the method {method}; first import the file that registers "
+            "it, or give that to the command as --register FILE"
+        )
+    try:
+        return KINDS[value["kind"]](**arguments, **more)
+    except (KeyError, TypeError):
+        remedy = f"register the {method} that trained it" if method else "upgrade lengthxfer"
+        raise UserError(f"{place} needs a {kind} that this code lacks; {remedy}") from None

@@ -19,7 +19,7 @@ from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import Document
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
-from lengthxfer.inference.networks import DocumentNetwork
+from lengthxfer.inference.networks import DocumentScorer
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import Embedding, TextBert, TextCNN
 from lengthxfer.ops.products import true_float32
@@ -80,11 +80,11 @@ class CnnBackbone:
     def initial_params(self) -> Params:
         return {"embedding": {"table": self._table[self._trained_ids]}}
 
-    def network(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentNetwork:
+    def scorer(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentScorer:
         table = self._table.copy()
         table[self._trained_ids] = trained["embedding"]["table"]
         params = trained | {"embedding": {"table": table}}
-        return DocumentNetwork(model, params, self._tokens, devices=devices)
+        return DocumentScorer(model, params, self._tokens, devices=devices)
 
 
 def vocabulary(
@@ -160,9 +160,9 @@ class BertBackbone:
         scale_H = np.where(deviations_H > 1e-4, deviations_H, 1)
         return params | {"centre": encodings_NxH.mean(axis=0), "scale": scale_H}
 
-    def network(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentNetwork:
+    def scorer(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentScorer:
         params = trained | {"frozen": self.frozen_params}
-        return DocumentNetwork(model, params, self.tokens, self.frozen, devices, self.cache)
+        return DocumentScorer(model, params, self.tokens, self.frozen, devices, self.cache)
 
 
 Backbone = CnnBackbone | BertBackbone

@@ -15,8 +15,8 @@ from tokenizers import Tokenizer
 from lengthxfer import keys, pretrained
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
+from lengthxfer.methods.gradient import GradientMethod
 from lengthxfer.methods.linear_probe import with_fitted_head
-from lengthxfer.methods.method import Method
 from lengthxfer.methods.sequences import sequence_method
 from lengthxfer.models import BertClassifier, BertConfig, BertForPretraining, batch_sequences
 from lengthxfer.models.conv_pool import passing_through
@@ -36,7 +36,7 @@ from lengthxfer.training.stages import Params, Stage
 _log = logging.getLogger(__name__)
 
 
-def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
+def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> GradientMethod:
     """Builds the fine-tuning of a BERT classifier."""
     source = load_source(config)
     if source and config.model.pretrained_layers:
@@ -80,7 +80,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
         tokens,
         functools.partial(initial_params, model, source),
         Stage("all", {"lone": cross_entropy()}),
-        lambda steps: make_optimizer(config, steps, heads=["lone_head"]),
+        lambda steps: make_optimizer(config.train, steps, heads=["lone_head"]),
         checksums=source.checksums if source else {},
         files={TOKENIZER: tokenizer_file},
         warm_start=probe if source and config.model.linear_probe else None,

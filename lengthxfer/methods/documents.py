@@ -12,16 +12,20 @@ from ml_collections import ConfigDict
 
 from lengthxfer.batching.batches import FoldBatches
 from lengthxfer.batching.document_batcher import DocumentBatcher
-from lengthxfer.batching.documents import batch_documents, into_parts, token_counts, with_features
-from lengthxfer.batching.layouts import Packed
+from lengthxfer.batching.documents import (
+    Packed,
+    batch_documents,
+    into_parts,
+    token_counts,
+    with_features,
+)
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.data.splits import Splits
 from lengthxfer.inference.networks import document_layout
+from lengthxfer.keys import has_short_source
 from lengthxfer.methods.backbones import Backbone, BertBackbone
-from lengthxfer.methods.method import Method
-from lengthxfer.methods.table import has_short_source
+from lengthxfer.methods.gradient import GradientMethod, Training
 from lengthxfer.models import TextBert
-from lengthxfer.training.devices import Devices
 from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.stages import Params, Stage
 
@@ -39,7 +43,7 @@ def document_method(
     pseudo_long: bool = False,
     features: np.ndarray | None = None,
     keep_whole: bool = False,
-) -> Method:
+) -> GradientMethod:
     """Completes a document model and its stages to a method.
 
     Args:
@@ -48,7 +52,8 @@ def document_method(
         features: [labelled texts, F], for a model that reads `Documents.features`.
         keep_whole: Train even on very long texts in one piece.
     """
-    devices = Devices.all(config)
+    training = Training.of(config.seed, config.train)
+    devices = training.devices
     # A run begun by the first release, which cut no texts, must keep its batches.
     keep_whole = keep_whole or splits.segmenter.version == 1
     layout = document_layout(model, backbone.frozen, devices)
@@ -66,10 +71,10 @@ def document_method(
         params: Params = initialise(key, example)["params"]
         if not isinstance(backbone, BertBackbone):
             return params | backbone.initial_params()
-        training = encoded().sampler(fold, stage=0)
-        encoder = backbone.encoder_params(training.documents, vectors)
+        sampler = encoded().sampler(fold, stage=0)
+        encoder = backbone.encoder_params(sampler.documents, vectors)
         # Heads start at the class prior, which a small learning rate would never reach.
-        counts_C = np.bincount(training.labels, minlength=len(splits.classes)) + 0.5
+        counts_C = np.bincount(sampler.labels, minlength=len(splits.classes)) + 0.5
         counts_C *= 1 if splits.class_weights is None else splits.class_weights
         bias = {"bias": np.log(counts_C / counts_C.mean())}
         return (
@@ -78,17 +83,17 @@ def document_method(
             | {name: params[name] | bias for name in heads if name in params}
         )
 
-    return Method(
-        config,
+    return GradientMethod(
+        training,
         splits,
         model=model,
         initial_params=initial_params,
         batches=lambda fold: encoded().batches(fold, len(stages)),
         stages=stages,
         optimizer=lambda steps: make_optimizer(
-            config, steps, heads, max_norm=config.train.max_norm, tuned=bert_encoders
+            config.train, steps, heads, max_norm=config.train.max_norm, tuned=bert_encoders
         ),
-        network=lambda params: backbone.network(model, params, devices),
+        scorer=lambda params: backbone.scorer(model, params, devices),
         checksums=backbone.checksums,
         fast_path=isinstance(layout, Packed),
     )
@@ -130,7 +135,7 @@ class _EncodedTexts:
             self._splits.labelled.labels[texts],
             self._config.train.batch_size,
             seed=(self._config.seed, fold, stage),
-            short=has_short_source(self._config),
+            short=has_short_source(self._config.data.direction),
             pseudo_long=self._pseudo_long,
             features=self._features_of(texts),
         )

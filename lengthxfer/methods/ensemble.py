@@ -2,11 +2,14 @@
 
 Each regression is fitted five times, without a fifth of the texts. That gives every text a score
 that its own label had no part in, on which the views are weighted and the sum is calibrated. The
-model is the mean of the five. docs/presets.md shows what each step gains.
+model is the mean of the five. With a pool, it is trained again with soft labels for those texts.
+docs/presets.md shows what each step gains.
 
-Shapes: N texts (labelled, labelled target, pool), K views, D features, C classes, F folds.
+Shapes: N texts (labelled, labelled target, pool), P in the pool, K views, D features, C classes,
+F folds.
 """
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -14,14 +17,19 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from lengthxfer.calibration.calibrate import Target, calibrate
+from lengthxfer.calibration.rescaling import lie_on_a_scale
+from lengthxfer.calibration.stacking import Stack, fit_stack
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
-from lengthxfer.evaluation.predictions import is_right, log_odds, softmax, spread
-from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling
+from lengthxfer.evaluation.predictions import centred_logits, is_right, log_odds, softmax, spread
+from lengthxfer.inference.ensemble import Pooling
+from lengthxfer.methods.backbones import BertBackbone
+from lengthxfer.methods.method import Trained, held_out_of
 from lengthxfer.methods.ridge import ridge
-from lengthxfer.methods.stacking import Stack, fit_stack
 from lengthxfer.methods.views import View, Views
+from lengthxfer.pretrained.vectors import open_vectors
 from lengthxfer.training.progress import ACCURACY, History
 
 _FOLDS = 5
@@ -32,31 +40,31 @@ _TARGET_LABEL_WEIGHT = 2.0
 _SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
 _LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
 _LARGE_CLASS = 200  # Texts.
+_SHARPNESS = 3  # Of soft labels: the deviation of their logits.
 _RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
 
 
-class OutOfFold(NamedTuple):
-    """Probabilities [texts, C] from regressions that did not train on the text.
+class _Round(NamedTuple):
+    """One training, with probabilities from regressions that did not train on the text.
 
     Attributes:
-        source: Of the labelled texts, on the scale that suits their length.
-        pool_by_fold: [F, texts, C], from every fold's regressions. Soft labels made of these
-            carry no label into the fold that left it out.
-        view_weights: Each view's part in the logits.
+        source_LxC: Of the labelled texts, on the scale that suits their length.
+        pool_FxPxC: From every fold's regressions. Soft labels made of these carry no label into
+            the fold that left it out.
     """
 
-    source: np.ndarray
-    target: np.ndarray
-    pool: np.ndarray
-    pool_by_fold: np.ndarray
-    view_weights: dict[str, float]
+    trained: Trained
+    source_LxC: np.ndarray
+    pool_FxPxC: np.ndarray
 
 
 class Ensemble:
     """Trains the ensemble on some splits. Its folds and rounds share the features."""
 
     def __init__(self, config: ConfigDict, splits: Splits, folder: epath.Path | None) -> None:
-        self._config, self._splits = config, splits
+        model, self._splits = config.model, splits
+        self._aim = Target(model.calibration, model.target_shares, config.data.direction)
+        self._penalty, self._self_training = model.ridge_penalty, model.self_training
         self._known = splits.labelled + splits.target if splits.target else splits.labelled
         pool = splits.pool()
         texts = self._known.texts + pool * (len(pool) >= _LEAST_TARGET_TEXTS)
@@ -65,16 +73,43 @@ class Ensemble:
         others = np.concatenate([self._target, self._pool])
         self._knows_target = len(others) >= _LEAST_TARGET_TEXTS
         self._like_target = others if self._knows_target else self._source
-        self._views = Views(config, splits.segmenter, texts, ends[0], len(splits.classes))
+        self._views = Views(
+            BertBackbone(config, splits.segmenter)
+            if model.pretrained
+            else open_vectors(model.vectors, model.embedding_size),
+            splits.segmenter,
+            texts,
+            labelled=ends[0],
+            classes=len(splits.classes),
+            vector_size=model.embedding_size
+            if model.pretrained or model.vectors != "random"
+            else 0,
+            sentences_read=model.training_sentences,
+            seed=config.seed,
+        )
         self.checksums = self._views.checksums
 
-    def train(
-        self, fold: int, *, ratings: bool, soft_FxPxC: np.ndarray | None = None
-    ) -> tuple[EnsembleNetwork, History, OutOfFold]:
-        """Trains on the labels and, if they are given, on soft labels for the pool.
+    def train(self, fold: int, folder: epath.Path) -> Trained:
+        """Trains on the labels, and then again with the pool. It needs no checkpoint."""
+        splits, ratings = self._splits, bool(self._splits.ratings)
+        found = self._round(fold, ratings)
+        if splits.ratings is None and lie_on_a_scale(found.source_LxC, splits.labelled.labels):
+            ratings = True
+            found = self._round(fold, ratings)
+        # With several labels to a text it helps the common ones at the cost of the rare.
+        if self._self_training and len(self._pool) and not splits.multi_label:
+            calibration = calibrate(found.trained.held_out, splits, fold, self._aim).calibration
+            soft = [calibration(each) if calibration else each for each in found.pool_FxPxC]
+            soft_FxPxC = np.array(soft if ratings else list(map(_sharpened, soft)))
+            found = self._round(fold, ratings, soft_FxPxC)
+        if splits.unlabelled and not len(self._pool):
+            count = len(splits.unlabelled)
+            unused = f"{count} unlabelled texts are too few to adapt the model to them"
+            return found.trained._replace(warnings=[unused])
+        return found.trained
 
-        It takes seconds, and so has no checkpoint.
-        """
+    def _round(self, fold: int, ratings: bool, soft_FxPxC: np.ndarray | None = None) -> _Round:
+        """Trains on the labels and, if they are given, on soft labels for the pool."""
         splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
         soft = [None] * _FOLDS if soft_FxPxC is None else list(soft_FxPxC)
         problems = [self._targets(fold, ratings, each) for each in soft]
@@ -95,18 +130,26 @@ class Ensemble:
             ]
         )
         parts_K = of_source.weights_K * [spread(x[self._source]) for x in scores_KxNxC]
-        found = OutOfFold(
-            source_NxC[self._source],
-            target_NxC[self._target],
-            target_NxC[self._pool],
-            np.array([softmax(of_target(each)) for each in pool_KxFxPxC.swapaxes(0, 1)]),
-            {x.name: float(part / parts_K.sum()) for x, part in zip(views, parts_K, strict=True)},
-        )
-        validation = splits.folds[fold].validation
-        score = is_right(found.source[validation], splits.validation(fold).labels).mean()
+        shares = {x.name: float(y / parts_K.sum()) for x, y in zip(views, parts_K, strict=True)}
+        validation_VxC = source_NxC[splits.folds[fold].validation]
+        score = is_right(validation_VxC, splits.validation(fold).labels).mean()
         history = History([{"name": "ridge", "steps": 0, "best_step": 0, ACCURACY: float(score)}])
         final = [x * y for x, y in zip(of_target.weights_K, means, strict=True)]
-        return self._views.network(self._pooling, final, of_target.bias_C), history, found
+        scorer = self._views.scorer(self._pooling, final, of_target.bias_C)
+
+        known = {
+            "validation": validation_VxC,
+            "target": target_NxC[self._target],
+            "pool": target_NxC[self._pool],
+        }
+        held_out = dataclasses.replace(
+            held_out_of(scorer, splits, fold), known=known, suits_target=True
+        )
+        return _Round(
+            Trained(scorer, held_out, history, ratings, {"views": shares}),
+            source_NxC[self._source],
+            np.array([softmax(of_target(each)) for each in pool_KxFxPxC.swapaxes(0, 1)]),
+        )
 
     @functools.cached_property
     def _pooling(self) -> Pooling:
@@ -168,7 +211,7 @@ class Ensemble:
             np.broadcast_to((weights_N * (fold_N != fold))[:, None] * gain_Nx1**2, targets[0].shape)
             for fold, (_, weights_N) in enumerate(problems)
         ]
-        penalty = self._config.model.ridge_penalty * view.penalty * norm**2
+        penalty = self._penalty * view.penalty * norm**2
         weights_DxK = ridge(
             view.texts_NxD,
             np.hstack(targets),
@@ -201,7 +244,7 @@ class Ensemble:
         self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray], ratings: bool
     ) -> Stack:
         """Corrects a stack for texts of the other length, whatever their class shares are."""
-        splits, direction = self._splits, self._config.data.direction
+        splits, direction = self._splits, self._aim.direction
         if direction not in ("short_to_long", "long_to_short"):
             return stack
         weights_K, bias_C = stack
@@ -249,6 +292,11 @@ def check(config: ConfigDict) -> None:
         )
     if config.model.calibration == "pseudo":
         raise UserError("model.calibration=pseudo does not apply to model.name=ensemble")
+
+
+def _sharpened(probabilities_PxC: np.ndarray) -> np.ndarray:
+    logits_PxC = centred_logits(probabilities_PxC)
+    return softmax(_SHARPNESS * logits_PxC.shape[1] ** 0.5 * logits_PxC / spread(logits_PxC))
 
 
 def _out_of_fold(features_NxD: Any, weights: Any, fold_N: np.ndarray) -> np.ndarray:

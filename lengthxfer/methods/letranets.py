@@ -16,10 +16,10 @@ from ml_collections import ConfigDict
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.data.splits import Splits
+from lengthxfer.keys import has_short_source
 from lengthxfer.methods.backbones import open_backbone
 from lengthxfer.methods.documents import document_method
-from lengthxfer.methods.method import Method
-from lengthxfer.methods.table import has_short_source
+from lengthxfer.methods.gradient import GradientMethod
 from lengthxfer.models import LeTraNets, Outputs
 from lengthxfer.training.losses import Level, cross_entropy, logits_of, masked_mean
 from lengthxfer.training.stages import Mean, Stage, Term
@@ -30,7 +30,7 @@ _PARAMETERS = {
 }
 
 
-def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
+def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> GradientMethod:
     backbone = open_backbone(config, splits)
     model = LeTraNets(
         backbone.embedding(),
@@ -39,7 +39,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Meth
         num_classes=len(splits.classes),
         dropout=config.model.dropout,
         joint_training=config.model.joint_training,
-        answer_by_segments=has_short_source(config),
+        answer_by_segments=has_short_source(config.data.direction),
     )
     heads = "lone_head", "bag_head", "joint_head"
     return document_method(config, splits, backbone, model, stages(config), heads, pseudo_long=True)
@@ -49,7 +49,7 @@ def stages(config: ConfigDict) -> list[Stage]:
     """Returns the stages: each head alone, the stronger first, and then everything together."""
     labelled: Level
     unlabelled: Level
-    if has_short_source(config):
+    if has_short_source(config.data.direction):
         stronger, weaker, labelled, unlabelled = "lone", "bag", "segment", "document"
     else:
         stronger, weaker, labelled, unlabelled = "bag", "lone", "document", "segment"

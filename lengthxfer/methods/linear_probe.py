@@ -16,7 +16,7 @@ from lengthxfer.batching.sequences import SequenceBatcher, Sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertClassifier
 from lengthxfer.ops.products import true_float32
-from lengthxfer.progress_bar import progress_bar
+from lengthxfer.terminal import progress_bar
 from lengthxfer.training import hosts
 from lengthxfer.training.stages import Params
 

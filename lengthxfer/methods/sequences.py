@@ -11,10 +11,9 @@ from ml_collections import ConfigDict
 from lengthxfer.batching.batches import FoldBatches
 from lengthxfer.batching.sequences import SequenceBatcher
 from lengthxfer.data.splits import LabelledTexts, Splits
-from lengthxfer.inference.networks import SequenceNetwork
-from lengthxfer.methods.method import Method
+from lengthxfer.inference.networks import SequenceScorer
+from lengthxfer.methods.gradient import GradientMethod, Training
 from lengthxfer.text.tokens import SequenceTokens
-from lengthxfer.training.devices import Devices
 from lengthxfer.training.optimizers import Optimizer
 from lengthxfer.training.stages import Params, Stage
 
@@ -30,9 +29,10 @@ def sequence_method(
     checksums: Mapping[str, str],
     files: Mapping[str, str] | None = None,
     warm_start: Callable[[Params, Sequence[np.ndarray], np.ndarray], Params] | None = None,
-) -> Method:
+) -> GradientMethod:
     """Completes a sequence model to a method. `warm_start` reads the training rows and labels."""
-    devices, batch_size = Devices.all(config), config.train.batch_size
+    training = Training.of(config.seed, config.train)
+    devices, batch_size = training.devices, config.train.batch_size
     batcher = SequenceBatcher(tokens.max_length, devices.shards)
     steps_per_epoch = -(-len(splits.training().texts) // batch_size)
 
@@ -41,8 +41,8 @@ def sequence_method(
 
     @functools.cache
     def batches(fold: int) -> FoldBatches:
-        training = splits.training(fold)
-        batch = batcher.for_training(rows(training), training.labels, batch_size, config.seed)
+        labelled = splits.training(fold)
+        batch = batcher.for_training(rows(labelled), labelled.labels, batch_size, config.seed)
         validation = batcher.for_prediction([[row] for row in rows(splits.validation(fold))])
         return FoldBatches(
             lambda stage, step: batch(step), steps_per_epoch, validation.kept_in_memory()
@@ -52,16 +52,17 @@ def sequence_method(
         assert warm_start
         return warm_start(params, rows(splits.training()), splits.training().labels)
 
-    return Method(
-        config,
+    return GradientMethod(
+        training,
         splits,
         model=model,
         initial_params=lambda fold, key: initial_params(key),
         batches=batches,
         stages=[stage],
         optimizer=optimizer,
-        network=lambda params: SequenceNetwork(model, params, tokens, devices),
+        scorer=lambda params: SequenceScorer(model, params, tokens, devices),
         checksums=checksums,
         files=files or {},
         warm_start=warm if warm_start else None,
+        has_folds=False,
     )

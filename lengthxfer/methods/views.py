@@ -13,12 +13,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 from scipy import sparse
 
-from lengthxfer.inference.ensemble import EnsembleNetwork, Pooling, familiarity_features, flatten
+from lengthxfer.inference.ensemble import EnsembleScorer, Pooling, familiarity_features, flatten
 from lengthxfer.methods.backbones import BertBackbone, vocabulary
-from lengthxfer.pretrained.vectors import open_vectors, reduce_table
+from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, reduce_table
 from lengthxfer.text.ngrams import NgramIndex
 from lengthxfer.text.segments import Segmenter
 from lengthxfer.text.tokens import SentenceTokens
@@ -58,30 +57,37 @@ class View:
 
 
 class Views:
-    """Reads texts in every view that the config asks for, on first use.
+    """Reads texts in every view that some pretrained weights allow, on first use.
 
-    The first `labelled` texts are the source's, and the others the target's.
+    Args:
+        labelled: How many of the texts, from the first, are the source's.
+        vector_size: Of an encoder's token vectors, once reduced. 0 leaves the vectors' view out.
+        sentences_read: The most sentences of a text that an encoder reads.
     """
 
     def __init__(
         self,
-        config: ConfigDict,
+        weights: BertBackbone | WordVectors | SubwordVectors,
         segmenter: Segmenter,
         texts: Sequence[str],
+        *,
         labelled: int,
         classes: int,
+        vector_size: int,
+        sentences_read: int,
+        seed: int,
     ) -> None:
-        model, segmented = config.model, list(map(segmenter, texts))
-        self._config, self._texts, self._labelled = config, texts, labelled
-        self._encoder = BertBackbone(config, segmenter) if model.pretrained else None
-        if self._encoder:
-            self.checksums, self._tokens = self._encoder.checksums, self._encoder.tokens
-            inputs = np.array(self._encoder.frozen_params["tokens"]["embedding"])
-            self._vectors = np.pad(reduce_table(inputs, model.embedding_size), ((1, 1), (0, 0)))
+        segmented = list(map(segmenter, texts))
+        self._texts, self._labelled = texts, labelled
+        self._has_vectors, self._sentences_read = vector_size > 0, sentences_read
+        self._encoder = weights if isinstance(weights, BertBackbone) else None
+        if isinstance(weights, BertBackbone):
+            self.checksums, self._tokens = weights.checksums, weights.tokens
+            inputs = np.array(weights.frozen_params["tokens"]["embedding"])
+            self._vectors = np.pad(reduce_table(inputs, vector_size), ((1, 1), (0, 0)))
         else:
-            vectors = open_vectors(model.vectors, model.embedding_size)
-            lexicon, self._vectors = vocabulary(vectors, segmenter, segmented, config.seed)
-            self.checksums = vectors.checksums()
+            lexicon, self._vectors = vocabulary(weights, segmenter, segmented, seed)
+            self.checksums = weights.checksums()
             self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
 
         self._sentences, self.weights_S, self.starts_N = flatten(self._tokens.encode(segmented))
@@ -99,7 +105,7 @@ class Views:
 
     @functools.cached_property
     def all(self) -> list[View]:
-        """Builds the views, with the n-grams first, and keeps what `network` needs of them."""
+        """Builds the views, with the n-grams first, and keeps what `scorer` needs of them."""
         sentence_G, row_G, value_G = self._ngrams
         is_kept_G = row_G < len(self._index.idf) - 1  # Not the row that all rare pairs share.
         self._rows, column_G = np.unique(row_G[is_kept_G], return_inverse=True)
@@ -110,7 +116,7 @@ class Views:
         texts = self._mean_NxS @ sentences
         texts.sort_indices()  # SciPy would later, and so change a second fit's rounding.
         views = [View("n-grams", sentences, texts, penalty=1, sparsity=0.5)]
-        if self._encoder or self._config.model.vectors != "random":
+        if self._has_vectors:
             ids = self._rows[self._rows < len(self._vectors)]
             vectors = self._vectors[ids]
             tokens = sentences[:, : len(ids)]
@@ -158,9 +164,9 @@ class Views:
         share, characters = np.quantile(features_Nx2[rows], _UNFAMILIAR_TEXTS, axis=0).tolist()
         return Pooling(multi_label, (min(share, _FAMILIAR_ENOUGH), characters))
 
-    def network(
+    def scorer(
         self, pooling: Pooling, weights: Sequence[np.ndarray], bias_C: np.ndarray
-    ) -> EnsembleNetwork:
+    ) -> EnsembleScorer:
         """Adds up each view's weights [D, C], to a network that can read any text."""
         of = dict(zip((view.name for view in self.all), weights, strict=True))
         table = np.zeros((len(self._index.idf), len(bias_C)), np.float32)
@@ -169,15 +175,15 @@ class Views:
         table[self._rows] += of["n-grams"]
         params = {"index": vars(self._index), "table": table, "bias": bias_C.astype(np.float32)}
         if not (encoder := self._encoder):
-            return EnsembleNetwork(pooling, params, self._tokens)
+            return EnsembleScorer(pooling, params, self._tokens)
         head_HxC = (of["encoder"] / self._scale_H[:, None]).astype(np.float32)
         bias_C = (bias_C - self._centre_H @ head_HxC.astype(float)).astype(np.float32)
         params |= {"frozen": encoder.frozen_params, "head": head_HxC, "bias": bias_C}
-        return EnsembleNetwork(pooling, params, self._tokens, encoder.frozen, encoder.cache)
+        return EnsembleScorer(pooling, params, self._tokens, encoder.frozen, encoder.cache)
 
     def _states(self, encoder: BertBackbone) -> np.ndarray:
         """Encodes evenly spaced sentences of each text. The others get the mean of those."""
-        most = self._config.model.training_sentences
+        most = self._sentences_read
         read = np.concatenate(
             [
                 np.linspace(start, end - 1, min(end - start, most)).round().astype(int)

@@ -8,7 +8,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from lengthxfer.data.splits import Splits
-from lengthxfer.methods.method import Method
+from lengthxfer.methods.gradient import GradientMethod
 from lengthxfer.methods.sequences import sequence_method
 from lengthxfer.models import ConvPool, ConvPoolCNN, Embedding, LSTMClassifier, batch_sequences
 from lengthxfer.pretrained.vectors import open_vectors, word_table
@@ -18,10 +18,8 @@ from lengthxfer.training.losses import cross_entropy
 from lengthxfer.training.optimizers import make_optimizer
 from lengthxfer.training.stages import Params, Stage, Term
 
-_PAPERS_CONV_POOL_LAYERS = 2
 
-
-def conv_pool_cnn(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
+def conv_pool_cnn(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> GradientMethod:
     def model(embedding: Embedding) -> nn.Module:
         length, dropout = config.data.max_length, config.model.word_dropout
         return ConvPoolCNN(embedding, _conv_pool(config), len(splits.classes), length, dropout)
@@ -31,7 +29,7 @@ def conv_pool_cnn(config: ConfigDict, splits: Splits, folder: epath.Path | None)
 
 def lstm(
     config: ConfigDict, splits: Splits, folder: epath.Path | None, in_front: ConvPool | None = None
-) -> Method:
+) -> GradientMethod:
     def model(embedding: Embedding) -> nn.Module:
         size, dropout = config.model.lstm_size, config.model.word_dropout
         classes, remat = len(splits.classes), config.train.remat
@@ -40,7 +38,7 @@ def lstm(
     return word_method(config, splits, model, {"lone": cross_entropy()}, heads=["lone_head"])
 
 
-def encoder_lstm(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Method:
+def encoder_lstm(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> GradientMethod:
     return lstm(config, splits, folder, in_front=_conv_pool(config))
 
 
@@ -50,7 +48,7 @@ def word_method(
     make_model: Callable[[Embedding], nn.Module],
     terms: Mapping[str, Term],
     heads: Collection[str],
-) -> Method:
+) -> GradientMethod:
     """Builds a method on the training texts' frequent words. `heads` get the L2 penalty."""
     vectors = open_vectors(config.model.vectors, config.model.embedding_size)
     words = frequent_words(splits.training().texts, keep_stop_words=config.model.keep_stop_words)
@@ -72,12 +70,12 @@ def word_method(
         SequenceTokens(words, config.data.max_length, splitter=splits.segmenter.version),
         initial_params,
         Stage("all", terms, trainable),
-        lambda steps: make_optimizer(config, steps, heads, l2=config.train.l2),
+        lambda steps: make_optimizer(config.train, steps, heads, l2=config.train.l2),
         vectors.checksums(),
     )
 
 
 def _conv_pool(config: ConfigDict) -> ConvPool:
     model, train = config.model, config.train
-    layers = _PAPERS_CONV_POOL_LAYERS if model.conv_pool_layers is None else model.conv_pool_layers
-    return ConvPool(layers, model.conv_pool_width, model.conv_pool_size, train.dtype, train.remat)
+    shape = model.conv_pool_layers, model.conv_pool_width, model.conv_pool_size
+    return ConvPool(*shape, train.dtype, train.remat)

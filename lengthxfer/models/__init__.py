@@ -9,16 +9,14 @@ The sequence models take `Sequences`, made by `batch_sequences`.
 
 from lengthxfer.batching.documents import Documents, batch_documents
 from lengthxfer.batching.sequences import Sequences, batch_sequences
-from lengthxfer.models.bagged_cnn import BaggedCNN
 from lengthxfer.models.bert import Bert
-from lengthxfer.models.bert_heads import BertClassifier, BertForPretraining
-from lengthxfer.models.cnn import CNN, CNNx2
+from lengthxfer.models.bert_heads import BertClassifier, BertForPretraining, TextBert
+from lengthxfer.models.cnn import CNN, BaggedCNN, CNNx2
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import Embedding, Outputs, TextCNN
 from lengthxfer.models.letranets import LeTraNets
 from lengthxfer.models.milnet import MILNet
 from lengthxfer.models.sequence_classifiers import ConvPoolCNN, LSTMClassifier
-from lengthxfer.models.text_bert import TextBert
 from lengthxfer.models.transformer import BertConfig
 
 __all__ = [

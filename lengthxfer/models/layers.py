@@ -12,8 +12,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from lengthxfer.batching.batches import PAD, PADDING_ROW
-from lengthxfer.batching.documents import Documents
-from lengthxfer.batching.layouts import PackedTexts, Texts
+from lengthxfer.batching.documents import Documents, PackedTexts, Texts
 from lengthxfer.ops import convolution, packed_convolution
 from lengthxfer.ops.products import matmul
 from lengthxfer.ops.random_masks import bernoulli_rows

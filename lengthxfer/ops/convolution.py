@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PAD
-from lengthxfer.batching.layouts import BucketedTexts
+from lengthxfer.batching.documents import BucketedTexts
 
 
 def best_window_scores(

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from einops import rearrange
 
 from lengthxfer.batching.batches import PAD
-from lengthxfer.batching.layouts import CHUNK, PackedTexts
+from lengthxfer.batching.documents import CHUNK, PackedTexts
 from lengthxfer.ops.convolution import sliding_windows
 from lengthxfer.ops.products import matmul
 

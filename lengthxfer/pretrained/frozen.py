@@ -17,15 +17,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from lengthxfer.batching.documents import Document
-from lengthxfer.batching.layouts import Bucketed
+from lengthxfer.batching.documents import Bucketed, Document
 from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert
 from lengthxfer.models.transformer import BertConfig, BertLayer
 from lengthxfer.ops.products import true_float32
-from lengthxfer.progress_bar import progress_bar
 from lengthxfer.storage import cache_folder, fingerprint
+from lengthxfer.terminal import progress_bar
 from lengthxfer.text.tokens import even_windows
 
 _WAIT_SECONDS = 120  # For another run's write.

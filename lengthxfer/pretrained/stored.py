@@ -1,29 +1,38 @@
-"""A pretrained BERT in memory, and as a finished pretraining run leaves it in its workdir."""
+"""A pretrained BERT in memory and as a pretraining leaves it, and any weights as safetensors."""
 
 import dataclasses
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
 import jax
+import numpy as np
+import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 from tokenizers import Tokenizer
 
+from lengthxfer import migrations
 from lengthxfer.batching.sequences import batch_sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models import BertConfig, BertForPretraining
-from lengthxfer.pretrained.weights import pack_weights, unpack_weights
-from lengthxfer.storage import atomic_file, folder_path, is_remote, read_record, write_record
+from lengthxfer.storage import (
+    atomic_file,
+    checksums,
+    folder_path,
+    is_remote,
+    read_record,
+    verified,
+    write_record,
+)
 from lengthxfer.text.subwords import parse_tokenizer
 
-FORMAT_VERSION = 2  # Version 1 has only BERT's own layout, and the paper's conv-pool layers.
 TOKENIZER = "tokenizer.json"
 _WEIGHTS = "pretrained.safetensors"
 _RECORD = "pretrained.json"
 _ARCHITECTURE = "architecture.json"
 _NOT_ARCHITECTURE = ("dropout", "dtype", "remat")
+_KINDS = {"F32": "<f4", "I64": "<i8"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,13 +56,13 @@ def write(folder: epath.Path, config: BertConfig, params: Mapping[str, Any], len
     weights = pack_weights(params)
     with atomic_file(folder / _WEIGHTS) as file:
         file.write(weights)
-    checksums = _checksums({_WEIGHTS: weights, TOKENIZER: (folder / TOKENIZER).read_bytes()})
+    files = {_WEIGHTS: weights, TOKENIZER: (folder / TOKENIZER).read_bytes()}
     record = {
         "architecture": _architecture(config),
         "trained_length": length,
-        "checksums": checksums,
+        "checksums": checksums(files),
     }
-    write_record(folder / _RECORD, FORMAT_VERSION, record)
+    write_record(folder / _RECORD, migrations.PRETRAINED, record)
 
 
 def architecture_file(config: BertConfig) -> dict[str, str]:
@@ -71,7 +80,7 @@ def with_weights(folder: epath.Path, params: dict[str, Any]) -> Pretrained:
     config = BertConfig(**json.loads((folder / _ARCHITECTURE).read_bytes()))
     files = {_WEIGHTS: pack_weights(params), TOKENIZER: (folder / TOKENIZER).read_bytes()}
     tokenizer = parse_tokenizer(files[TOKENIZER], folder / TOKENIZER)
-    return Pretrained(config, params, tokenizer, _checksums(files))
+    return Pretrained(config, params, tokenizer, checksums(files))
 
 
 def _architecture(config: BertConfig) -> dict[str, Any]:
@@ -88,10 +97,11 @@ def read(name: str) -> Pretrained:
             f"{name} holds no finished pretraining run; "
             "give the workdir of a pretrain config, once its command has ended"
         )
-    record = read_record(folder / _RECORD, FORMAT_VERSION)
-    files = {file: (folder / file).read_bytes() for file in (_WEIGHTS, TOKENIZER)}
-    if changed := [k for k, v in _checksums(files).items() if v != record["checksums"][k]]:
-        raise UserError(f"{folder / changed[0]} is damaged, or was changed after pretraining")
+    record = read_record(folder / _RECORD, migrations.PRETRAINED)
+    files = {
+        file: verified((folder / file).read_bytes(), record["checksums"][file], folder / file)
+        for file in (_WEIGHTS, TOKENIZER)
+    }
     params = unpack_weights(files[_WEIGHTS])
     tokenizer = parse_tokenizer(files[TOKENIZER], folder / TOKENIZER)
     return Pretrained(
@@ -111,5 +121,22 @@ def expected_shapes(config: BertConfig) -> dict[str, tuple[int, ...]]:
     return {k: x.shape for k, x in traverse_util.flatten_dict(variables["params"], sep="/").items()}
 
 
-def _checksums(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+def pack_weights(params: Mapping[str, Any]) -> bytes:
+    """Serialises a tree of parameters, with "/" between the parts of each name."""
+    flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
+    kinds = {key: "<i8" if np.asarray(x).dtype == np.int64 else "<f4" for key, x in flat.items()}
+    return safetensors.numpy.save({k: np.ascontiguousarray(x, kinds[k]) for k, x in flat.items()})
+
+
+def unpack_weights(content: bytes) -> dict[str, Any]:
+    """Reads what `pack_weights` wrote, as read-only views of `content`.
+
+    `safetensors.numpy.load` copies the weights, which doubles their memory and loading time.
+    """
+    start = 8 + int.from_bytes(content[:8], "little")
+    flat = {}
+    for key, entry in json.loads(content[8:start]).items():
+        first, last = entry["data_offsets"]
+        data = memoryview(content)[start + first : start + last]
+        flat[key] = np.frombuffer(data, _KINDS[entry["dtype"]]).reshape(entry["shape"])
+    return dict(traverse_util.unflatten_dict(flat, sep="/"))

@@ -1,29 +1,39 @@
 """One run of a sweep, and the small file that stands for it once it has finished."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
+from lengthxfer import migrations
+from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.storage import read_record, write_record
-from lengthxfer.tasks.provenance import code_differences, config_differences, run_name
 
-FORMAT_VERSION = 1
 _LEFT_IN_THE_WORKDIR = ("stages", "calibration")
 
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
-    """A config and its stored results. The config alone names it, so sweeps can share a folder."""
+    """A config and its stored results. The config alone finds it, so sweeps can share a folder.
+
+    Attributes:
+        files: Those that made the sweep's configs, and so may have registered its method or data.
+    """
 
     config: ConfigDict
     folder: epath.Path
+    files: tuple[str, ...] = ()
 
-    @property
+    @functools.cached_property
+    def record(self) -> RunRecord:
+        return RunRecord.of(self.config.to_dict())
+
+    @functools.cached_property
     def name(self) -> str:
-        return run_name(self.config)
+        return self.record.name_in(self.folder, lambda name: f"{name}.json")
 
     @property
     def path(self) -> epath.Path:
@@ -36,12 +46,12 @@ class Cell:
         """Says why today's defaults or code would not give the stored results; else is empty."""
         if not self.is_finished():
             return ""
-        record = self.read()
-        reasons = config_differences(record, self.config) + code_differences(record, self.config)
+        stored = RunRecord.read(self.path)
+        reasons = self.record.config_differences(stored) + self.record.code_differences(stored)
         return "; ".join(reasons)
 
     def read(self) -> dict[str, Any]:
-        return read_record(self.path, FORMAT_VERSION)
+        return read_record(self.path, migrations.RUN)
 
     def write(self, results: Mapping[str, Any]) -> None:
         record = dict(results)
@@ -50,4 +60,4 @@ class Cell:
                 {key: value for key, value in fold.items() if key not in _LEFT_IN_THE_WORKDIR}
                 for fold in record["folds"]
             ]
-        write_record(self.path, FORMAT_VERSION, record)
+        write_record(self.path, migrations.RUN, record)

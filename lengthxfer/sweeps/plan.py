@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,24 +36,31 @@ def read_sweep(name: str) -> list[Overrides]:
     path = Path(name).expanduser()
     if not path.is_file():
         raise UserError(f"no sweep file {name}")
-    rows = flags.call_in_file(path, "get_sweep")
+    rows = flags.run_file(path, "get_sweep")
     if not (isinstance(rows, Sequence) and rows and all(isinstance(x, Mapping) for x in rows)):
         raise UserError(f"{path} must define get_sweep(), yielding dicts of overrides")
     return list(rows)
 
 
+def bases(base: str | None, rows: Sequence[Overrides]) -> list[str]:
+    """Returns the different configs that the rows start from."""
+    names = [row.get(BASE, base) for row in rows]
+    if not all(names):
+        raise UserError(f"give --config, or a {BASE!r} in each cell of the sweep")
+    return list(dict.fromkeys(map(str, names)))
+
+
 def configs(
-    base: str | None, rows: Iterable[Overrides], arguments: Sequence[str] = ()
+    base: str | None, rows: Sequence[Overrides], arguments: Sequence[str] = ()
 ) -> list[ConfigDict]:
     """Returns the different configs of the rows. `--config.KEY=VALUE` arguments apply to all.
 
     A wrong key or type is refused here. A value that can't run fails only its own cell.
     """
+    flags.register_from(*bases(base, rows))  # First, so that every config has every method's keys.
     found: dict[str, ConfigDict] = {}
     for row in rows:
-        if not (name := row.get(BASE, base)):
-            raise UserError(f"give --config, or a {BASE!r} in each cell of the sweep")
-        config = flags.load_config(str(name))
+        config = flags.load_config(str(row.get(BASE, base)))
         validate(config)  # Overrides can only land on a config that has every key.
         own = [f"--config.{key}={value}" for key, value in row.items() if key != BASE]
         shared, varied = (flags.parse_overrides(each, config.task) for each in (arguments, own))

@@ -12,9 +12,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from etils import epath
-from ml_collections import ConfigDict
 
-from lengthxfer import console
+from lengthxfer import console, flags
 from lengthxfer.errors import Terminated, UserError
 from lengthxfer.storage import fingerprint, is_remote
 from lengthxfer.sweeps.cells import Cell
@@ -56,11 +55,12 @@ def _attempt(
             print(f"{title}: finished", file=stream)
             return None
         TASKS[cell.config.task].check(cell.config)
-        print(f"{title}: {'to run' if dry else 'running'} in {runs / cell.name}", file=stream)
+        workdir = cell.record.workdir_in(runs)
+        print(f"{title}: {'to run' if dry else 'running'} in {workdir}", file=stream)
         if not dry:
             if why_stale:
-                _set_aside(cell, runs)
-            cell.write(train(cell.config, runs / cell.name))
+                _set_aside(cell, workdir)
+            cell.write(train(cell, workdir))
     except UserError as error:
         reason = " ".join(str(error).split())
         print(f"{title}: {reason}", file=stream)
@@ -68,20 +68,20 @@ def _attempt(
     return None
 
 
-def _set_aside(cell: Cell, runs: epath.Path) -> None:
+def _set_aside(cell: Cell, workdir: epath.Path) -> None:
     """Moves a stale cell and its workdir into folders named `stale`, beside the current ones."""
     name = f"{cell.name}-{fingerprint(cell.read())}"
-    for path, new_name in (runs / cell.name, name), (cell.path, f"{name}.json"):
+    for path, new_name in (workdir, name), (cell.path, f"{name}.json"):
         if path.exists():
             (path.parent / "stale").mkdir(exist_ok=True)
             path.rename(path.parent / "stale" / new_name)
 
 
-def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
-    """Runs or resumes a config. Any failure of the run comes back as a `UserError`."""
+def train(cell: Cell, workdir: epath.Path) -> dict[str, Any]:
+    """Runs or resumes a cell. Any failure of the run comes back as a `UserError`."""
     context = multiprocessing.get_context("spawn")  # JAX's threads don't survive a fork.
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_train, args=(config, str(workdir), sender))
+    process = context.Process(target=_train, args=(cell, str(workdir), sender))
     with receiver, console.raising_on_sigterm("Got SIGTERM."):
         with sender:
             process.start()
@@ -101,7 +101,7 @@ def train(config: ConfigDict, workdir: epath.Path) -> dict[str, Any]:
     return dict(outcome)
 
 
-def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
+def _train(cell: Cell, workdir: str, sender: Connection) -> None:
     console.set_up_process()  # Before any thread starts.
     from lengthxfer.training import compilation_cache
 
@@ -110,6 +110,8 @@ def _train(config: ConfigDict, workdir: str, sender: Connection) -> None:
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
     try:
         compilation_cache.keep_compiled_programs()
+        flags.register_from(*cell.files)
+        config = cell.config
         options = {"reuse_folds": not is_remote(workdir)} if config.task == "transfer" else {}
         sender.send(TASKS[config.task].run(config, workdir, **options))
     except Terminated as stop:

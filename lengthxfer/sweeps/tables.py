@@ -15,7 +15,7 @@ from lengthxfer.config import flatten
 from lengthxfer.evaluation.metrics import paired_p_value, text_losses
 from lengthxfer.storage import atomic_file
 from lengthxfer.sweeps.cells import Cell
-from lengthxfer.tables import table
+from lengthxfer.terminal import table
 
 METRICS = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mlm_loss": "Masked-LM loss"}
 TESTED = ("accuracy", "rmse")

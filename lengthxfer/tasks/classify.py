@@ -1,5 +1,6 @@
 """The classify task: fit a sequence model on one set of long texts, and score it."""
 
+import dataclasses
 import logging
 from typing import Any
 
@@ -7,13 +8,14 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from lengthxfer.config import validate
-from lengthxfer.data.holdout_splits import check_set, load_holdout_data
 from lengthxfer.data.splits import TaskData
+from lengthxfer.data.task_splits import check_set, has_own_test, load_holdout_data
 from lengthxfer.fitting.fit import Folder, build_method, fit
-from lengthxfer.inference.model import TrainedModel
-from lengthxfer.methods.table import METHODS, check_can_save, check_method
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.inference.networks import SequenceScorer
+from lengthxfer.methods.registry import check_can_save, check_method
 from lengthxfer.tasks import scores
-from lengthxfer.tasks.task_corpus import refuse_pretraining_on
+from lengthxfer.tasks.corpus import refuse_pretraining_on
 from lengthxfer.tasks.workdir import Workdir
 
 _log = logging.getLogger(__name__)
@@ -23,10 +25,11 @@ def run(config: ConfigDict, folder: Folder, *, save_model: bool = False) -> dict
     """Runs or resumes the task in `folder`, and returns what its results.json holds."""
     check(config)
     if save_model:
-        check_can_save(config)
-    workdir = Workdir(folder, config)
-    data = load_holdout_data(config)
-    refuse_pretraining_on(data.scored.texts, config)
+        check_can_save(config.model.name)
+    workdir = Workdir(folder, config.to_dict())
+    data = load_data(config)
+    if config.data.score_on == "test" and not has_own_test(config.data.name, config.data.variant):
+        refuse_pretraining_on(data.scored.texts, config.data.name, config.model.pretrained)
     _log.info("%s; workdir %s", data.description, folder)
     method = build_method(config, data.splits, folder)
     with workdir.claim(data.checksums | dict(method.checksums)):
@@ -46,23 +49,27 @@ def check(config: ConfigDict) -> None:
     check_set(config.data.name, config.data.variant)
 
 
+def load_data(config: ConfigDict) -> TaskData:
+    return load_holdout_data(**{key: x for key, x in config.data.items() if key != "max_length"})
+
+
 def _score(
-    config: ConfigDict, model: TrainedModel, data: TaskData, workdir: Workdir
+    config: ConfigDict, model: Classifier, data: TaskData, workdir: Workdir
 ) -> dict[str, Any]:
     """Scores texts cut to `data.max_length`, as the paper does, and counts what that loses."""
-    reads_all = METHODS[config.model.name].is_baseline
-    options = {} if reads_all else {"truncate": config.model.long_texts}
-    fold, predictions = scores.score_fold(model, data.scored.texts, data, **options)
-    workdir.write(scores.PREDICTIONS, predictions)
     splits = {
         "training": data.splits.training(),
         "validation": data.splits.validation(),
         "scored": data.scored,
     }
-    cuts = {
-        k: model.network.tokens.tokens_lost(x.texts) for k, x in splits.items() if not reads_all
-    }
-    lost_of_scored = np.zeros(len(data.scored.texts)) if reads_all else cuts["scored"][0]
+    cuts, lost_of_scored = {}, np.zeros(len(data.scored.texts))
+    if isinstance(scorer := model.scorer, SequenceScorer):  # The others have no limit.
+        truncating = dataclasses.replace(scorer, truncate=config.model.long_texts)
+        model = dataclasses.replace(model, scorer=truncating)
+        cuts = {name: scorer.tokens.tokens_lost(each.texts) for name, each in splits.items()}
+        lost_of_scored = cuts["scored"][0]
+    fold, predictions = scores.score_fold(model, data.scored.texts, data)
+    workdir.write(scores.PREDICTIONS, predictions)
     about_data = {"variant": data.variant, "description": data.description}
     summary = {
         "data": about_data | {"classes": model.classes},

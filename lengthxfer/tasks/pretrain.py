@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from lengthxfer.config import validate, warn_of_unused
+from lengthxfer.config import resolved, validate, warn_of_unused
 from lengthxfer.data.corpus import check_name
 from lengthxfer.data.masking import Curriculum, MaskedPairs
 from lengthxfer.errors import UserError
@@ -16,7 +16,7 @@ from lengthxfer.methods import bert
 from lengthxfer.methods.masked_lm import MASKED_LM_ALONE, PRETRAINING, held_out_scorer
 from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.pretrained import Pretrained, stored
-from lengthxfer.tasks.corpus_tokens import CorpusTokens
+from lengthxfer.tasks.corpus import CorpusTokens
 from lengthxfer.tasks.workdir import Workdir
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
@@ -32,7 +32,8 @@ def run(config: ConfigDict, folder: Folder) -> dict[str, Any]:
     """Runs or resumes the task in `folder`, and returns what its results.json holds."""
     check(config)
     warn_of_unused(config)
-    workdir, source = Workdir(folder, config), bert.load_source(config)
+    workdir, source = Workdir(folder, config.to_dict()), bert.load_source(config)
+    config = resolved(config)
     architecture = bert.architecture(config, source)
     longest = config.data.max_length or architecture.max_length
     if config.data.length > longest:
@@ -59,7 +60,7 @@ def _pretrain(
     tokenizer, tokenizer_file, (training, held_out) = corpus.load()
     if not source:
         architecture = dataclasses.replace(architecture, vocabulary_size=tokenizer.get_vocab_size())
-    special, devices = special_tokens(tokenizer), Devices.all(config)
+    special, devices = special_tokens(tokenizer), Devices.all(config.train)
     length, max_length = config.data.length, config.data.max_length or architecture.max_length
     plan = Curriculum(
         training, special, config.train, length=length, max_length=max_length, seed=config.seed
@@ -83,7 +84,7 @@ def _pretrain(
     model = BertForPretraining(architecture, next_sentence)
     log_frequencies = training.log_frequencies(architecture.vocabulary_size)
     init_key, key = jax.random.split(jax.random.key(config.seed))
-    optimizer = make_optimizer(config, plan.steps, heads=["next_sentence_head"])
+    optimizer = make_optimizer(config.train, plan.steps, heads=["next_sentence_head"])
     params, history = train(
         Trainer(model, [PRETRAINING if next_sentence else MASKED_LM_ALONE], [optimizer], devices),
         Run(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthxfer.tables import table
+from lengthxfer.terminal import table
 
 _METRICS = {"accuracy": "accuracy", "auc": "AUC", "rmse": "RMSE"}
 Results = Mapping[str, Any]

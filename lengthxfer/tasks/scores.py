@@ -10,7 +10,7 @@ import numpy as np
 from lengthxfer.data.splits import TaskData
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.predictions import PREDICTION
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.classifier import Classifier
 from lengthxfer.storage import fingerprint
 from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import ACCURACY
@@ -19,14 +19,14 @@ PREDICTIONS = "predictions.json"
 
 
 def score_fold(
-    model: TrainedModel, texts: Sequence[Text], data: TaskData, **options: Any
+    model: Classifier, texts: Sequence[Text], data: TaskData
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Predicts the scored `texts`. Returns the fold's results, and its probabilities by head."""
     labels, ratings, classes = data.scored.labels, bool(data.splits.ratings), len(model.classes)
-    heads = model.predict(texts, all_heads=True, **options).heads
+    heads = model.predict(texts, all_heads=True).heads
     before_calibration = {}
     if model.calibration:
-        uncalibrated = model.uncalibrated().probabilities(texts, **options)
+        uncalibrated = model.uncalibrated().probabilities(texts)
         before_calibration = {
             "calibration": dataclasses.asdict(model.calibration),
             "uncalibrated": metrics.score(uncalibrated, labels, ratings=ratings),

@@ -1,31 +1,37 @@
 """The transfer task: for each fold, fit on texts of one length, and score texts of another."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
+from lengthxfer.calibration.calibrate import calibrate
 from lengthxfer.config import validate
-from lengthxfer.data.benchmark import REVIEW_SETS
-from lengthxfer.data.own_files import check_name
+from lengthxfer.data.named_sets import REVIEW_SETS
+from lengthxfer.data.own_sets import REGISTERED, check_name
 from lengthxfer.data.splits import TaskData
-from lengthxfer.data.transfer_splits import load_transfer_data
+from lengthxfer.data.task_splits import load_transfer_data
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import score
 from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.evaluation.published import published_scores
-from lengthxfer.fitting.calibration import calibrate, check_calibration
-from lengthxfer.fitting.fit import AnyMethod, Folder, build_method, fit
-from lengthxfer.inference.model import TrainedModel
-from lengthxfer.keys import ENGLISH_ENCODER, ENGLISH_VECTORS
+from lengthxfer.fitting.fit import Folder, build_method, fit, target_of
+from lengthxfer.fitting.run_record import RunRecord
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.keys import ENGLISH_ENCODER, ENGLISH_VECTORS, has_short_source
 from lengthxfer.methods.baselines import linear
-from lengthxfer.methods.table import METHODS, check_can_save, check_method
-from lengthxfer.tasks import scores, shared_training
+from lengthxfer.methods.method import Method
+from lengthxfer.methods.registry import METHODS, check_can_save, check_method
+from lengthxfer.tasks import scores
 from lengthxfer.tasks.workdir import Workdir
+from lengthxfer.text.sentences import SPLITTER_VERSION
 from lengthxfer.training.progress import History
 
+_FOR_SCORING = (
+    *("data.target", "data.direction", "data.score_on", "data.unlabeled"),
+    *("model.calibration", "model.target_shares"),
+)
 _log = logging.getLogger(__name__)
 
 
@@ -46,9 +52,9 @@ def run(
     check(config)
     is_baseline = METHODS[config.model.name].is_baseline
     if save_model:
-        check_can_save(config)
-    workdir = Workdir(folder, config)
-    data = load_transfer_data(config, workdir.splitter_version)
+        check_can_save(config.model.name)
+    workdir = Workdir(folder, config.to_dict())
+    data = load_data(config, workdir.splitter_version)
     _log.info(
         "%d source texts; scoring %d %s texts; workdir %s",
         len(data.splits.labelled.texts),
@@ -61,16 +67,30 @@ def run(
         results = workdir.results()
         if not results:
             if reuse_folds and not is_baseline:
-                key = shared_training.training_key(config, data.splits, method.checksums)
-                shared_training.reuse_folds(Path(workdir.path), key, config.train.folds)
+                workdir.reuse_folds(_training_key(config, data, method), config.train.folds)
             results = _fit_and_score(config, data, method, workdir, compare and not is_baseline)
         if save_model:  # The training has finished, so `fit` only restores it.
             workdir.save_model(fit(config, data.splits, workdir.path / "fold_0", 0, method))
     return results
 
 
+def load_data(config: ConfigDict, splitter: int = SPLITTER_VERSION) -> TaskData:
+    return load_transfer_data(**config.data, seed=config.seed, splitter=splitter)
+
+
+def _training_key(config: ConfigDict, data: TaskData, method: Method) -> str:
+    """Returns a key that is equal for runs which differ only in what they score.
+
+    The texts count, since a run drops those that it will score.
+    """
+    ignored = [*_FOR_SCORING, *(["train.folds"] if config.train.steps is None else [])]
+    texts = data.splits.training_fingerprint(), data.splits.segmenter.version
+    record = RunRecord.of(config.to_dict(), method.checksums)
+    return record.key(texts, has_short_source(config.data.direction), ignoring=ignored)
+
+
 def _fit_and_score(
-    config: ConfigDict, data: TaskData, method: AnyMethod, workdir: Workdir, compare: bool
+    config: ConfigDict, data: TaskData, method: Method, workdir: Workdir, compare: bool
 ) -> dict[str, Any]:
     texts, folds, history = data.splits.segmented(data.scored.texts), [], History()
     for fold in range(config.train.folds):
@@ -88,19 +108,18 @@ def _fit_and_score(
 
 
 def _compared(
-    config: ConfigDict, data: TaskData, fold: int, model: TrainedModel
+    config: ConfigDict, data: TaskData, fold: int, model: Classifier
 ) -> dict[str, dict[str, float]]:
     """Scores TF-IDF on a fold and, if the model is an uncalibrated CNN, its calibration."""
     splits, texts = data.splits, data.splits.segmented(data.scored.texts)
-    baseline, _ = linear.tfidf(config, splits, None).train(fold, epath.Path())
-    found = {"tfidf": baseline.predict(texts).heads[PREDICTION]}
-    is_cnn = config.model.name != "ensemble" and not config.model.pretrained
-    crosses_lengths = config.data.direction in ("short_to_long", "long_to_short")
-    if is_cnn and crosses_lengths and config.model.calibration == "none":
-        with_pool = config.copy_and_resolve_references()
-        with_pool.model.calibration = "unlabeled"
-        if calibration := calibrate(with_pool, splits, fold, model)[0]:
-            found["calibrated"] = calibration(model.probabilities(texts))
+    baseline = linear.tfidf(config, splits, None).train(fold, epath.Path()).scorer
+    found, target = {"tfidf": baseline.predict(texts).heads[PREDICTION]}, target_of(config)
+    crosses_lengths = target.direction in ("short_to_long", "long_to_short")
+    is_plain = target.texts == "none" and not config.model.pretrained
+    if model.held_out and crosses_lengths and is_plain:
+        with_pool = calibrate(model.held_out, splits, fold, target._replace(texts="unlabeled"))
+        if with_pool.calibration:
+            found["calibrated"] = with_pool.calibration(model.probabilities(texts))
     ratings = bool(splits.ratings)
     return {name: score(x, data.scored.labels, ratings=ratings) for name, x in found.items()}
 
@@ -118,20 +137,21 @@ def check(config: ConfigDict) -> None:
     """Refuses a config that can't run, before any work is done."""
     validate(config)
     check_method(config)
-    check_calibration(config)
     data, train = config.data, config.train
-    check_name("data.name", data.name, REVIEW_SETS)
-    check_name("data.target", data.target or data.name, REVIEW_SETS)
-    has_own_files = data.name not in REVIEW_SETS or (data.target or data.name) not in REVIEW_SETS
-    if has_own_files:
-        _check_own_files(config)
-    else:
+    source, target = data.name, data.target or data.name
+    check_name("data.name", source, [*REVIEW_SETS, *REGISTERED])
+    check_name("data.target", target, [*REVIEW_SETS, *REGISTERED])
+    has_own_files = source not in REVIEW_SETS and source not in REGISTERED
+    are_alike = all((source in sets) == (target in sets) for sets in (REVIEW_SETS, REGISTERED))
+    if not are_alike or (has_own_files and not data.target):
+        raise UserError("data of your own must stand in for both data.name and data.target")
+    if has_own_files and data.score_on == "dev":
+        raise UserError("data.score_on=dev needs a named set; give a dev file as data.target")
+    if source in REVIEW_SETS:
         _check_named_sets(config)
-    needs_unlabelled = (
-        config.model.calibration == "unlabeled" or METHODS[config.model.name].needs_unlabelled
-    )
-    may_use_unlabelled = has_own_files and config.model.name == "ensemble" and data.unlabeled
-    if bool(data.unlabeled) != (has_own_files and needs_unlabelled) and not may_use_unlabelled:
+    pool = "needed" if config.model.calibration == "unlabeled" else METHODS[config.model.name].pool
+    is_unused = data.unlabeled and not (has_own_files and pool)
+    if is_unused or (has_own_files and pool == "needed" and not data.unlabeled):
         raise UserError(
             "data.unlabeled goes with files of your own and SCL or model.calibration=unlabeled, "
             "which need it; a named set brings its own unlabelled texts"
@@ -146,14 +166,6 @@ def check(config: ConfigDict) -> None:
             f"train.steps={train.steps} leaves some of the {train.folds} folds "
             "without a step; raise it or lower train.folds"
         )
-
-
-def _check_own_files(config: ConfigDict) -> None:
-    data = config.data
-    if data.name in REVIEW_SETS or not data.target or data.target in REVIEW_SETS:
-        raise UserError("files of your own must stand in for both data.name and data.target")
-    if data.score_on == "dev":
-        raise UserError("data.score_on=dev needs a named set; give a dev file as data.target")
 
 
 def _check_named_sets(config: ConfigDict) -> None:

@@ -1,39 +1,35 @@
 """A run's folder. It belongs to one config and one set of input files, but may be extended."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
 import logging
 import os
 import platform
+import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import filelock
 import jax
-from ml_collections import ConfigDict
 
 import lengthxfer
+from lengthxfer import migrations
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.run_record import CONFIG, RunRecord, git_commit
 from lengthxfer.inference import folder as model_folder
-from lengthxfer.inference.model import TrainedModel
-from lengthxfer.storage import folder_path, is_remote, read_record, write_record
-from lengthxfer.tasks.provenance import (
-    code_differences,
-    code_versions,
-    config_differences,
-    git_commit,
-    raised_limits,
-)
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.storage import atomic_folder, folder_path, is_remote, read_record, write_record
 from lengthxfer.text.sentences import SPLITTER_VERSION
 from lengthxfer.training import hosts
 from lengthxfer.training.checkpoints import Checkpoint
 from lengthxfer.training.progress import History
 
-FORMAT_VERSION = 1
-CONFIG = "config.json"
 RESULTS = "results.json"
 MODEL = "model"
+_TRAINING_KEY = ".training"
 _OURS = {RESULTS, "fold_0", "checkpoints", "metrics.jsonl", "predictions.json", "tokenizer.json"}
 _PACKAGES = ("jax", "flax", "optax", "orbax-checkpoint", "tensorflow-datasets", "numpy")
 
@@ -47,12 +43,15 @@ class Workdir:
         splitter_version: Of the sentence splitter that the run began with.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], config: ConfigDict) -> None:
-        """Opens a workdir, unless it holds another run. Nothing is written yet."""
-        self._config, self._started = config, time.monotonic()
+    def __init__(self, folder: str | os.PathLike[str], config: dict[str, Any]) -> None:
+        """Opens the workdir of a config's `to_dict()`, unless it holds another run.
+
+        Nothing is written yet.
+        """
+        self._record, self._started = RunRecord.of(config), time.monotonic()
         self.path = folder_path(folder)
-        self._versions = hosts.on_leader(self._check_folder)
-        self.splitter_version = self._versions.get("sentence_splitter", SPLITTER_VERSION)
+        versions = hosts.on_leader(lambda: self._stored().code_versions)
+        self.splitter_version = versions.get("sentence_splitter", SPLITTER_VERSION)
 
     @contextlib.contextmanager
     def claim(self, checksums: Mapping[str, str]) -> Iterator[None]:
@@ -67,25 +66,36 @@ class Workdir:
         return dict(hosts.on_leader(lambda: self._read(RESULTS) if path.exists() else {}))
 
     def write(self, name: str, record: Mapping[str, Any]) -> None:
-        hosts.on_leader(lambda: write_record(self.path / name, FORMAT_VERSION, record))
+        hosts.on_leader(lambda: write_record(self.path / name, migrations.RUN, record))
 
-    def save_model(self, model: TrainedModel) -> None:
+    def save_model(self, model: Classifier) -> None:
         hosts.on_leader(lambda: model_folder.save(model, self.path / MODEL, overwrite=True))
+
+    def reuse_folds(self, key: str, folds: int) -> None:
+        """Copies the finished folds that it lacks from local workdirs beside it with this key."""
+        folder = Path(self.path)
+        (folder / _TRAINING_KEY).write_text(key)
+        for mark in sorted(folder.parent.glob(f"*/{_TRAINING_KEY}")):
+            if mark.read_text() != key or not (mark.parent / RESULTS).exists():
+                continue
+            for name in (f"fold_{fold}" for fold in range(folds)):
+                if (mark.parent / name).exists() and not (folder / name).exists():
+                    _log.info("%s is taken from %s, which trains alike", name, mark.parent)
+                    with atomic_folder(folder / name) as partial:
+                        shutil.copytree(mark.parent / name, partial, dirs_exist_ok=True)
 
     def finish(self, results: Mapping[str, Any], history: History) -> dict[str, Any]:
         """Stores a task's results with what it takes to repeat them, and returns it all."""
         versions = {"lengthxfer": lengthxfer.__version__, "python": platform.python_version()}
+        values = self._record.values
         provenance = {
             "steps": history.steps,
             "resumed_from_step": history.resumed_from_step,
-            "initialised_from": self._config.train.init_from
-            or self._config.model.pretrained
-            or None,
+            "initialised_from": values["train.init_from"] or values["model.pretrained"] or None,
             **history.work.rates(),
             "git_commit": hosts.on_leader(git_commit),
-            "code_versions": self._versions,
-            "config": self._config.to_dict(),
-            "checksums": hosts.on_leader(lambda: self._read(CONFIG)["checksums"]),
+            **hosts.on_leader(lambda: dataclasses.asdict(self._stored())),
+            "config": self._record.config,  # It may differ in how the work is done.
             "versions": versions | {name: importlib.metadata.version(name) for name in _PACKAGES},
             "devices": [device.device_kind for device in jax.devices()],
             "wall_seconds": history.earlier_seconds + time.monotonic() - self._started,
@@ -100,57 +110,53 @@ class Workdir:
                 held.enter_context(filelock.FileLock(self.path / ".lock", blocking=False))
             except filelock.Timeout:
                 raise UserError(f"another process is running in {self.path}") from None
-        self._check_folder()  # Again: another run may have come since.
+        stored = self._stored()  # Again: another run may have come since.
         if not (self.path / CONFIG).exists():
-            if self._config.train.init_from:  # A mistyped name must not claim the folder.
-                Checkpoint(self._config.train.init_from)
-            record = {"config": self._config.to_dict(), "checksums": checksums}
-            record["code_versions"] = self._versions
-            write_record(self.path / CONFIG, FORMAT_VERSION, record)
-        record = self._read(CONFIG)
-        if changes := code_differences(record, self._config):
+            if init_from := stored.values["train.init_from"]:
+                Checkpoint(init_from)  # A mistyped name must not claim the folder.
+            self._store(dataclasses.replace(stored, checksums=dict(checksums)))
+            return
+        if changes := self._record.code_differences(stored):
             _log.warning(
                 "warning: the run in %s is stale (%s); a new workdir may give other numbers",
                 self.path,
                 "; ".join(changes),
             )
-        stored = record["checksums"]
-        if changed := [name for name in stored if stored[name] != checksums.get(name)]:
+        if changed := [name for name, x in stored.checksums.items() if x != checksums.get(name)]:
             raise self._taken(f"a run on different files ({', '.join(changed)} changed)")
-        if raised := raised_limits(record, self._config):
-            self._extend(record, raised)
+        if raised := self._record.raised_limits(stored):
+            self._extend(stored, raised)
 
-    def _extend(self, record: dict[str, Any], raised: Sequence[str]) -> None:
+    def _extend(self, stored: RunRecord, raised: Sequence[str]) -> None:
         """Reopens the run under higher limits. Its results so far stay, under another name."""
         _log.info("Extending the run in %s to a higher %s", self.path, " and ".join(raised))
         if (self.path / RESULTS).exists():
             (self.path / RESULTS).replace(
                 self.path / f"results-{self._read(RESULTS)['steps']}.json"
             )
-        write_record(
-            self.path / CONFIG, FORMAT_VERSION, record | {"config": self._config.to_dict()}
-        )
+        self._store(dataclasses.replace(stored, config=self._record.config))
 
-    def _check_folder(self) -> dict[str, int]:
-        """Refuses a folder that is not this run's. Returns the code versions that it began with."""
-        today = code_versions(self._config)
+    def _stored(self) -> RunRecord:
+        """Returns the record that the run began with, and refuses another run's folder."""
         if not self.path.exists():
-            return today
+            return self._record
         if not self.path.is_dir():
             raise UserError(f"--workdir {self.path} is a file, not a folder")
         if not (self.path / CONFIG).exists():
             if found := _OURS.intersection(path.name for path in self.path.iterdir()):
                 raise self._taken(f"{min(found)} but no {CONFIG}")
-            return today
-        record = self._read(CONFIG)
-        if differences := config_differences(
-            record, self._config, raised_limits(record, self._config)
-        ):
+            return self._record
+        stored = RunRecord.read(self.path / CONFIG)
+        raised = self._record.raised_limits(stored)
+        if differences := self._record.config_differences(stored, raised):
             raise self._taken(f"a run with a different config ({'; '.join(differences)})")
-        return dict.fromkeys(today, 1) | dict(record.get("code_versions", {}))
+        return stored
+
+    def _store(self, record: RunRecord) -> None:
+        write_record(self.path / CONFIG, migrations.RUN, dataclasses.asdict(record))
 
     def _read(self, name: str) -> dict[str, Any]:
-        return read_record(self.path / name, FORMAT_VERSION)
+        return read_record(self.path / name, migrations.RUN)
 
     def _taken(self, by: str) -> UserError:
         return UserError(f"{self.path} holds {by}; choose another --workdir")

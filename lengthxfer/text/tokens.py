@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from lengthxfer.text.cleaning import plain_words
 from lengthxfer.text.segments import Segmenter, Text
+from lengthxfer.text.sentences import SPLITTER_VERSION
 from lengthxfer.text.subwords import token_ids
 from lengthxfer.text.words import single_spaced
 
@@ -29,12 +30,12 @@ class SentenceTokens:
     Attributes:
         pretokenised: The model trained on the benchmark, whose punctuation stands between
             spaces. Segments, and raw texts that look the same, are read by its rules.
-        splitter: The version of the sentence splitter. Models that don't state it had the first.
+        splitter: The version of the sentence splitter.
     """
 
     lexicon: Lexicon
     pretokenised: bool = False
-    splitter: int = 1
+    splitter: int = SPLITTER_VERSION
 
     def segmenter(self, text: Text) -> Segmenter:
         if not self.pretokenised:
@@ -77,7 +78,7 @@ class SequenceTokens:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     chunk_length: int | None = None
-    splitter: int = 1
+    splitter: int = SPLITTER_VERSION
 
     def segmenter(self, text: Text) -> Segmenter:
         return Segmenter(version=self.splitter)

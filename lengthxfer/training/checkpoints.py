@@ -1,7 +1,6 @@
 """Orbax checkpoints of a training: its progress, and its arrays with their checksums.
 
-The arrays are `best`, the weights that validated best, and `state`. Version 1 of the format has
-no checksums, and its final checkpoint has no `state`.
+The arrays are `best`, the weights that validated best, and `state`.
 """
 
 import contextlib
@@ -17,11 +16,10 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 
+from lengthxfer import migrations
 from lengthxfer.errors import UserError
-from lengthxfer.storage import check_version, fingerprint, folder_path, is_remote
+from lengthxfer.storage import fingerprint, folder_path, is_remote
 from lengthxfer.training.progress import Progress
-
-FORMAT_VERSION = 2
 
 
 class Checkpoints:
@@ -39,7 +37,7 @@ class Checkpoints:
     def save(self, progress: Progress, arrays: dict[str, Any]) -> None:
         """Copies the arrays to the host, and writes them while training goes on."""
         record = dataclasses.asdict(progress) | {"array_checksums": _checksums(arrays)}
-        record |= {"checksum": fingerprint(record), "format_version": FORMAT_VERSION}
+        record |= {"checksum": fingerprint(record), "format_version": migrations.CHECKPOINT.version}
         items = ocp.args.Composite(
             progress=ocp.args.JsonSave(record), arrays=ocp.args.StandardSave(arrays)
         )
@@ -70,11 +68,13 @@ class Checkpoint:
             raise UserError(f"there is no checkpoint {name}; name one as WORKDIR/checkpoints/STEP")
         with self._reading():
             record = json.loads((self.folder / "progress" / "metadata").read_bytes())
-            self.version = record.pop("format_version")
-            check_version(self.version, FORMAT_VERSION, self.folder)
-            if record.pop("checksum", None) != (fingerprint(record) if self.version > 1 else None):
+            version, checksum = record.pop("format_version"), record.pop("checksum", None)
+            migrations.CHECKPOINT.check(version, self.folder)
+            if checksum != (fingerprint(record) if "array_checksums" in record else None):
                 raise self._unreadable("its record does not match its checksum")
-            self._checksums = record.pop("array_checksums", {})
+            record = migrations.CHECKPOINT.upgraded(record, version, self.folder)
+            self.has_final_state = record.pop("has_final_state", True)
+            self._checksums = record.pop("array_checksums")
             self.progress = Progress(**record)
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
@@ -28,11 +28,15 @@ class Devices:
     sharding: str = "replicated"
 
     @classmethod
-    def all(cls, config: Any) -> Self:
-        """Returns every device of every process, to be used as the config's `train` keys say."""
+    def all(cls, train: Mapping[str, Any]) -> Self:
+        """Returns every device of every process, to be used as a config's `train` keys say."""
         members = sorted(jax.devices(), key=lambda device: (device.process_index, device.id))
-        train, fast_path = config.train, config.train.get("fast_path", True)
-        return cls(tuple(members), train.parallel, train.accumulation, fast_path, train.sharding)
+        parallel, accumulation, sharding = (
+            train["parallel"],
+            train["accumulation"],
+            train["sharding"],
+        )
+        return cls(tuple(members), parallel, accumulation, train.get("fast_path", True), sharding)
 
     @classmethod
     def first(cls) -> Self:

@@ -14,9 +14,9 @@ from typing import Any
 import jax
 from etils import epath
 
-from lengthxfer.progress_bar import progress_bar
 from lengthxfer.storage import atomic_file, is_remote
-from lengthxfer.training import flops, hosts
+from lengthxfer.terminal import progress_bar
+from lengthxfer.training import hosts, profiling
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.progress import ACCURACY, Progress, Work
 
@@ -56,7 +56,7 @@ class TrainingLog:
         self._bar = progress_bar(title, max_steps, "steps", done=step, shown=shown)
         own = devices.members[len(devices.members) * jax.process_index() // jax.process_count()]
         count = jax.process_count() if own.platform == "cpu" else len(devices.members)
-        self._peak = count * flops.peak(own) if step < max_steps else 0
+        self._peak = count * profiling.peak_flops(own) if step < max_steps else 0
         self._unwritten: list[tuple[int, Mapping[str, Any]]] = []
 
     def start_stage(self, name: str) -> None:

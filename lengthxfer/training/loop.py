@@ -235,7 +235,7 @@ class _Loop:
         self.progress = progress = saved.progress
         is_finished = progress.stage == len(trainer.stages)
         index = min(progress.stage, len(trainer.stages) - 1)
-        has_state = saved.version > 1 or not is_finished
+        has_state = saved.has_final_state or not is_finished
         like = {"best": self.best}
         if has_state:
             like["state"] = trainer.to_checkpoint(trainer.start_stage(index, self.best, key))

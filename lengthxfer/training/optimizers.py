@@ -1,15 +1,12 @@
 """From a config's `train` keys to an optimiser and its schedule."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
 from optax.contrib import MuonDimensionNumbers
-
-from lengthxfer.keys import training_choices
 
 ADADELTA_RHO = 0.95
 _TABLES = ("embedding", "table")  # The parameters of `nn.Embed`, and of our `Embedding`.
@@ -22,7 +19,7 @@ class Optimizer(NamedTuple):
 
 
 def make_optimizer(
-    config: ConfigDict,
+    train: Mapping[str, Any],
     steps: int,
     heads: Collection[str] = (),
     *,
@@ -33,14 +30,14 @@ def make_optimizer(
     """Returns the optimiser of a stage of `steps` steps.
 
     Args:
+        train: That section of a resolved config.
         heads: Top-level names of the output layers, which `l2` and `max_norm` apply to.
         l2: Their weights w cost l2 * |w|^2.
         max_norm: After each step, each class's weights w are w * min(1, max_norm / |w|).
         tuned: Top-level names of pretrained encoders, which take Adam at `train.tuning_rate`.
     """
-    train, choices = config.train, training_choices(config)
-    rate = _schedule(choices["schedule"], train, steps)
-    transform = _update_rule(choices["optimizer"], rate, train.weight_decay, heads)
+    rate = _schedule(train, steps)
+    transform = _update_rule(train["optimizer"], rate, train["weight_decay"], heads)
     if l2 is not None:
         penalty = optax.add_decayed_weights(2 * l2, lambda params: _matrices_of(heads, params))
         transform = optax.chain(penalty, transform)
@@ -48,13 +45,13 @@ def make_optimizer(
         transform = optax.chain(transform, _limit_norms(max_norm, heads))
     if tuned:
         transform = optax.partition(
-            {"encoder": optax.adam(train.tuning_rate), "other": transform},
+            {"encoder": optax.adam(train["tuning_rate"]), "other": transform},
             lambda params: {name: "encoder" if name in tuned else "other" for name in params},
         )
-    if choices["clip_norm"]:
-        transform = optax.chain(optax.clip_by_global_norm(choices["clip_norm"]), transform)
+    if train["clip_norm"]:
+        transform = optax.chain(optax.clip_by_global_norm(train["clip_norm"]), transform)
     schedule = rate if callable(rate) else optax.constant_schedule(rate)
-    return Optimizer(transform, schedule, choices["optimizer"] == "adadelta")
+    return Optimizer(transform, schedule, train["optimizer"] == "adadelta")
 
 
 def _update_rule(
@@ -92,14 +89,14 @@ def _update_rule(
     )
 
 
-def _schedule(name: str, train: ConfigDict, steps: int) -> optax.ScalarOrSchedule:
+def _schedule(train: Mapping[str, Any], steps: int) -> optax.ScalarOrSchedule:
     """Returns the learning rate by step. Linear and cosine are zero just outside the run."""
-    peak, decay = train.learning_rate, train.learning_rate_decay
+    name, peak, decay = train["schedule"], train["learning_rate"], train["learning_rate_decay"]
     if name == "constant":
         return float(peak)
     if name == "inverse_time":
         return lambda step: peak / (1 + decay * step)
-    warmup = max(1, round(train.warmup_share * steps))
+    warmup = max(1, round(train["warmup_share"] * steps))
     rise, remaining = optax.linear_schedule(peak / warmup, peak, warmup - 1), steps - warmup + 1
     if name == "cosine":
         fall = optax.cosine_decay_schedule(peak, max(remaining, 1))

@@ -1,14 +1,30 @@
-"""A JAX profiler trace of a few training steps. Like the profiler, it is one for the process."""
+"""Measuring a training's speed: a JAX trace of a few steps, and its model FLOP utilisation."""
 
 import contextlib
 import dataclasses
+import functools
 import logging
+import math
+import time
 from collections.abc import Iterator
+from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax.extend import core
 
 _WARM_UP_STEPS, _TRACED_STEPS = 2, 10  # The first steps compile.
 _log = logging.getLogger(__name__)
+# Dense bfloat16 operations a second, from the makers' data sheets, by a part of `device_kind`.
+_PEAKS = {
+    "TPU v4": 275e12,
+    "TPU v5 lite": 197e12,
+    "TPU v5": 459e12,
+    "TPU v6": 918e12,
+    "A100": 312e12,
+    "H100 80GB HBM3": 989e12,
+    "H200": 989e12,
+}
 
 
 @dataclasses.dataclass
@@ -52,3 +68,40 @@ def step(number: int) -> contextlib.AbstractContextManager[object]:
         elif was_tracing and not request.is_tracing:
             jax.profiler.stop_trace()
     return jax.profiler.StepTraceAnnotation("train", step_num=number)
+
+
+def training_flops(forward: Any) -> float:
+    """Returns three times the operations in a jaxpr's matrix products and convolutions.
+
+    That is the usual count for a forward and a backward pass. Padding counts as work, and
+    rematerialisation does not.
+    """
+    return 3 * _count(getattr(forward, "jaxpr", forward))
+
+
+def _count(jaxpr: Any) -> float:
+    total = 0.0
+    for equation in jaxpr.eqns:
+        name, params = equation.primitive.name, equation.params
+        if name in ("dot_general", "conv_general_dilated"):
+            shape, axes = equation.invars[1].aval.shape, params["dimension_numbers"]
+            summed = axes[0][1] if name == "dot_general" else axes.rhs_spec[1:]
+            total += 2 * equation.outvars[0].aval.size * math.prod(shape[axis] for axis in summed)
+        elif inner := [_count(each) for each in core.jaxprs_in_params(params)]:
+            # Branches are other forms of the same work, and a scan repeats its body.
+            total += max(inner) * (params["length"] if name == "scan" else 1)
+    return total
+
+
+@functools.cache
+def peak_flops(device: Any) -> float:
+    """Returns a device's operations a second: as its maker states them, or else as measured."""
+    if stated := [value for kind, value in _PEAKS.items() if kind in device.device_kind]:
+        return stated[0]
+    size, dtype = (1024, jnp.float32) if device.platform == "cpu" else (8192, jnp.bfloat16)
+    matrix, seconds = jnp.ones((size, size), dtype, device=device), []
+    for _ in range(6):
+        started = time.perf_counter()
+        (matrix @ matrix).block_until_ready()
+        seconds.append(time.perf_counter() - started)
+    return float(2 * size**3 / min(seconds))

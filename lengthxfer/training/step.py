@@ -13,7 +13,7 @@ from flax import struct
 from jax.sharding import PartitionSpec
 
 from lengthxfer.batching.batches import Batch
-from lengthxfer.training import flops
+from lengthxfer.training import profiling
 from lengthxfer.training.devices import (
     Devices,
     gathered,
@@ -80,7 +80,7 @@ def _gradients(
     def count(shard: Batch) -> tuple[dict[str, jax.Array], Metrics]:
         # These depend on the batch alone, so XLA drops the model from this pass.
         rows = {name: mean.size for name, mean in terms(trained, shard).items()}
-        operations = flops.of_training(terms.trace(trained, shard).jaxpr)
+        operations = profiling.training_flops(terms.trace(trained, shard).jaxpr)
         return rows, {"tokens": shard.tokens(), "flops": jnp.float32(operations)}
 
     rows, work = sum_over_devices(sum_over_shards(count, shards))

@@ -1,5 +1,4 @@
 import dataclasses
-import json
 from importlib.util import find_spec
 
 import jax
@@ -7,8 +6,11 @@ import numpy as np
 import pytest
 
 import lengthxfer
-from lengthxfer import cli, models, pretrained
+from lengthxfer import cli, migrations, models, pretrained
+from lengthxfer.config import default_config
+from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.pretrained import stored
+from lengthxfer.storage import write_record
 from lengthxfer.text.subwords import token_ids
 from lengthxfer.text.wordpiece import train_wordpiece
 from tests import toys
@@ -27,8 +29,8 @@ def write_pretrained(folder, **layout):
     folder.mkdir()
     tokenizer.save(str(folder / "tokenizer.json"))
     stored.write(folder, config, toys.random_params(model, text.replace(predict_at=text.ids)), 64)
-    about = {"format_version": 1, "config": {"task": "pretrain", "model": {"name": "bert"}}}
-    (folder / "results.json").write_text(json.dumps(about))
+    record = RunRecord.of(default_config("pretrain").to_dict())
+    write_record(folder / "results.json", migrations.RUN, dataclasses.asdict(record))
     return folder
 
 

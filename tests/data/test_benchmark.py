@@ -8,10 +8,10 @@ import unicodedata
 import numpy as np
 import pytest
 
-from lengthxfer.data import benchmark
-from lengthxfer.data.benchmark import UNLABELLED, Review, read_reviews
+from lengthxfer.data import named_sets
 from lengthxfer.data.builder import CrossLengthReviews
-from lengthxfer.data.transfer_splits import stratified_folds
+from lengthxfer.data.named_sets import UNLABELLED, Review, read_reviews
+from lengthxfer.data.task_splits import stratified_folds
 from lengthxfer.errors import UserError
 from lengthxfer.storage import file_sha256
 from tests import toys
@@ -109,8 +109,8 @@ def test_only_what_the_data_folder_lacks_is_downloaded_and_only_once(
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path / "cache"))
     (server.folder / "naver").mkdir()
     served = (toy_data / "clt/naver/long_test.dat").rename(server.folder / "naver/long_test.dat")
-    monkeypatch.setattr(benchmark, "UPSTREAM", server.url)
-    monkeypatch.setitem(benchmark._CHECKSUMS["naver"], "long_test", file_sha256(served))
+    monkeypatch.setattr(named_sets, "UPSTREAM", server.url)
+    monkeypatch.setitem(named_sets._CHECKSUMS["naver"], "long_test", file_sha256(served))
     for _ in range(2):
         assert len(CrossLengthReviews("mov_ko").reviews("long_test")) == 30
     assert server.requests == ["/naver/long_test.dat"]
@@ -149,5 +149,5 @@ def test_real_sets_match_their_checksums_and_lose_texts_that_recur(
 ):
     data = toys.transfer_data(name, direction, "polarity", "test")
     assert (len(data.splits.labelled.texts), len(data.scored.texts)) == (source_texts, 400)
-    pinned = benchmark._CHECKSUMS[benchmark.REVIEW_SETS[name].folder]
+    pinned = named_sets._CHECKSUMS[named_sets.REVIEW_SETS[name].folder]
     assert data.checksums == {f"{name}/{split}.dat": sha for split, sha in pinned.items()}

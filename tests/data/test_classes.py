@@ -1,6 +1,6 @@
 import pytest
 
-from lengthxfer.data.own_files import read_own_file
+from lengthxfer.data.own_sets import read_own_file
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from tests import toys
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, strategies
 
 from lengthxfer.batching.sequences import SequenceBatcher
-from lengthxfer.data.holdout_splits import load_holdout_data
-from lengthxfer.data.text_sets import TEXT_SETS
+from lengthxfer.data.named_sets import TEXT_SETS
 from lengthxfer.errors import UserError
+from lengthxfer.tasks import classify
 from lengthxfer.text.cleaning import clean, frequent_words
 from lengthxfer.text.tokens import SequenceTokens
 from tests import toys
@@ -16,7 +16,7 @@ from tests import toys
 
 def load(name, **changes):
     overrides = {f"data.{key}": value for key, value in ({"name": name} | changes).items()}
-    return load_holdout_data(toys.task_config("classify", overrides))
+    return classify.load_data(toys.task_config("classify", overrides))
 
 
 def read(name, variant, path, split="train"):

@@ -14,14 +14,14 @@ def splits_of(classes):
     return Splits(list(range(classes)), LabelledTexts(TEXTS, np.arange(90) % classes), [])
 
 
-def test_many_classes_get_an_svm_only_if_the_size_is_limited():
+def test_many_classes_get_an_svm_and_few_the_tfidf_method():
     splits = splits_of(21)
-    assert isinstance(fit_tfidf(splits.labelled, splits, limit_size=True)[-1], LinearSVC)
-    whole = fit_tfidf(splits.labelled, splits, limit_size=False)
-    plain = tfidf_classifier().fit(TEXTS, splits.labelled.labels)
-    np.testing.assert_array_equal(whole.predict_proba(TEXTS), plain.predict_proba(TEXTS))
+    assert isinstance(fit_tfidf(splits.labelled, splits)[-1], LinearSVC)
+    few = splits_of(3)
+    plain = tfidf_classifier().fit(TEXTS, few.labelled.labels).predict_proba(TEXTS)
+    np.testing.assert_array_equal(fit_tfidf(few.labelled, few).predict_proba(TEXTS), plain)
 
 
 def test_a_heavy_class_is_predicted_more_often():
     splits = dataclasses.replace(splits_of(2), class_weights=np.array([1e-4, 1]))
-    assert fit_tfidf(splits.labelled, splits, limit_size=True).predict(TEXTS).all()
+    assert fit_tfidf(splits.labelled, splits).predict(TEXTS).all()

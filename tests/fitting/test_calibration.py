@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from lengthxfer.fitting.calibration import fit_calibration, lie_on_a_scale, pseudo_texts, shortage
+from lengthxfer.calibration.calibrate import shortage
+from lengthxfer.calibration.rescaling import fit_rescaling, lie_on_a_scale, pseudo_texts
 
 
 def scores(counts, seed, gap=3.0, scale=1.0, drift=0.0):
@@ -36,7 +37,7 @@ def accuracy(probabilities, labels):
 )
 def test_a_drift_is_undone_whether_or_not_the_shares_differ(source, target):
     pool, truth = scores(target, 1, scale=0.5, drift=2)
-    calibration = fit_calibration(*scores(source, 0), pool, ratings=False)
+    calibration = fit_rescaling(*scores(source, 0), pool, ratings=False)
     assert accuracy(pool, truth) < 0.8
     assert accuracy(calibration(pool), truth) > accuracy(*scores(target, 1)) - 0.02
     np.testing.assert_allclose(calibration.shares, np.divide(target, sum(target)), atol=0.04)
@@ -46,38 +47,38 @@ def test_a_drift_is_undone_whether_or_not_the_shares_differ(source, target):
 @pytest.mark.parametrize("seed", range(3))
 def test_classes_that_run_together_are_not_taken_for_one_class(seed):
     pool, truth = scores([800, 800], seed + 1, gap=0.8, scale=0.5, drift=0.3)
-    calibration = fit_calibration(*scores([200, 200], 0, gap=2), pool, ratings=False)
+    calibration = fit_rescaling(*scores([200, 200], 0, gap=2), pool, ratings=False)
     assert calibration.shares == (0.5, 0.5)
     assert accuracy(calibration(pool), truth) > 0.68
 
 
 def test_one_clump_is_one_class_if_the_answers_say_so():
     pool, truth = scores([1560, 40], 1, gap=2)
-    calibration = fit_calibration(*scores([200, 200], 0, gap=2), pool, ratings=False)
+    calibration = fit_rescaling(*scores([200, 200], 0, gap=2), pool, ratings=False)
     assert accuracy(calibration(pool), truth) > 0.95
 
 
 def test_weak_scores_keep_the_sources_shares_unless_others_are_given():
     held_out, (pool, _) = scores([300, 200], 0, gap=0.5), scores([500, 500], 1, gap=0.5, drift=1)
     for given, wanted in (None, 0.4), (np.array([1, 3]), 0.75), (np.array([1, 0]), 0):
-        calibration = fit_calibration(*held_out, pool, ratings=False, prior_C=given)
+        calibration = fit_rescaling(*held_out, pool, ratings=False, prior_C=given)
         assert sum(calibration.shares) == pytest.approx(1, abs=1e-12)
         assert calibration(pool).argmax(axis=1).mean() == pytest.approx(wanted, abs=0.01)
 
 
 def test_class_weights_still_count():
     held_out, (pool, _) = scores([450, 50], 0, gap=1), scores([900, 100], 1, gap=1)
-    weighted = fit_calibration(*held_out, pool, ratings=False, class_weights_C=np.array([1, 9]))
+    weighted = fit_rescaling(*held_out, pool, ratings=False, class_weights_C=np.array([1, 9]))
     assert weighted(pool).argmax(axis=1).mean() > 0.3
 
 
 def test_ratings_are_spread_out_only_as_far_as_the_scores_can_be_trusted():
     squeezed, truth = rating_scores([200] * 5, 1, noise=0.3, scale=0.4)
-    calibration = fit_calibration(*rating_scores([80] * 5, 0, 0.5), squeezed, ratings=True)
+    calibration = fit_rescaling(*rating_scores([80] * 5, 0, 0.5), squeezed, ratings=True)
     assert accuracy(squeezed, truth) < 0.4 < 0.7 < accuracy(calibration(squeezed), truth)
 
     middling, truth = rating_scores([0, 50, 900, 50, 0], 1, noise=3, scale=0.5)
-    calibration = fit_calibration(*rating_scores([80] * 5, 0, 3), middling, ratings=True)
+    calibration = fit_rescaling(*rating_scores([80] * 5, 0, 3), middling, ratings=True)
     assert accuracy(middling, truth) < 0.4 < 0.7 < accuracy(calibration(middling), truth)
 
 
@@ -87,7 +88,7 @@ def test_higher_ratings_are_believed_unless_length_alone_raises_the_scores(lengt
     raised, _ = rating_scores([200] * 5, 1, noise=1)
     raised = softmax(np.log(raised) + 0.8 * np.arange(5), axis=1)
     pseudo = raised[::3] if length_explains_it else held_out
-    calibration = fit_calibration(held_out, labels, raised, ratings=True, pseudo_QxC=pseudo)
+    calibration = fit_rescaling(held_out, labels, raised, ratings=True, pseudo_QxC=pseudo)
     mean = calibration(raised).argmax(axis=1).mean()
     assert mean == pytest.approx(2 if length_explains_it else 2.5, abs=0.15)
 
@@ -100,7 +101,7 @@ def test_numbered_classes_are_not_taken_for_ratings():
 @pytest.mark.parametrize("ratings", [False, True])
 def test_a_model_that_learnt_nothing_stays_finite(ratings):
     flat = np.full((120, 3), 1 / 3)
-    calibration = fit_calibration(flat, np.arange(120) % 3, flat, ratings=ratings)
+    calibration = fit_rescaling(flat, np.arange(120) % 3, flat, ratings=ratings)
     assert np.isfinite(calibration(scores([5] * 3, 0)[0])).all()
 
 

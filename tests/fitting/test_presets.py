@@ -13,10 +13,13 @@ from sklearn.base import clone
 
 import lengthxfer
 from lengthxfer import LengthTransferClassifier
+from lengthxfer.calibration.calibrate import smallest_pool
+from lengthxfer.config import flat_defaults
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
-from lengthxfer.fitting.calibration import smallest_pool
+from lengthxfer.errors import UserError
+from lengthxfer.fitting import presets
 from lengthxfer.inference.ensemble import Pooling
-from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, MULTILINGUAL_VECTORS
+from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_VECTORS
 from tests import toys
 
 OFFLINE = {"model.vectors": "random"}
@@ -272,19 +275,34 @@ def test_a_few_texts_are_enough_to_try_it(texts, labels):
 
 
 @pytest.mark.parametrize(
-    ("preset", "text", "overrides", "name", "encoder"),
+    ("preset", "text", "encoder"),
     [
-        ("fast", "This is the one", {"train.epochs": 3}, "ensemble", ""),
-        ("fast", "This is the one", {"model.filters": 3}, "letranets", ""),
-        ("best", "This is the one", {}, "ensemble", ENGLISH_ENCODER),
-        ("best", "좋다", {}, "ensemble", MULTILINGUAL_VECTORS),
-        ("best", "좋다", {"model.tuned_layers": 1}, "bagged_cnn", MULTILINGUAL_ENCODER),
-        ("best", "좋다", {"model.name": "cnn"}, "cnn", MULTILINGUAL_ENCODER),
+        ("fast", "This is the one", ""),
+        ("best", "This is the one", ENGLISH_ENCODER),
+        ("best", "좋다", MULTILINGUAL_VECTORS),
     ],
 )
-def test_a_key_that_only_a_network_reads_asks_for_one(preset, text, overrides, name, encoder):
-    config, _ = toys.adapted([text], [], preset, overrides=overrides)
-    assert (config.model.name, config.model.pretrained) == (name, encoder)
+def test_a_preset_is_the_ensemble_with_the_languages_encoder(preset, text, encoder):
+    config, _ = toys.adapted([text], [], preset, overrides={"train.epochs": 3})
+    assert (config.model.name, config.model.pretrained) == ("ensemble", encoder)
+
+
+@pytest.mark.parametrize("preset", presets.PRESETS)
+def test_no_key_turns_a_preset_into_another_model(preset):
+    refusals = {}
+    for key, value in flat_defaults("transfer").items():
+        if key.startswith(("model.", "train.")) and key not in ("model.name", "train.folds"):
+            try:
+                assert presets.preset_config(preset, None, {key: value}).model.name == "ensemble"
+            except UserError as error:
+                refusals[key] = str(error)
+    assert {"train.batch_size", "train.learning_rate", "model.filters"} < refusals.keys()
+    assert all("--config.model.name=letranets" in message for message in refusals.values())
+
+
+def test_the_best_preset_takes_no_other_model():
+    with pytest.raises(UserError, match="leave the preset out"):
+        presets.preset_config("best", None, {"model.name": "cnn"})
 
 
 @pytest.mark.parametrize(
@@ -294,7 +312,7 @@ def test_a_key_that_only_a_network_reads_asks_for_one(preset, text, overrides, n
         ({"ordinal": True}, [[0, 1], [1, 1]], {}, "can't be ordinal"),
         ({"multi_label": True}, ["x", "y"], {}, "labels of text 0 must be a list"),
         ({"multi_label": True}, [[], []], {}, "0 different labels"),
-        ({"config": {"model.filters": 2}}, [[0, 1], [1, 1]], {}, "leave out model.filters"),
+        ({"config": {"model.name": "cnn"}}, [[0, 1], [1, 1]], {}, "leave out model.name"),
         ({"config": {"model.name": "cnn"}}, [0, 1], {"sample_weight": [1, 2]}, "sample_weight"),
         ({}, [0, 1], {"sample_weight": [1]}, "2 texts but 1 weights"),
         ({}, [0, 1], {"sample_weight": [1, np.nan]}, "finite numbers"),

@@ -11,8 +11,8 @@ from lengthxfer.batching.document_batcher import DocumentBatcher
 from lengthxfer.batching.documents import batch_documents, into_parts
 from lengthxfer.errors import UserError
 from lengthxfer.inference import folder
-from lengthxfer.inference.model import TrainedModel
-from lengthxfer.inference.networks import DocumentNetwork
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.inference.networks import DocumentScorer
 from lengthxfer.text.tokens import SentenceTokens, SequenceTokens
 from lengthxfer.training.devices import Devices
 from tests import toys
@@ -23,9 +23,7 @@ WORDS = [f"w{index}" for index in range(toys.NUM_TOKENS - 3)] + ["."]
 def random_model(direction):
     module = toys.method({"data.direction": direction}).model
     params, tokens = toys.random_params(module), SentenceTokens(WORDS)
-    return TrainedModel(
-        DocumentNetwork(module, params, tokens), ["a", "b", "c"], [0.2, 0.5, 0.3], {}
-    )
+    return Classifier(DocumentScorer(module, params, tokens), ["a", "b", "c"], [0.2, 0.5, 0.3], {})
 
 
 MODELS = {name: random_model(f"{name}_to_{name}") for name in ("short", "long")}
@@ -38,8 +36,8 @@ def long_text(sentences):
 
 
 def definition(model, text):
-    return model.network.module.apply(
-        {"params": model.network.params}, batch_documents(model.network.tokens.encode([text]))
+    return model.scorer.module.apply(
+        {"params": model.scorer.params}, batch_documents(model.scorer.tokens.encode([text]))
     )
 
 
@@ -65,7 +63,7 @@ def test_answers_and_weights_are_the_modules_own():
 
 def test_a_text_of_many_parts_is_read_whole():
     text = long_text(2000)
-    assert len(into_parts(MODELS["short"].network.tokens.encode([text]))[0]) == 5
+    assert len(into_parts(MODELS["short"].scorer.tokens.encode([text]))[0]) == 5
     expected = definition(MODELS["short"], text).probabilities
     np.testing.assert_allclose(MODELS["short"].probabilities([text]), expected, atol=1e-5)
     sentences = next(MODELS["long"].explain([text]))["sentences"]
@@ -87,14 +85,14 @@ def test_only_packed_texts_whose_tokens_repeat_get_large_batches(distinct, layou
 
 def test_several_devices_and_the_plain_path_predict_as_one_cpu_does():
     model, some = MODELS["long"], [long_text(900), "w1", long_text(3)]
-    network = dataclasses.replace(model.network, devices=Devices(tuple(jax.devices()[:3])))
-    found = dataclasses.replace(model, network=network).predict(some, all_heads=True)
+    network = dataclasses.replace(model.scorer, devices=Devices(tuple(jax.devices()[:3])))
+    found = dataclasses.replace(model, scorer=network).predict(some, all_heads=True)
     toys.assert_trees_close(found, model.predict(some, all_heads=True))
 
 
 @pytest.mark.parametrize("kind", ["os.system", "lengthxfer.methods.letranets.build"])
 def test_a_models_file_can_name_nothing_but_modules(kind):
-    with pytest.raises(UserError, match="that this release lacks"):
+    with pytest.raises(UserError, match="first import the file that registers it"):
         folder._build({"kind": kind}, Path("model"))
 
 
@@ -139,7 +137,7 @@ def test_a_failed_save_leaves_the_old_model_and_users_files_are_never_replaced(
     monkeypatch.setattr(Path, "rename", fail_to_move_in)
     with pytest.raises(OSError, match="disk full"):
         folder.save(MODELS["short"], tmp_path / "model", overwrite=True)
-    assert folder.load(tmp_path / "model").network.module == MODELS["long"].network.module
+    assert folder.load(tmp_path / "model").scorer.module == MODELS["long"].scorer.module
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
     (tmp_path / "model/notes.txt").touch()
     with pytest.raises(UserError, match="not just a saved model"):

@@ -8,8 +8,8 @@ from hypothesis import given, strategies
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 
+from lengthxfer.calibration.stacking import Stack, fit_stack
 from lengthxfer.methods.ridge import ridge
-from lengthxfer.methods.stacking import Stack, fit_stack
 from lengthxfer.text.ngrams import NgramIndex
 from tests import toys
 

@@ -16,7 +16,7 @@ print(model_file(sys.argv[1], "config.json").read_text())
 
 def test_the_default_models_are_pinned():
     vectors = {keys.ENGLISH_VECTORS, keys.MULTILINGUAL_VECTORS}
-    assert vectors | {keys.ENGLISH_ENCODER, keys.MULTILINGUAL_ENCODER} <= set(REVISIONS)
+    assert vectors | {keys.ENGLISH_ENCODER, "sentence-transformers/LaBSE"} <= set(REVISIONS)
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def cnn_backbone(vectors, text):
 def after_training(backbone, text):
     """The vectors of a text's tokens in a model whose training has set its own to one."""
     trained = jax.tree.map(np.ones_like, backbone.initial_params())
-    network = backbone.network(None, trained, Devices.first())
+    network = backbone.scorer(None, trained, Devices.first())
     ((ids,),) = network.tokens.encode([text])
     return network.params["embedding"]["table"][ids].tolist()
 

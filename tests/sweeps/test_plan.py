@@ -1,13 +1,13 @@
 import pytest
 
-from lengthxfer.config import changed_values
+from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.sweeps import plan
 
 
 def test_the_product_is_typed_ordered_and_without_repeats():
     rows = plan.product(["model.filter_widths=(2,3), [4]", "train.max_norm=1,1.0,2"])
     configs = plan.configs("mov_en", rows, ["--config.seed=7"])
-    assert [changed_values(config) for config in configs] == [
+    assert [RunRecord.of(config.to_dict()).changes for config in configs] == [
         {"seed": 7, "model.filter_widths": widths, "train.max_norm": norm}
         for widths in ([2, 3], [4])
         for norm in (1.0, 2.0)
@@ -21,7 +21,7 @@ def test_a_file_gives_python_values_and_may_change_the_base(tmp_path):
         "    yield {'config': 'imdb', 'model.train_embeddings': False}\n"
     )
     rows = plan.crossed(plan.read_sweep(str(tmp_path / "sweep.py")), plan.product(["seed=0,1"]))
-    assert [(x.task, changed_values(x)) for x in plan.configs("mov_en", rows)] == [
+    assert [(x.task, RunRecord.of(x.to_dict()).changes) for x in plan.configs("mov_en", rows)] == [
         ("transfer", {"model.filter_widths": [2]}),
         ("transfer", {"model.filter_widths": [2], "seed": 1}),
         ("classify", {"model.train_embeddings": False}),

@@ -14,10 +14,9 @@ from scipy import stats
 
 from lengthxfer.errors import UserError
 from lengthxfer.keys import TASK_KEYS
-from lengthxfer.methods.table import METHODS
+from lengthxfer.methods.registry import METHODS
 from lengthxfer.sweep import main
 from lengthxfer.sweeps import runner
-from lengthxfer.tasks.provenance import code_versions
 from tests import toys
 
 ERRORS = {"cnn": ["11110000", "11010100"], "letranets": ["10000000", "00000100"]}
@@ -33,14 +32,15 @@ def trained(monkeypatch):
     """Stands in for training, and lists the models and seeds that were asked for."""
     calls = []
 
-    def train(config, workdir):
+    def train(cell, workdir):
+        config = cell.config
         calls.append((config.model.name, config.seed))
         if config.model.name not in ERRORS:
             raise UserError("it diverged")
         errors = ERRORS[config.model.name][config.seed]
         fold = {"accuracy": errors.count("0") / 8, "errors": errors, "stages": []}
         scored = config.data.direction.split("_")[-1]
-        provenance = {"config": config.to_dict(), "code_versions": code_versions(config)}
+        provenance = dataclasses.asdict(cell.record)
         results = {"folds": [fold], "constant": {"accuracy": 0.5}, "scored_fingerprint": scored}
         return results | provenance
 
@@ -166,10 +166,10 @@ def test_only_rows_that_scored_the_same_texts_are_compared(trained):
 
 def test_values_stay_text_in_every_table(trained):
     Path("mine.py").write_text(
-        "def get_sweep():\n    return [{'data.text_column': x} for x in ('=1|<b>_%', 'a_b')]"
+        "def get_sweep():\n    return [{'model.pretrained': x} for x in ('=1|<b>_%', 'a_b')]"
     )
     assert sweep("--sweep mine.py") == 0
-    assert table()[0]["data.text_column"] == "'=1|<b>_%"
+    assert table()[0]["model.pretrained"] == "'=1|<b>_%"
     assert r"| =1\|\<b>\_% " in Path("out/table.md").read_text()
     assert r"=1\textbar{}\ensuremath{<}b\ensuremath{>}\_\% " in Path("out/table.tex").read_text()
 

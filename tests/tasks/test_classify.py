@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import lengthxfer
-from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method, fit
 from lengthxfer.tasks import classify, report
@@ -34,7 +33,7 @@ def test_each_small_model_learns_a_planted_word(toy_data, tmp_path, name):
     assert results["accuracy"] >= 0.9
     cut = {"texts": 20, "texts_cut": 2, "tokens": 491, "tokens_cut": 3, "longest_cut": 2}
     assert results["truncation"]["scored"] == cut
-    scored = load_holdout_data(toys.task_config("classify", SMALL)).scored.texts
+    scored = classify.load_data(toys.task_config("classify", SMALL)).scored.texts
     assert results["scored_cut"] == "".join(str(int(len(x.split()) > 28)) for x in scored)
     assert "2 of 20 scored texts, losing 3 of 491 tokens" in report.summarise(results)
 
@@ -56,9 +55,9 @@ def test_embeddings_can_be_frozen(toy_data, tmp_path, trains):
     toys.write_imdb(toy_data)
     settings = SMALL | {"train.steps": 2, "model.train_embeddings": trains}
     config = toys.task_config("classify", settings)
-    splits = load_holdout_data(config).splits
+    splits = classify.load_data(config).splits
     before = build_method(config, splits).initial_params(0, jax.random.key(0))
-    after = fit(config, splits, tmp_path / "run").network.params
+    after = fit(config, splits, tmp_path / "run").scorer.params
     assert np.array_equal(before["embedding"]["table"], after["embedding"]["table"]) != trains
 
 

@@ -11,7 +11,7 @@ from etils.epath import backend
 
 from lengthxfer.data.corpus import Corpus
 from lengthxfer.errors import UserError
-from lengthxfer.tasks.corpus_tokens import CorpusTokens
+from lengthxfer.tasks.corpus import CorpusTokens
 from lengthxfer.training import hosts
 from tests import toys
 
@@ -21,7 +21,7 @@ import hashlib, sys
 from etils import epath
 from lengthxfer.config import default_config
 from lengthxfer.errors import UserError
-from lengthxfer.tasks.corpus_tokens import CorpusTokens
+from lengthxfer.tasks.corpus import CorpusTokens
 from lengthxfer.training import hosts
 
 address, index, corpus, workdir = sys.argv[1:]
@@ -108,7 +108,8 @@ def test_only_the_leader_reads_the_corpus_and_its_failure_stops_all(config, tmp_
         for index, name in enumerate([config.data.name, "unread"])
     ]
     try:
-        leader, other = (x.communicate(timeout=120)[0].splitlines()[-3:] for x in processes)
+        outputs = (x.communicate(timeout=120)[0].splitlines() for x in processes)
+        leader, other = ([x for x in lines if "Gloo" not in x][-3:] for lines in outputs)
     finally:
         for process in processes:
             process.kill()

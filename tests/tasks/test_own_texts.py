@@ -3,13 +3,11 @@ import pytest
 
 import lengthxfer
 from lengthxfer.data.classes import are_consecutive_numbers
-from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.keys import ENGLISH_VECTORS, MULTILINGUAL_VECTORS
-from lengthxfer.tasks import transfer
+from lengthxfer.tasks import classify, transfer
 from tests import toys
 
 SENTENCE = "This is the best of the lot. "
@@ -27,7 +25,7 @@ SENTENCE = "This is the best of the lot. "
         (
             SENTENCE,
             None,
-            {"direction": "long-to-short", "language": "ko"},
+            {"direction": "long_to_short", "language": "ko"},
             "long_to_short",
             MULTILINGUAL_VECTORS,
         ),
@@ -64,7 +62,7 @@ def test_a_named_column_is_not_demanded_of_unlabelled_lines(tmp_path):
     (tmp_path / "pool.txt").write_text("\n".join(texts[18:]), "utf-8")
     files = {"data.name": source, "data.target": target, "data.unlabeled": f"{tmp_path}/pool.txt"}
     config = toys.config(files | {"data.read": "--text-column body"})
-    assert load_transfer_data(config).splits.unlabelled == texts[18:]
+    assert transfer.load_data(config).splits.unlabelled == texts[18:]
 
 
 def test_scored_texts_leave_the_other_files_with_a_warning(tmp_path, caplog):
@@ -72,7 +70,7 @@ def test_scored_texts_leave_the_other_files_with_a_warning(tmp_path, caplog):
     source = toys.write_table(tmp_path / "a.csv", text=texts[:18], label=labels[:18])
     target = toys.write_table(tmp_path / "b.csv", text=texts[16:], label=labels[16:])
     config = toys.config({"data.name": source, "data.target": target, "data.unlabeled": target})
-    data = load_transfer_data(config)
+    data = transfer.load_data(config)
     assert (data.splits.labelled.texts, data.splits.unlabelled) == (texts[:16], [])
     assert "left out 2 of the 18 texts of data.name" in caplog.text
     assert "left out 6 of the 6 texts of data.unlabeled" in caplog.text
@@ -117,9 +115,8 @@ def test_four_texts_are_enough_to_try_it():
     "settings",
     [
         {"model.name": "letranets", "data.direction": "long_to_short"},
-        {"model.name": "bagged_cnn"},
         {"model.name": "cnn", "data.labels": "fine", "model.calibration": "pseudo"},
-        {"model.name": "cnnx2", "model.calibration": "pseudo"},
+        {"model.name": "cnnx2"},
     ],
     ids=lambda settings: settings["model.name"],
 )
@@ -127,13 +124,13 @@ def test_a_saved_transfer_model_repeats_its_run(toy_data, tmp_path, settings):
     config = toys.config(settings | {"model.stepwise_pretraining": False, "train.steps": 5})
     toys.run(config, tmp_path / "run")
     toys.run(config, tmp_path / "run", save_model=True)
-    data, model = load_transfer_data(config), lengthxfer.load(tmp_path / "run/model")
+    data, model = transfer.load_data(config), lengthxfer.load(tmp_path / "run/model")
     assert model.classes_.tolist() == data.splits.classes
     expected = toys.predictions(tmp_path / "run")["answer"]
     np.testing.assert_allclose(model.predict_proba(data.scored.texts), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["conv_pool_cnn", "lstm", "encoder_lstm", "bert"])
+@pytest.mark.parametrize("name", ["conv_pool_cnn", "encoder_lstm", "bert"])
 def test_a_saved_sequence_model_repeats_its_run_on_a_file_of_ones_own(tmp_path, name):
     texts, labels = toys.raw_reviews(60, sentences=4)
     file = toys.write_table(tmp_path / "a.csv", body=texts, a=labels, b=labels)
@@ -144,7 +141,7 @@ def test_a_saved_sequence_model_repeats_its_run_on_a_file_of_ones_own(tmp_path, 
         "classify", settings | {"data.name": file, "data.read": "--label-column a"}
     )
     toys.run(config, tmp_path / "run", save_model=True)
-    scored = load_holdout_data(config).scored
+    scored = classify.load_data(config).scored
     model = lengthxfer.load(tmp_path / "run/model")
     expected = toys.predictions(tmp_path, "run")["answer"]
     np.testing.assert_allclose(model.predict_proba(scored.texts), expected, atol=1e-6)

@@ -8,14 +8,13 @@ import pytest
 from etils.epath import backend
 
 from lengthxfer import pretrained
-from lengthxfer.data.holdout_splits import load_holdout_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.flags import load_config
 from lengthxfer.methods import bert
 from lengthxfer.models import Bert, BertForPretraining, batch_sequences
-from lengthxfer.tasks import report
-from lengthxfer.tasks.corpus_tokens import CorpusTokens
+from lengthxfer.tasks import classify, report
+from lengthxfer.tasks.corpus import CorpusTokens
 from lengthxfer.training import checkpoints, loop
 from tests import toys
 
@@ -46,7 +45,7 @@ def word_order_loss(folder, shuffle):
     return -jax.nn.log_softmax(outputs.token_logits[:, 0])[np.arange(64), hidden].mean()
 
 
-@pytest.mark.parametrize("layers", [0, 1])
+@pytest.mark.parametrize("layers", [pytest.param(0, marks=pytest.mark.release), 1])
 def test_pretraining_learns_from_context_and_fine_tuning_starts_from_it(toy_data, tmp_path, layers):
     # The convolution shows a token its neighbours at once.
     steps, rate = (200, 0.01) if layers else (800, 0.005)
@@ -156,7 +155,7 @@ def test_the_modern_recipe_learns_word_order_and_serves_both_tasks(toy_data, tmp
             == (toys.PRETRAINING_SETTINGS["model.hidden_size"])
         )
 
-    frozen = toys.method(source).network({}).frozen
+    frozen = toys.method(source).scorer({}).frozen
     loaded, ids = pretrained.load(str(folder)), [7, 9, 8, 11, 6]
     _, rows = frozen.read(loaded.params["bert"], [[np.array(ids) + 1]])
     texts = batch_sequences([[2, *ids, 3]])
@@ -173,7 +172,7 @@ def test_pretraining_on_a_tasks_texts_reads_no_test_text(tmp_path):
     config.model.vocabulary_size = 400
     tokenizer, _, streams = CorpusTokens(config, None, tmp_path / "none").load()
     read = " ".join(tokenizer.decode(x.take(np.arange(x.length)).tolist()) for x in streams)
-    scored = load_holdout_data(toys.task_config("classify", {"data.name": file})).scored.texts
+    scored = classify.load_data(toys.task_config("classify", {"data.name": file})).scored.texts
     assert [text not in read for text in texts] == [text in scored for text in texts]
     is_second_class = [int(x) >= 50 for x in re.findall(r"q(\d+)q", read)]
     assert np.count_nonzero(np.diff(is_second_class)) > 20  # The order tells nothing of labels.

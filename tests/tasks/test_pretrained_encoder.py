@@ -7,11 +7,9 @@ import pytest
 import lengthxfer
 from lengthxfer import pretrained
 from lengthxfer.batching.documents import batch_documents
-from lengthxfer.config import best_config
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
-from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
+from lengthxfer.keys import ENGLISH_ENCODER
 from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.models import Bert, TextBert, batch_sequences
 from lengthxfer.pretrained import stored
@@ -113,21 +111,22 @@ def test_it_learns_and_its_saved_model_repeats_the_run(
     assert min(results["auc"], results["folds"][0]["uncalibrated"]["auc"]) > 0.8
 
     model = lengthxfer.load(tmp_path / "run/model")
-    texts = load_transfer_data(config).scored.texts
+    texts = transfer.load_data(config).scored.texts
     expected = toys.predictions(tmp_path / "run")["answer"]
     np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(texts[:1]), expected[:1], atol=1e-4)
-    now, then = model._model.network.params, pretrained.load(bert).params["bert"]
+    now, then = model._model.scorer.params, pretrained.load(bert).params["bert"]
     toys.assert_trees_close(now["frozen"]["layer_1"], then["layer_1"], tolerance=0)
     if tuned:
         kernels = (x["expand"]["kernel"] for x in (now["bag_encoder"]["layer_0"], then["layer_2"]))
         assert 0 < np.abs(np.subtract(*kernels)).max() < 0.01
 
 
-def test_the_best_preset_on_ones_own_texts(bert):
-    model = lengthxfer.LengthTransferClassifier(
-        "best", config={"model.pretrained": bert, "model.name": "bagged_cnn"}
-    )
+ON_AN_ENCODER = {"model.name": "bagged_cnn", "train.learning_rate": 0.1, "train.max_norm": 0.3}
+
+
+def test_a_network_on_an_encoder_and_ones_own_texts(bert):
+    model = lengthxfer.LengthTransferClassifier(config=ON_AN_ENCODER | {"model.pretrained": bert})
     model.fit(*toys.raw_reviews(150), unlabeled=toys.raw_reviews(120, 4, seed=1)[0])
     assert model.score(*toys.raw_reviews(30, 4, seed=2)) > 0.9
     assert model._model.calibration.shares == pytest.approx([1 / 3] * 3, abs=0.02)
@@ -139,34 +138,11 @@ def test_the_best_preset_on_ones_own_texts(bert):
 def test_calibration_warns_when_it_moves_many_answers(bert):
     texts, labels = toys.raw_reviews(150, labels=("bad", "good"))
     only_bad = toys.raw_reviews(120, 4, labels=("bad",))[0]
-    model = lengthxfer.LengthTransferClassifier(
-        "best", config={"model.pretrained": bert, "model.name": "bagged_cnn"}
-    )
+    model = lengthxfer.LengthTransferClassifier(config=ON_AN_ENCODER | {"model.pretrained": bert})
     with pytest.warns(UserWarning, match="from 100% / 0% to .*model.target_shares"):
         model.fit(texts, labels, only_bad)
     model.config["model.target_shares"] = (1, 0)
     assert np.mean(model.fit(texts, labels, only_bad).predict(only_bad) == "bad") > 0.98
-
-
-@pytest.mark.parametrize(
-    ("text", "encoder"), [("This is the one", ENGLISH_ENCODER), ("좋다", MULTILINGUAL_ENCODER)]
-)
-def test_a_network_under_the_best_preset_has_the_benchmarks_recipe(text, encoder):
-    network = {"model.name": "bagged_cnn"}
-    config, _ = toys.adapted([text], [f"{text}. " * 9] * 100, "best", overrides=network)
-    recipe = best_config(english=encoder == ENGLISH_ENCODER)
-    recipe.train.folds = 1
-    assert (config.model, config.train) == (recipe.model, recipe.train)
-    assert config.model.pretrained == encoder
-    for preset, pool, calibration in (
-        ("best", 0, "pseudo"),
-        ("best", 99, "pseudo"),
-        ("fast", 0, "none"),
-    ):
-        config, _ = toys.adapted([text], [f"{text}. " * 9] * pool, preset, overrides=network)
-        assert config.model.calibration == calibration
-    same_length, _ = toys.adapted([text], [], "best", "short_to_short", overrides=network)
-    assert same_length.model.calibration == "none"
 
 
 @pytest.mark.usefixtures("toy_data")

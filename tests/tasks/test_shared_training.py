@@ -1,8 +1,8 @@
+import types
+
 import pytest
 
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.tasks import transfer
-from lengthxfer.tasks.shared_training import training_key
 from tests import toys
 
 pytestmark = pytest.mark.usefixtures("toy_data")
@@ -10,7 +10,8 @@ pytestmark = pytest.mark.usefixtures("toy_data")
 
 def key(overrides=(), checksums=()):
     config = toys.config(overrides)
-    return training_key(config, load_transfer_data(config).splits, dict(checksums))
+    method = types.SimpleNamespace(checksums=dict(checksums))
+    return transfer._training_key(config, transfer.load_data(config), method)
 
 
 def test_a_borrowed_fold_answers_as_one_trained_on_the_spot(tmp_path):

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.inference import folder as model_folder
-from lengthxfer.tasks import provenance, workdir
+from lengthxfer.tasks import transfer, workdir
 from tests import toys
 
 pytestmark = pytest.mark.usefixtures("toy_data")
@@ -104,7 +104,7 @@ def test_results_and_logs_describe_the_run(tmp_path):
     assert results["published"] == {"accuracy": 0.453, "rmse": 0.973}
     assert results["folds"][0]["true_shares"] == [0.2] * 5
     assert (results["resumed_from_step"], results["initialised_from"]) == (0, None)
-    assert json.loads((tmp_path / "results.json").read_text()) == {"format_version": 1} | results
+    assert json.loads((tmp_path / "results.json").read_text()) == {"format_version": 2} | results
 
     lines = toys.logged(tmp_path)
     assert [line["step"] for line in lines] == list(range(1, 11))
@@ -131,7 +131,7 @@ def test_a_used_workdir_is_refused_for_another_config_or_other_data(toy_data, tm
     with pytest.raises(UserError, match="seed is 0 there and 1 here"):
         run(folder, cnn | {"seed": 1})
     with (
-        workdir.Workdir(folder, toys.config(cnn)).claim(results["checksums"]),
+        workdir.Workdir(folder, toys.config(cnn).to_dict()).claim(results["checksums"]),
         pytest.raises(UserError, match="another process"),
     ):
         run(folder, cnn)
@@ -152,8 +152,8 @@ def test_a_folder_with_somebody_elses_files_is_refused(tmp_path):
 
 def test_default_workdirs_differ_when_configs_do():
     changes = [{}, {}, {"seed": 1}, {"model.filter_widths": (2, 4)}, {"train.steps": 9}]
-    assert len({provenance.run_name(toys.config(change)) for change in changes}) == 4
-    assert ":" not in provenance.run_name(toys.config({"data.name": "task:imdb"}))
+    assert len({RunRecord.of(toys.config(change).to_dict()).name for change in changes}) == 4
+    assert ":" not in RunRecord.of(toys.config({"data.name": "task:imdb"}).to_dict()).name
 
 
 @pytest.mark.usefixtures("toy_data", "_few_texts_calibrate")
@@ -177,7 +177,7 @@ def test_a_calibrated_ensemble_is_scored_as_it_is_saved(tmp_path):
     settings = {"model.name": "ensemble", "model.calibration": "unlabeled"}
     config = toys.config(settings | {"model.target_shares": (20, 80)})
     toys.run(config, tmp_path, save_model=True)
-    model, data = model_folder.load(tmp_path / "model"), load_transfer_data(config)
+    model, data = model_folder.load(tmp_path / "model"), transfer.load_data(config)
     served = model.predict(data.splits.segmented(data.scored.texts))
     assert served.familiarity.min() < 1
     stored = json.loads((tmp_path / "fold_0/predictions.json").read_text())

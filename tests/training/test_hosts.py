@@ -69,6 +69,7 @@ def test_a_restart_with_a_warm_cache_finishes(tmp_path):
     assert latest_step(tmp_path / "run") == 10
 
 
+@pytest.mark.release
 def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
     corpus = toys.write_corpus(tmp_path / "corpus")
     # WordPiece training is not deterministic, so runs that must agree share a vocabulary.

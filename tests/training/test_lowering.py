@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
+from lengthxfer.config import resolved
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.flags import load_config
 from lengthxfer.methods import bert
@@ -50,8 +51,11 @@ def pretraining_step(config):
         config.model.vocabulary_size = POD_VOCABULARY
     config.model.layers = min(config.model.layers, 3)  # Further ones repeat these.
     model = BertForPretraining(bert.architecture(config, None), config.train.next_sentence)
-    stage, devices = PRETRAINING if model.next_sentence else MASKED_LM_ALONE, Devices.all(config)
-    trainer = Trainer(model, [stage], [make_optimizer(config, 100)], devices)
+    stage, devices = (
+        PRETRAINING if model.next_sentence else MASKED_LM_ALONE,
+        Devices.all(config.train),
+    )
+    trainer = Trainer(model, [stage], [make_optimizer(resolved(config).train, 100)], devices)
     params = jax.eval_shape(lambda: bert.initial_params(model, None, jax.random.key(0)))
     rows, length = config.train.batch_size, config.data.length
     return trainer, params, toys.masked_batch(rows, length, devices.shards)

@@ -7,7 +7,7 @@ import pytest
 
 from lengthxfer.batching.document_batcher import DocumentBatcher, Examples
 from lengthxfer.batching.sequences import SequenceBatcher
-from lengthxfer.data.transfer_splits import stratified_folds
+from lengthxfer.data.task_splits import stratified_folds
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.models import BertClassifier, BertConfig, batch_sequences
 from lengthxfer.training.devices import Devices

@@ -11,10 +11,10 @@ from experiments.speed.workloads.pretraining import BertPretraining
 from experiments.speed.workloads.race import Workload, check_same
 from lengthxfer import pretrained
 from lengthxfer.batching.batches import Batch
-from lengthxfer.data.transfer_splits import load_transfer_data
 from lengthxfer.models import BertConfig
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.hub import REVISIONS
+from lengthxfer.tasks import transfer
 from lengthxfer.text.subwords import special_tokens
 from lengthxfer.text.tokens import SentenceTokens
 
@@ -108,7 +108,7 @@ def frozen_features(config: ConfigDict, scale: float) -> Workload:
             means.append(states.sum(dim=1) / mask.sum(dim=1, keepdim=True))
         return torch.cat(means).cpu().numpy()[order.argsort()]
 
-    texts = load_transfer_data(config).splits.labelled.texts
+    texts = transfer.load_data(config).splits.labelled.texts
     documents = SentenceTokens(source.tokenizer, pretokenised=True).encode(texts[::40])
     segments = list({x.tobytes(): x for document in documents for x in document}.values())
     segments = segments[: max(8, round(len(segments) * scale))]

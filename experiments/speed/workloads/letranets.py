@@ -15,15 +15,15 @@ from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.documents import into_parts, token_counts
 from lengthxfer.batching.sampling import Sampler
 from lengthxfer.data.splits import Splits
-from lengthxfer.data.transfer_splits import load_transfer_data
-from lengthxfer.inference.model import TrainedModel
+from lengthxfer.inference.classifier import Classifier
+from lengthxfer.keys import has_short_source
 from lengthxfer.methods.backbones import open_backbone
-from lengthxfer.methods.table import has_short_source
+from lengthxfer.tasks import transfer
 
 
 def step(config: ConfigDict, scale: float) -> Workload:
     """Times a step from lists of token ids to updated weights. An item is the step's number."""
-    splits, is_short = load_transfer_data(config).splits, has_short_source(config)
+    splits, is_short = transfer.load_data(config).splits, has_short_source(config.data.direction)
     sampler, count = _sampler(config, splits), max(1, round((100 if is_short else 20) * scale))
     steps = range(2 + count)
     examples = [sampler.examples(index) for index in steps]
@@ -50,22 +50,22 @@ def _sampler(config: ConfigDict, splits: Splits) -> Sampler:
         splits.training().labels[text_of_part],
         config.train.batch_size,
         seed=(config.seed, 0, 0),
-        short=has_short_source(config),
+        short=has_short_source(config.data.direction),
         pseudo_long=True,
     )
 
 
 def prediction(config: ConfigDict, scale: float) -> Workload:
     """Times lists of 400 raw long reviews to their probabilities, by the model as it is saved."""
-    splits, random = load_transfer_data(config).splits, np.random.default_rng(0)
+    splits, random = transfer.load_data(config).splits, np.random.default_rng(0)
     method, texts = method_on_first_device(config, splits), splits.labelled.texts
     params = jax.tree.map(  # Heads start at zero, and would hide any difference.
         lambda x: x + random.normal(0, 0.02, x.shape).astype(np.float32),
         jax.device_get(method.initial_params(0, jax.random.key(0))),
     )
     params["embedding"]["table"][PAD] = 0  # The peer reads this row, where ours ignores it.
-    network = method.network(params).for_serving()
-    model = TrainedModel(network, splits.classes, class_prior=[0.5, 0.5], about={})
+    network = method.scorer(params).for_serving()
+    model = Classifier(network, splits.classes, class_prior=[0.5, 0.5], about={})
     peer = Peer(network.params, 0.0, 0.0, short_source=False)
 
     def theirs(texts: list[str]) -> np.ndarray:

@@ -12,13 +12,13 @@ from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
 from experiments.speed.workloads.race import Workload, check_steps
 from experiments.speed.workloads.steps import method_on_first_device, stepper
 from lengthxfer.batching.batches import Batch
-from lengthxfer.data.holdout_splits import load_holdout_data
+from lengthxfer.tasks import classify
 from lengthxfer.training.stages import Params
 
 
 def epoch(config: ConfigDict, scale: float) -> Workload:
     """Times the steps of an epoch, from padded batches to updated weights."""
-    method = method_on_first_device(config, load_holdout_data(config).splits)
+    method = method_on_first_device(config, classify.load_data(config).splits)
     fold, params = method.batches(0), method.initial_params(0, jax.random.key(0))
     steps = range(max(1, round(fold.steps_per_epoch * scale)))
     batches = [fold.training(0, step) for step in steps]

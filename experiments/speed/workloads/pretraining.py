@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from experiments.speed.workloads.steps import stepper
 from lengthxfer.batching.batches import Batch
+from lengthxfer.config import resolved
 from lengthxfer.data.corpus import Corpus
 from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.data.token_stream import TokenStream
@@ -41,6 +42,8 @@ class BertPretraining:
         """Returns a step that is not traced yet, and starts from random weights."""
         model = BertForPretraining(self.architecture, self._config.train.next_sentence)
         stage = PRETRAINING if model.next_sentence else MASKED_LM_ALONE
-        optimizer = make_optimizer(self._config, self._config.train.steps, ["next_sentence_head"])
+        optimizer = make_optimizer(
+            resolved(self._config).train, self._config.train.steps, ["next_sentence_head"]
+        )
         trainer = Trainer(model, [stage], [optimizer], Devices.first())
         return stepper(trainer, bert.initial_params(model, None, jax.random.key(0)))

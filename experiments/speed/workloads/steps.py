@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from lengthxfer.batching.batches import Batch
 from lengthxfer.data.splits import Splits
 from lengthxfer.fitting.fit import build_method
-from lengthxfer.methods.method import Method
+from lengthxfer.methods.gradient import GradientMethod
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.stages import Params
 from lengthxfer.training.step import Trainer
@@ -24,10 +24,10 @@ def only_on(device: Any) -> Iterator[None]:
         yield
 
 
-def method_on_first_device(config: ConfigDict, splits: Splits) -> Method:
+def method_on_first_device(config: ConfigDict, splits: Splits) -> GradientMethod:
     with only_on(jax.devices()[0]):
         method = build_method(config, splits)
-        _ = method.trainer  # It chooses its devices on first use.
+    assert isinstance(method, GradientMethod)
     return method
 
 

@@ -22,6 +22,8 @@ from lengthxfer.data.splits import LabelledTexts, Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import accuracy
 from lengthxfer.evaluation.predictions import PREDICTION, Predictions
+from lengthxfer.inference.classifier import Scorer
+from lengthxfer.methods.method import Trained
 from lengthxfer.text.segments import Text
 from lengthxfer.training.progress import ACCURACY, History
 
@@ -42,14 +44,11 @@ def tfidf(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Lin
     return Linear(splits, tfidf_classifier(), _as_read(config, splits))
 
 
-def fit_tfidf(training: LabelledTexts, splits: Splits, *, limit_size: bool) -> Pipeline:
-    """Returns the fitted TF-IDF baseline, for the classes and class weights of `splits`.
+def fit_tfidf(training: LabelledTexts, splits: Splits) -> Pipeline:
+    """Returns the `tfidf` method's pipeline fitted to a user's texts, or a leaner one if need be.
 
-    With several labels to a text, it is a linear SVM for each, and weighs all texts alike.
-
-    Args:
-        limit_size: Save memory: read only the words of a large set, and for many classes fit a
-            linear SVM, which has no probabilities.
+    It reads only the words of a large set. For many classes, or several labels to a text, it is a
+    linear SVM, which has no probabilities. With several labels it weighs all texts alike.
     """
     classes = len(splits.classes)
     words = TfidfVectorizer(
@@ -59,11 +58,11 @@ def fit_tfidf(training: LabelledTexts, splits: Splits, *, limit_size: bool) -> P
         pipeline = make_pipeline(words, OneVsRestClassifier(LinearSVC(class_weight="balanced")))
         with warnings.catch_warnings(action="ignore"):  # A rare label may have been held out.
             return pipeline.fit(training.texts, training.labels.astype(int))
-    if limit_size and classes > _MAX_CLASSES_FOR_REGRESSION:
+    if classes > _MAX_CLASSES_FOR_REGRESSION:
         pipeline = make_pipeline(words, LinearSVC())
     else:
         is_small = sum(map(len, training.texts)) * classes <= _MAX_CHARACTERS_TIMES_CLASSES
-        pipeline = tfidf_classifier(characters=is_small or not limit_size)
+        pipeline = tfidf_classifier(characters=is_small)
     weights_N = training.weights_or_ones()
     if splits.class_weights is not None:
         weights_N = weights_N * splits.class_weights[training.labels]
@@ -116,21 +115,21 @@ class LogCountRatio(TransformerMixin, BaseEstimator):
 
 
 @dataclasses.dataclass(frozen=True)
-class Linear:
-    """A scikit-learn classifier as a baseline. Once trained, it is its own network."""
+class Linear(Scorer):
+    """A scikit-learn classifier as a method. Once trained, it is its own scorer."""
 
     splits: Splits
     classifier: Any
     inputs: Callable[[Sequence[Text]], Any]  # Makes the classifier's input from texts.
     checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
-    def train(self, fold: int, folder: epath.Path) -> tuple["Linear", History]:
+    def train(self, fold: int, folder: epath.Path) -> Trained:
         training, validation = self.splits.training(fold), self.splits.validation(fold)
         fitted = clone(self.classifier).fit(self.inputs(training.texts), training.labels)
         trained = dataclasses.replace(self, classifier=fitted)
         score = accuracy(trained.predict(validation.texts).heads[PREDICTION], validation.labels)
         stage = {"name": "classifier", "steps": 0, "best_step": 0, ACCURACY: score}
-        return trained, History([stage])
+        return Trained.of(trained, History([stage]), self.splits, fold)
 
     def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
         return Predictions({PREDICTION: self.classifier.predict_proba(self.inputs(texts))})

@@ -33,7 +33,7 @@ from lengthxfer.methods.baselines.linear import (
     texts_with,
 )
 from lengthxfer.methods.cnns import cnn_on
-from lengthxfer.training.progress import History
+from lengthxfer.methods.method import Trained
 
 _ASPECTS = 15
 _SWEEPS = 200
@@ -63,12 +63,13 @@ class MasmCnn:
         self._backbone = CnnBackbone(config, splits.segmenter, texts)
         self.checksums = self._backbone.checksums
 
-    def train(self, fold: int, folder: epath.Path) -> tuple[Any, History]:
+    def train(self, fold: int, folder: epath.Path) -> Trained:
         clusters = self._clusters(fold)
         labelled = clusters + self._splits.validation(fold)
         folds = [Fold.at(len(clusters.texts), len(labelled.texts))] * len(self._splits.folds)
         splits = dataclasses.replace(self._splits, labelled=labelled, folds=folds)
-        return cnn_on(self._backbone, self._config, splits, keep_whole=True).train(fold, folder)
+        cnn = cnn_on(self._backbone, self._config, splits, keep_whole=True).train(fold, folder)
+        return Trained.of(cnn.scorer, cnn.history, self._splits, fold)
 
     def _clusters(self, fold: int) -> LabelledTexts:
         """Returns each cluster's segments, with a label from its share of positive word pairs."""

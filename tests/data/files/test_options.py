@@ -2,7 +2,7 @@
 
 import pytest
 
-from lengthxfer.data.own_files import read_other_file, read_own_file
+from lengthxfer.data.own_sets import read_other_file, read_own_file
 from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
 

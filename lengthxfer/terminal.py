@@ -1,11 +1,16 @@
-"""Tables as text: for a terminal, where they line up in any script, or as Markdown or LaTeX."""
+"""What people read: tables that line up in any script, and progress on standard error."""
 
+import io
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from tqdm import tqdm
+
 # An underscore between letters is no emphasis, and keys are full of them.
 _MARKDOWN = re.compile(r"[\\`*|\[\]~&$]|<(?! )|(?<![^\W_])_|_(?![^\W_])")
+_SECONDS_BETWEEN_LINES = 30
 
 
 def table(
@@ -39,3 +44,29 @@ def _format(cell: Any) -> str:
     if isinstance(cell, str):
         return cell if cell.isprintable() else repr(cell)  # A label must not steer the terminal.
     return f"{cell:.3f}" if isinstance(cell, float) else f"{cell:,}"
+
+
+def progress_bar(title: str, total: int, unit: str, *, shown: bool, done: int = 0) -> tqdm:
+    """Shows how much of `total` is done, and the time left at the measured rate."""
+    counts = f"{{n}}/{{total}} {unit}, at most {{remaining}} left{{postfix}}"
+    options = {"desc": title, "total": total, "initial": done, "disable": not shown, "leave": False}
+    if sys.stderr.isatty():
+        return tqdm(bar_format="{desc} {bar} " + counts, **options)
+    return tqdm(
+        bar_format="{desc}: " + counts,
+        file=_Lines(),
+        delay=_SECONDS_BETWEEN_LINES,
+        mininterval=_SECONDS_BETWEEN_LINES,
+        miniters=1,
+        position=0,  # Or it would move the cursor when another bar is open.
+        **options,
+    )
+
+
+class _Lines(io.TextIOBase):
+    """Gives each of tqdm's redrawings a line of its own, without the carriage returns."""
+
+    def write(self, text: str) -> int:
+        if line := text.strip():
+            print(line, file=sys.stderr)
+        return len(text)

@@ -1,9 +1,14 @@
-"""A pretraining's tokens on every host. The leader makes them, and the workdir passes them on."""
+"""A pretraining's corpus: its tokens on every host, and a classify task's own texts as one.
+
+The leader makes the tokens, and the workdir passes them on.
+"""
 
 import logging
 import shutil
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 from etils import epath
@@ -11,15 +16,15 @@ from ml_collections import ConfigDict
 from tokenizers import Tokenizer
 
 from lengthxfer.data.corpus import SPLITS, Corpus
+from lengthxfer.data.task_splits import load_holdout_data
 from lengthxfer.data.token_stream import TokenStream
 from lengthxfer.errors import UserError
+from lengthxfer.fitting.run_record import CONFIG, RunRecord
 from lengthxfer.keys import TASK_CORPUS
 from lengthxfer.methods import bert
-from lengthxfer.pretrained import Pretrained
+from lengthxfer.pretrained import Pretrained, stored
 from lengthxfer.pretrained.stored import TOKENIZER
-from lengthxfer.storage import atomic_file, cache_folder, is_remote
-from lengthxfer.tasks.task_corpus import task_texts
-from lengthxfer.tasks.workdir import CONFIG
+from lengthxfer.storage import atomic_file, cache_folder, fingerprint, folder_path, is_remote
 from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.training import hosts
 
@@ -104,3 +109,41 @@ class CorpusTokens:
 
     def _parse(self, content: str) -> Tokenizer:
         return parse_tokenizer(content.encode(), self._workdir / TOKENIZER)
+
+
+def task_texts(data: Mapping[str, Any]) -> list[str]:
+    """Returns the training and validation texts that a pretraining's `data` keys name."""
+    options = {key: data[key] for key in ("variant", "min_words", "read")}
+    task = load_holdout_data(data["name"].removeprefix(TASK_CORPUS), **options)
+    # Files often come sorted by class, and a row that spans two texts would then learn of labels.
+    return sorted(set(task.splits.labelled.texts), key=fingerprint)
+
+
+def refuse_pretraining_on(scored: Sequence[str], data_name: str, pretrained: str) -> None:
+    """Refuses weights that were pretrained on test texts, under another split of the same data."""
+    for name, data in _pretrainings(pretrained):
+        kind, _, source = data["name"].partition(TASK_CORPUS)
+        is_same = not kind and _resolved(source) == _resolved(data_name)
+        if is_same and (seen := set(scored).intersection(task_texts(data))):
+            raise UserError(
+                f"{name} was pretrained on {len(seen)} of this run's test texts; give both runs "
+                "the same data.variant, data.min_words and data.read"
+            )
+
+
+def _pretrainings(name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields a pretraining's workdir with its `data` keys, and then those that it continued."""
+    visited = {""}
+    while name not in visited:
+        visited.add(name)
+        folder = folder_path(name)
+        folder = folder.parent.parent if folder.parent.name == "checkpoints" else folder
+        if not (stored.is_workdir(str(folder)) and (folder / CONFIG).exists()):
+            return
+        config = RunRecord.read(folder / CONFIG).config
+        yield name, config["data"]
+        name = config["train"].get("init_from") or config["model"]["pretrained"]
+
+
+def _resolved(name: str) -> Path:
+    return Path(name).expanduser().resolve()

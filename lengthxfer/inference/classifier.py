@@ -1,8 +1,11 @@
-"""A trained classifier, with all that it needs to predict for raw text of any length."""
+"""A trained classifier, with all that it needs to predict for raw text of any length.
+
+Shapes: N texts, S sentences, C classes.
+"""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -16,7 +19,7 @@ from lengthxfer.evaluation.predictions import (
     softmax,
 )
 from lengthxfer.text import sentences
-from lengthxfer.text.segments import Text
+from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.words import Span, is_blank, normalise
 from lengthxfer.training.progress import History
 
@@ -24,6 +27,44 @@ Label = str | int | float | bool
 # Prediction holds no more than this, and one more text, in memory.
 TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1_000_000
 _LEAST_CONFIDENCE_KEPT = 0.1
+
+
+class Scorer(Protocol):
+    """What a method trains: it gives texts their uncalibrated probabilities."""
+
+    def segmenter(self, text: Text) -> Segmenter:
+        """Returns the rule by which it cuts this text into sentences."""
+        return Segmenter()
+
+    def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
+        """Scores normalised texts, none of which is blank."""
+
+    def for_serving(self) -> Self:
+        """Returns it without the devices and caches of its training, like a loaded one."""
+        return self
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldOut:
+    """A scorer's probabilities [texts, C] for texts that it did not train on, by their kind.
+
+    Attributes:
+        predict: Gives the probabilities of any such texts.
+        texts: The "validation" texts, the unlabelled "pool" and the labelled "target" texts.
+        known: Probabilities that need no predicting. A method that trains on all those texts gives
+            their out-of-fold ones here.
+        suits_target: The method has corrected its scores for the target's length.
+    """
+
+    predict: Callable[[Sequence[Text]], np.ndarray]
+    texts: Mapping[str, Sequence[Text]]
+    known: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    suits_target: bool = False
+
+    def __getitem__(self, kind: str) -> np.ndarray:
+        if kind not in self.known:
+            self.known[kind] = self.predict(self.texts[kind])
+        return self.known[kind]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,38 +96,41 @@ class Calibration:
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainedModel:
+class Classifier:
     """What `fit` returns, what the tasks score, and what is saved.
 
     Attributes:
-        network: An `EnsembleNetwork`, a `DocumentNetwork` or a `SequenceNetwork`; for a baseline,
-            anything else with their `predict`.
-        classes: In the order of the network's outputs.
+        classes: In the order of the scorer's outputs.
         class_prior: Of the labelled texts. It is the prediction for a blank text.
         about: How it was trained and what it scored, for people to read.
-        history: Of its training. It is not saved.
         multi_label: A text may have any number of labels, each with its own probability.
         ratings: The classes' values, if they lie on a scale.
-        held_out: The validation texts' probabilities, if the network itself has trained on them.
-            It is not saved.
+        history, held_out: Of its training. They are not saved.
     """
 
-    network: Any
+    scorer: Scorer
     classes: list[Label]
     class_prior: list[float]
     about: dict[str, Any]
     calibration: Calibration | None = None
-    history: History = dataclasses.field(default_factory=History)
     multi_label: bool = False
     ratings: list[float] | None = None
-    held_out: np.ndarray | None = None
+    history: History = dataclasses.field(default_factory=History)
+    held_out: HeldOut | None = None
 
-    def probabilities(self, texts: Sequence[Text], **options: Any) -> np.ndarray:
+    @property
+    def method(self) -> str:
+        """The `model.name` that it was trained under."""
+        return str(self.about["config"]["model"]["name"])
+
+    def probabilities(self, texts: Sequence[Text], *, shrink: bool = True) -> np.ndarray:
         """Returns [texts, classes]. Every text is read on its own."""
-        return self.predict(texts, **options).heads[PREDICTION]
+        return self.predict(texts, shrink=shrink).heads[PREDICTION]
 
-    def predict(self, texts: Sequence[Text], *, shrink: bool = True, **options: Any) -> Predictions:
-        """Predicts in bounded memory, with the `options` of the network's `predict`.
+    def predict(
+        self, texts: Sequence[Text], *, shrink: bool = True, all_heads: bool = False
+    ) -> Predictions:
+        """Predicts in bounded memory. `all_heads` adds each head's uncalibrated probabilities.
 
         With `shrink`, texts that are unlike the training texts lose confidence.
         """
@@ -98,7 +142,7 @@ class TrainedModel:
             chunk = [index for index in indices if not is_blank(_whole(texts[index]))]
             if not chunk:
                 continue
-            found = self.network.predict([_normalised(texts[i]) for i in chunk], **options)
+            found = self.scorer.predict([_normalised(texts[i]) for i in chunk], all_heads=all_heads)
             if self.calibration:
                 found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
             if shrink and found.familiarity is not None:
@@ -157,6 +201,10 @@ class TrainedModel:
     def uncalibrated(self) -> Self:
         return dataclasses.replace(self, calibration=None)
 
+    def for_serving(self) -> Self:
+        """Returns it without what only its training needed, like a loaded one."""
+        return dataclasses.replace(self, scorer=self.scorer.for_serving(), held_out=None)
+
     def _less_sure(self, probabilities_NxC: np.ndarray, familiarity_N: np.ndarray) -> np.ndarray:
         """Blends the probabilities with neutral ones. Except in ratings, no label changes."""
         kept_Nx1 = np.maximum(familiarity_N, _LEAST_CONFIDENCE_KEPT)[:, None]
@@ -169,9 +217,7 @@ class TrainedModel:
         if is_blank(text):
             return []
         normal = normalise(text)
-        return sentences.spans_in_original(
-            text, self.network.tokens.segmenter(normal).spans(normal)
-        )
+        return sentences.spans_in_original(text, self.scorer.segmenter(normal).spans(normal))
 
 
 def _normalised(text: Text) -> Text:

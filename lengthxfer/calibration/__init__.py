@@ -1,0 +1,1 @@
+"""Correcting a scorer's probabilities for the target's texts. Internal."""
