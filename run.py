@@ -41,8 +41,8 @@ def set_up() -> None:
 
 
 def main() -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036  This file runs before anything is installed.
-        sys.exit("error: lengthxfer needs Python 3.11 or later")
+    if not (3, 11) <= sys.version_info < (3, 15):
+        sys.exit("error: lengthxfer needs Python 3.11 to 3.14")
     if len(sys.argv) < 2 or sys.argv[1] not in JOBS:
         sys.exit(__doc__)
     set_up()
