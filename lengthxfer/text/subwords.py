@@ -117,15 +117,21 @@ class SpecialTokens:
 
 
 def special_spellings(tokenizer: Tokenizer) -> dict[str, str]:
-    """Returns the special tokens that a tokeniser has, under transformers' names for them."""
-    found = {
-        name: next((each for each in spellings if tokenizer.token_to_id(each) is not None), None)
-        for name, spellings in _SPELLINGS.items()
-    }
+    """Returns the special tokens that a tokeniser has, under transformers' names for them.
+
+    A vocabulary may hold both spellings, as MPNet's does, so the one marked special wins.
+    """
+    marked = {x.content for x in tokenizer.get_added_tokens_decoder().values() if x.special}
+    found = {}
+    for name, spellings in _SPELLINGS.items():
+        known = [each for each in spellings if tokenizer.token_to_id(each) is not None]
+        found[name] = max(known, key=marked.__contains__, default=None)
+    if len(frame := tokenizer.encode("").ids) == 2:
+        found["cls_token"], found["sep_token"] = map(tokenizer.id_to_token, frame)
     for name in "cls_token", "sep_token", "mask_token":
         if not found[name]:
-            spellings = " or ".join(_SPELLINGS[name])
-            raise UserError(f"the tokeniser has no {spellings}, which BERT needs")
+            wanted = " or ".join(_SPELLINGS[name])
+            raise UserError(f"the tokeniser has no {wanted}, which BERT needs")
     return {name: token for name, token in found.items() if token}
 
 

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from hypothesis import example, given, settings, strategies
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 from lengthxfer.text import subwords
 from lengthxfer.text.segments import Segmenter
@@ -88,3 +88,14 @@ def test_the_same_texts_always_give_the_same_vocabulary():
     assert {i: token.content for i, token in added.items()} == dict(
         enumerate(subwords.BERT_SPECIALS)
     )
+
+
+@pytest.mark.parametrize("frame", [("<s>", "</s>"), ("<bos>", "<eos>"), ("[CLS]", "</s>")])
+def test_the_frame_is_the_post_processors_and_other_special_tokens_are_marked(frame):
+    names = ["<s>", "<pad>", "</s>", "<mask>", "<bos>", "<eos>", *subwords.BERT_SPECIALS]
+    tokenizer = Tokenizer(models.WordPiece({x: i for i, x in enumerate(names)}))
+    tokenizer.add_special_tokens([*names[:6], "[UNK]"])
+    first, last = ((x, names.index(x)) for x in frame)
+    tokenizer.post_processor = processors.BertProcessing(last, first)
+    found = subwords.special_spellings(tokenizer)
+    assert list(found.values()) == ["<pad>", "[UNK]", *frame, "<mask>"]
