@@ -15,7 +15,7 @@ from lengthxfer.data.classes import (
     in_rating_order,
     lookalike_warnings,
 )
-from lengthxfer.data.splits import LabelledTexts, Splits, dealt
+from lengthxfer.data.splits import LabelledTexts, Splits, copy_key, dealt
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.text.words import normalise
 
@@ -31,6 +31,7 @@ class OwnTexts:
         labels: One for each text. With `classes`, each is a collection of any number of those.
         weights: Of each labelled text, all above 0.
         classes: Of multi-label data.
+        one_hot: The columns of the indicator matrix, if single labels came as one.
     """
 
     texts: Sequence[str]
@@ -40,6 +41,7 @@ class OwnTexts:
     target_labels: Sequence[Any] = ()
     weights: Sequence[float] | None = None
     classes: list[Any] | None = None
+    one_hot: list[Any] | None = None
 
 
 def split_own_texts(
@@ -60,7 +62,7 @@ def split_own_texts(
         classes = in_rating_order(classes)
     data = _in_shuffled_order(own.texts, own.labels, own.weights, classes, seed, multi_label)
 
-    keys = [_shuffle_key(text, seed) for text in data.texts]
+    keys = list(map(copy_key, data.texts))
     fold_N = dealt(keys, _HELD_OUT_EVERY, None if multi_label else data.labels)
     held = fold_N == _HELD_OUT_EVERY - 1
     has_class = data.one_hot(len(classes)) > 0
@@ -79,19 +81,19 @@ def split_own_texts(
     if own.target_texts:
         given = own.target_texts, own.target_labels, None
         target = _in_shuffled_order(*given, classes, seed, multi_label)
-        if copies := len({_shuffle_key(text, seed) for text in target.texts}.intersection(keys)):
+        if copies := len(set(map(copy_key, target.texts)).intersection(keys)):
             warnings.append(
                 f"{copies} of the labelled target texts are training texts too, so the accuracy "
                 "on them is too high"
             )
     may_be_ratings = ordinal is None and not multi_label and are_consecutive_numbers(classes)
     unlabelled = sorted(normalise(text).strip() for text in own.unlabelled)
-    labelled_too = set(target.texts if target else ())
+    labelled_too = set(map(copy_key, target.texts if target else ()))
     splits = Splits.of(
         classes,
         training,
         validation,
-        unlabelled=[text for text in unlabelled if text not in labelled_too],
+        unlabelled=[text for text in unlabelled if not (target and copy_key(text) in labelled_too)],
         class_weights=None if multi_label else _class_weights(weights, classes, training.labels),
         ratings=None if may_be_ratings else bool(ordinal),
         target=target,

@@ -6,6 +6,8 @@ user's texts, `stratified_folds` for the first paper's, and `stratified_order` f
 
 import dataclasses
 import hashlib
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -14,6 +16,7 @@ import numpy as np
 
 from lengthxfer.errors import UserError
 from lengthxfer.keys import NUM_FOLDS
+from lengthxfer.text.markup import plain_text
 from lengthxfer.text.segments import Segmenter, Text
 
 IN_POOL_FOR_A_CLASS = 10
@@ -69,7 +72,7 @@ class LabelledTexts:
         """Deals the texts out to folds, one class after another. Copies of a text share a fold."""
         order = np.lexsort(np.atleast_2d(self.labels.T))
         fold_N = np.zeros(len(order), int)
-        fold_N[order] = dealt([self.texts[index] for index in order], folds)
+        fold_N[order] = dealt([copy_key(self.texts[index]) for index in order], folds)
         return fold_N
 
 
@@ -164,6 +167,12 @@ class TaskData:
     checksums: dict[str, str]
     variant: str = ""
     description: str = ""
+
+
+def copy_key(text: str) -> str:
+    """Returns what copies share: a text's letters and digits, without case, accents or markup."""
+    letters = re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", plain_text(text)).casefold())
+    return letters or "".join(text.split())
 
 
 def dealt(keys: Sequence[Hashable], folds: int, strata: Iterable[int] | None = None) -> np.ndarray:
