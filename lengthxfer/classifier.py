@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from lengthxfer import migrations
@@ -19,6 +21,7 @@ from lengthxfer.evaluation.predictions import (
     blank_answer,
     confidences,
     is_right,
+    log_odds,
     predicted_labels,
     to_label_next,
 )
@@ -45,7 +48,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         class_weight: "balanced", or weights by label.
         random_state: The seed, or a generator to draw it from.
         config: Config overrides by dotted key, such as `{"model.name": "letranets"}`.
-        multi_label: Each of `y` is a list of labels. An indicator matrix needs no declaring.
+        multi_label: Each of `y` is a list of labels. An indicator matrix needs no declaring,
+            unless each of its rows has one label: then each answer has one too.
         ordinal: Whether the labels are ratings. None decides from the labels and the texts.
 
     Attributes:
@@ -104,12 +108,16 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
             language=self.language,
             class_weight=self.class_weight,
             seed=_seed(self.random_state),
-            ordinal=self.ordinal,
+            ordinal=bool(self.ordinal) if own.one_hot else self.ordinal,
             # NumPy's numbers, as a grid search gives them, become Python's.
             overrides={key: np.asarray(x).tolist() for key, x in (self.config or {}).items()},
         )
-        with own_texts.fitted(plan) as model:
+        # The caller's global settings are for its own pipelines, and would break ours.
+        usual = config_context(enable_metadata_routing=False, transform_output="default")
+        with usual, own_texts.fitted(plan) as model:
             own_texts.add_report(model, plan.splits)
+        if own.one_hot:
+            model.about["one_hot"] = own.one_hot
         self._adopt(model.for_serving())
         for warning in [*plan.warnings, *model.about["warnings"]]:
             warnings.warn(warning, stacklevel=2)
@@ -122,16 +130,24 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         if blank := sum(map(is_blank, texts)):
             answer = blank_answer(multi_label=self._model.multi_label)
             warnings.warn(f"{blank} blank texts get {answer}", stacklevel=2)
-        return self._model.probabilities(texts)[:, self._columns]
+        return self._as_columns(self._model.probabilities(texts))
+
+    @available_if(lambda self: self._answers_with_a_matrix())
+    def decision_function(self, X: Iterable[str]) -> np.ndarray:
+        """Returns log-odds [texts, classes]. Scorers take two columns of probabilities for one."""
+        return log_odds(self.predict_proba(X).astype(float))
 
     def predict(self, X: Iterable[str], *, min_confidence: float | None = None) -> np.ndarray:
-        """Returns the likeliest label of each text or, for multi-label data, an indicator matrix.
+        """Returns the likeliest label of each text or, if `y` held sets, an indicator matrix.
 
         With `min_confidence` it is an array of objects, and has None for each less likely answer.
         """
         probabilities, multi_label = self.predict_proba(X), self._model.multi_label
         labels = predicted_labels(probabilities, multi_label=multi_label)
-        labels = labels.astype(int) if multi_label else np.asarray(self.classes_[labels])
+        answers = (
+            np.eye(len(self.classes_), dtype=int) if "one_hot" in self.about_ else self.classes_
+        )
+        labels = labels.astype(int) if multi_label else np.asarray(answers[labels])
         if min_confidence is not None:
             PROBABILITY.check("min_confidence", min_confidence)
             labels = labels.astype(object)
@@ -143,7 +159,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self.predict_proba(X)
         if not self._model.ratings:
             raise UserError("this model's classes are no ratings; fit it with ordinal=True")
-        return np.asarray(probabilities @ np.array(self._model.ratings)[self._columns])
+        return np.asarray(probabilities @ self._as_columns(np.array([self._model.ratings]))[0])
 
     def least_sure(self, X: Iterable[str], count: int) -> np.ndarray:
         """Returns the indices of the texts to label next, without blank ones and copies."""
@@ -196,6 +212,7 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         """Returns the texts, their probabilities and their labels' numbers; -1 if unknown."""
         check_is_fitted(self)
         texts, model = arrays.texts(X), self._model
+        y = arrays.from_one_hot(y, self.about_["one_hot"]) if "one_hot" in self.about_ else y
         true = arrays.numbered(y, model.classes, multi_label=model.multi_label)
         if not 0 < len(texts) == len(true):
             raise UserError(f"there are {len(texts)} texts but {len(true)} labels")
@@ -205,9 +222,18 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         # scikit-learn wants sorted classes. A model that no estimator trained keeps its order.
         is_sorted = "estimator" in model.about and not model.multi_label
         columns = np.argsort(model.classes) if is_sorted else np.arange(len(model.classes))
-        self._model, self._columns = model, columns
-        self.classes_, self.about_ = np.array(model.classes)[columns], model.about
+        classes = model.about.get("one_hot") or [model.classes[i] for i in columns]
+        numbers = {label: number for number, label in enumerate(model.classes)}
+        self._model, self._columns = model, [numbers.get(label, -1) for label in classes]
+        self.classes_, self.about_ = np.array(classes), model.about
         return self
+
+    def _as_columns(self, values_NxC: np.ndarray) -> np.ndarray:
+        """Puts values in the order of `classes_`. A one-hot column without a text gets 0."""
+        return np.pad(values_NxC, [(0, 0), (0, 1)])[:, self._columns]
+
+    def _answers_with_a_matrix(self) -> bool:
+        return self._model.multi_label or "one_hot" in self.about_
 
     def __getstate__(self) -> dict[str, Any]:
         """Returns the state with the model as its saved files, which later releases can open."""

@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pandas
 import pytest
+from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
@@ -10,12 +12,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
 from sklearn.utils import estimator_checks
 
 import lengthxfer
 from lengthxfer import LengthTransferClassifier
 from lengthxfer.cli import main
+from lengthxfer.data import arrays
 from tests import toys
 
 CNN = toys.OWN_SETTINGS | {"model.name": "cnn"}
@@ -137,3 +140,37 @@ def test_noise_gets_a_warning_and_class_weights_shift_the_answers():
 def test_bad_input_is_a_value_error(settings, texts, labels, message):
     with pytest.raises(ValueError, match=message):
         LengthTransferClassifier(**settings).fit(texts, labels)
+
+
+def plain(**settings):
+    """The default preset without its vectors, which takes a fraction of a second."""
+    return LengthTransferClassifier(config={"model.vectors": "random"}, **settings)
+
+
+def test_two_columns_of_labels_get_their_area_under_the_curve():
+    texts, sets = toys.tagged(60)
+    y = MultiLabelBinarizer().fit_transform(sets)[:, :2]
+    assert get_scorer("roc_auc")(plain().fit(texts, y), texts, y) > 0.9
+    assert not hasattr(plain(), "decision_function")
+
+
+def test_one_hot_labels_get_one_label_each_under_any_global_settings(tmp_path):
+    texts, labels = toys.raw_reviews(60, labels=("z", "a", "m"))
+    y = pandas.get_dummies(pandas.Categorical(labels, ["z", "unused", "a", "m"]))
+    with config_context(enable_metadata_routing=True, transform_output="pandas"):
+        model = plain().fit(texts, y)
+    model.save(tmp_path / "model")
+    for each in model, pickle.loads(pickle.dumps(model)), lengthxfer.load(tmp_path / "model"):
+        assert each.classes_.tolist() == ["z", "unused", "a", "m"]
+        np.testing.assert_array_equal(each.predict(texts), y)
+        assert each.predict(["12345", texts[0] + texts[1]]).sum(axis=1).tolist() == [1, 1]
+        assert not each.predict_proba(texts)[:, 1].any()
+    assert model.score(texts[:2], [y.iloc[0].tolist(), [1, 0, 1, 0]]) == 0.5
+
+
+def test_one_hot_labels_are_sets_if_declared_or_if_a_target_text_has_two():
+    texts, y = ["a", "b"], np.eye(2)
+    for given in y, y.tolist(), sparse.csr_array(y):
+        assert arrays.own_texts(texts, given, None, None, None, False).labels == [0, 1]
+    assert arrays.own_texts(texts, y, None, None, None, True).classes == [0, 1]
+    assert arrays.own_texts(texts, y, None, (["c"], [[1, 1]]), None, False).classes == [0, 1]

@@ -46,6 +46,10 @@ def own_texts(
     source, others = rows(X, y, sample_weight), rows(target[0], target[1], None) if target else []
     if not source and classes:
         raise UserError("training needs labelled texts, but there is none")
+    one_hot = None
+    if classes and not multi_label and all(len(row[1]) == 1 for row in source + others):
+        one_hot, classes = classes, None
+        source, others = ([(a, b[0], c) for a, b, c in each] for each in (source, others))
     weights = [weight for *_, weight in source]
     return OwnTexts(
         [text for text, *_ in source],
@@ -55,6 +59,7 @@ def own_texts(
         target_labels=[label for _, label, _ in others],
         weights=weights if len(set(weights)) > 1 else None,
         classes=classes,
+        one_hot=one_hot,
     )
 
 
@@ -65,6 +70,11 @@ def numbered(y: Any, classes: Sequence[Any], *, multi_label: bool) -> np.ndarray
         return np.array([-1 if (x := number_of(label)) is None else x for label in _labels(y)], int)
     sets = [list(map(number_of, labels)) for labels in _label_sets(y, classes)]
     return np.array([[-1 if None in x else i in x for i in range(len(classes))] for x in sets], int)
+
+
+def from_one_hot(y: Any, columns: Sequence[Any]) -> list[Any]:
+    """Returns the label of each row of an indicator matrix; several or none match no class."""
+    return [x[0] if len(x) == 1 else str(x) for x in _label_sets(y, columns)]
 
 
 def _indicator_matrix(values: Any, *, is_declared: bool) -> np.ndarray | None:
