@@ -81,7 +81,8 @@ def evaluate(
                 wrong.append(Answer.of(model, records[i]._replace(label=label), probabilities[i]))
         scored += len(records)
 
-    options = dataclasses.replace(options, multi_label=model.multi_label)
+    known: dict[str, Any] = {"multi_label": model.multi_label, "ordinal": bool(model.ratings)}
+    options = dataclasses.replace(options, keep_label=(*options.keep_label, *classes), **known)
     reading = in_batches(file, options, handle, labelled=True)
     if not scored:
         raise UserError(f"{reading.name} has no labelled rows to score")

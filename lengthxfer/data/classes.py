@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lengthxfer.data.files.labels import label_name
+from lengthxfer.data.files.labels import label_key, label_name
 from lengthxfer.errors import MAX_CLASSES, UserError, quoted
 
 
@@ -32,7 +32,7 @@ def lookalike_warnings(classes: Iterable[Any]) -> list[str]:
     """Names the classes that differ only in case, spaces, letters' width or a final full stop."""
     groups = defaultdict(list)
     for name in map(str, classes):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        plain = unicodedata.normalize("NFKC", label_key(name)).casefold().rstrip(".")
         groups["".join(plain.split())].append(name)
     return [f"the labels {quoted(x)} are different classes" for x in groups.values() if len(x) > 1]
 
@@ -40,14 +40,15 @@ def lookalike_warnings(classes: Iterable[Any]) -> list[str]:
 def class_finder(classes: Iterable[Any]) -> Callable[[Any], int | None]:
     """Returns a function from a label to its class's number. Case counts only if it must."""
     exact = {name: number for number, name in enumerate(classes)}
-    numbers = {label_name(name): number for name, number in exact.items()}
+    numbers = {label_key(label_name(name)): number for name, number in exact.items()}
     folded = {name.casefold(): number for name, number in numbers.items()}
     folded = folded if len(folded) == len(numbers) else {}
 
     def number_of(label: Any) -> int | None:
         if label in exact:
             return exact[label]
-        return numbers.get(label_name(label), folded.get(label_name(label).casefold()))
+        key = label_key(label_name(label))
+        return numbers.get(key, folded.get(key.casefold()))
 
     return number_of
 
@@ -57,13 +58,18 @@ def class_names(classes: Iterable[Any]) -> list[Any]:
     return [label if isinstance(label, str) else label_name(label) for label in classes]
 
 
-def classes_of_label_sets(label_sets: Iterable[Iterable[Any]]) -> list[Any]:
+def classes_of_label_sets(label_sets: Sequence[Collection[Any]]) -> list[Any]:
     """Returns the classes of multi-label data."""
     classes = {label for labels in label_sets for label in labels}
     if not 0 < len(classes) <= MAX_CLASSES:
         raise UserError(
             f"the texts have {len(classes):,} different labels, but training needs from 1 to "
             f"{MAX_CLASSES:,}. Is that the right label column?"
+        )
+    if all(len(set(labels)) == len(classes) for labels in label_sets):
+        raise UserError(
+            f"every text has the labels {quoted(sorted(map(str, classes)))}; "
+            "list only those that apply to it, by name and not as a row of 0 and 1"
         )
     return in_class_order(classes)
 

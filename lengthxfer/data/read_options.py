@@ -30,6 +30,8 @@ class ReadOptions:
     where: tuple[str, ...] = ()  # Each is COLUMN=VALUE.
     multi_label: bool = False
     label_separator: str = ""  # Between the labels of one cell.
+    keep_label: tuple[str, ...] = ()  # Classes that look like marks of a missing value.
+    ordinal: bool = False
     borrowed: bool = False  # Given for another file, so that each applies only where it fits.
 
     def __post_init__(self) -> None:
@@ -52,7 +54,7 @@ class ReadOptions:
         given = {field.name: getattr(flags, field.name, None) for field in dataclasses.fields(cls)}
         if given["separator"] in ("tab", "\\t"):
             given["separator"] = "\t"
-        given["where"] = tuple(given["where"] or ())
+        given |= {name: tuple(given[name] or ()) for name in ("where", "keep_label")}
         return cls(**{name: value for name, value in given.items() if value})
 
     @classmethod
@@ -71,11 +73,16 @@ def add_reading_flags(command: argparse.ArgumentParser, *, labelled: bool) -> No
     group = command.add_argument_group("reading the file (all are detected by default)")
     column = "a name, a number from 1, or a path into JSON such as data.text"
     group.add_argument("--text-column", metavar="NAME", help=f"{column}; A,B joins two")
-    group.add_argument("--label-column" if labelled else "--id-column", metavar="NAME", help=column)
     if labelled:
+        group.add_argument("--label-column", metavar="NAME", help=f"{column}; A,B reads several")
         group.add_argument(
             "--label-separator", metavar="TEXT", help="between the labels in a multi-label cell"
         )
+        group.add_argument(
+            "--keep-label", action="append", metavar="NAME", help="a class, such as NA; repeatable"
+        )
+    else:
+        group.add_argument("--id-column", metavar="NAME", help=column)
     group.add_argument("--header", metavar="ROW", help="its row, such as 1 or 1-3, or none")
     group.add_argument(
         "--where",

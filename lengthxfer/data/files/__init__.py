@@ -1,18 +1,19 @@
 """Users' files, in the forms that people save them in, as a stream of records. Internal."""
 
 import contextlib
+import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lengthxfer.data.files.reading import Reading, Record
-from lengthxfer.data.files.sources import Pipe, decoded_lines, folder_files, unpacked
+from lengthxfer.data.files.sources import Line, Pipe, decoded_lines, folder_files, joined, unpacked
 from lengthxfer.data.files.tables import read_parquet, read_workbook
 from lengthxfer.data.files.text_formats import read_text
 from lengthxfer.data.read_options import ReadOptions
-from lengthxfer.errors import UserError
-from lengthxfer.text.words import is_blank
+from lengthxfer.errors import MAX_CHARACTERS, UserError
+from lengthxfer.text.words import is_blank, single_spaced
 
 STDIN = "-"
 _ZIP, _PARQUET = b"PK\x03\x04", b"PAR1"
@@ -46,7 +47,9 @@ class RecordFile:
             raise UserError(f"there is no file or folder {name!r}")
 
     def __iter__(self) -> Iterator[Record]:
-        return (x for x in self._records() if x.label is not None or not self.reading.labelled)
+        labelled, is_multi = self.reading.labelled, self.reading.options.multi_label
+        records = (x for x in self._records() if x.label is not None or not labelled)
+        return _one_for_each_text(records, self.reading) if labelled and is_multi else records
 
     def with_text(self) -> Iterator[Record]:
         """For training, where a blank text is skipped and counted."""
@@ -80,6 +83,22 @@ class RecordFile:
                     yield from read_text(lines, reading)
 
 
+def _one_for_each_text(records: Iterator[Record], reading: Reading) -> Iterator[Record]:
+    """Where no row has several labels, joins those of the rows that share a text."""
+    rows: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        rows[single_spaced(record.text)].append(record)
+        if len(record.label or ()) > 1:
+            yield from itertools.chain(*rows.values(), records)
+            return
+    for twins in rows.values():
+        if len({x.label for x in twins}) > 1:
+            reading.note("rows with the same text are one text, with all their labels")
+            labels = dict.fromkeys(name for x in twins for name in x.label or ())
+            twins = [twins[0]._replace(label=tuple(labels))]
+        yield from twins
+
+
 def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
     """Reads each file as one text, whose label is its top subfolder."""
     files = [path.relative_to(folder) for path in folder_files(folder)]
@@ -108,19 +127,22 @@ def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
     for path in files:
         place = path.as_posix()
         label = path.parts[0] if len(path.parts) > 1 else None
-        if (lines := _lines(folder / path, reading)) is None:
-            reading.skip(place, "not a text file")
-        elif by_line:
-            label = label if subfolders else Path(path.name.removesuffix(".gz")).stem
-            for number, line in enumerate(lines, start=1):
-                yield reading.record(f"{place}:{number}", line, label, id=f"{place}:{number}")
-        else:
-            yield reading.record(place, "\n".join(lines), label, id=place)
+        with _lines(folder / path, reading) as lines:
+            if lines is None:
+                reading.skip(place, "not a text file")
+            elif by_line:
+                label = label if subfolders else Path(path.name.removesuffix(".gz")).stem
+                for number, line in lines:
+                    yield reading.record(f"{place}:{number}", line, label, id=f"{place}:{number}")
+            else:
+                yield reading.record(place, joined(lines, MAX_CHARACTERS), label, id=place)
 
 
-def _lines(path: Path, reading: Reading) -> list[str] | None:
+@contextlib.contextmanager
+def _lines(path: Path, reading: Reading) -> Iterator[Iterator[Line] | None]:
     if not path.is_file() or _NOT_ONE_TEXT.search(path.name):
-        return None
+        yield None
+        return
     with path.open("rb") as packed, unpacked(packed, path) as file:
         encoding = reading.encoding(file)
-        return [x for _, x in decoded_lines(file, encoding, path, _ADVICE)] if encoding else None
+        yield decoded_lines(file, encoding, path, _ADVICE) if encoding else None

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lengthxfer.data.files.labels import cell_text, label_name, label_names
+from lengthxfer.data.files.labels import MISSING, cell_text, label_name, label_names, yes_or_no
 from lengthxfer.data.files.reading import Reading, Record, Row
 from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import quoted
@@ -22,10 +22,11 @@ USUAL_NAMES = {
     "overall tag tags topic intent 라벨 레이블 분류 감성 감정 평점 별점 标签 类别",
     "id": "id 번호 아이디 编号",
 }
-_YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
 _VERDICTS = {"accept", "reject", "ignore"}
+_LISTING_FLAGS = ("--text-column", "--label-column")
 _MAX_ROWS_ABOVE_HEADER = 20
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/ ETZ+]*([AP]M)?")
+_ODD_NUMBER = re.compile(rf"\s*|\d+ ?[^\d\s.,)]\S*|{MISSING.pattern}")  # Such as "5 stars".
 
 
 class Columns:
@@ -39,12 +40,13 @@ class Columns:
             i for i, x in enumerate(self._values) if not names[i] and len(x) < len(head) / 2
         ]
         self.text = self._given(options.text_column, "--text-column")
-        self.label = self._given(options.label_column, "--label-column")[:1]
+        self.label = self._given(options.label_column, "--label-column")
         self.id = self._given(options.id_column, "--id-column")[:1]
         self.text = self.text or self._only(self._text_candidates(), "text")
         self.id = self.id or self._id_candidates()[:1]
         if reading.labelled:
             self.label = self.label or self._only(self._label_candidates(), "label")
+        self._flags = self._flag_columns() if len(self.label) > 1 else {}
         if set(self.label) & set(self.text):
             raise reading.error(line, "the text and the label are the same column")
         for role, indices in ("text", self.text), ("label", self.label), ("id", self.id):
@@ -71,21 +73,47 @@ class Columns:
             advice += ", or save the file as JSON Lines with one object for each text"
             raise reading.error(line, f"the text is a list or nested JSON; {advice}")
         text = "\n\n".join(filter(None, (cell_text(cells[i]) for i in self.text)))
-        label = cells[self.label[0]] if self.label else None
-        yield reading.record(line, text, label, cells[self.id[0]] if self.id else ...)
+        yield reading.record(line, text, self._label(cells), cells[self.id[0]] if self.id else ...)
+
+    def _label(self, cells: list[str] | dict[int, Any]) -> Any:
+        """The label's cell. Several make a list of names, or a one-hot object."""
+        if len(self.label) < 2:
+            return cells[self.label[0]] if self.label else None
+        known = {i: cells[i] for i in self.label if not self._is_gap(cells[i])}
+        if self._flags:
+            return {self.names[i] or i + 1: known.get(i, gap) for i, gap in self._flags.items()}
+        return [cells[i] for i in self.label if i in known or i == self.label[0]]  # Others may pad.
+
+    def _is_gap(self, cell: Any) -> bool:
+        return not (name := label_name(cell)) or self._reading.is_missing(name)
+
+    def _flag_columns(self) -> dict[int, bool | None]:
+        """If the label's columns say yes or no, what a gap means in each: no, or not known."""
+        values = {x for i in self.label for x in self._values[i] if not self._is_gap(x)}
+        flags = [x for x in values if yes_or_no(x) is not None or _NUMBER_OR_DATE.fullmatch(x)]
+        is_series = len({_stem(self.names[i]) for i in self.label} - {""}) < 2  # tag1, tag2
+        has_names = is_series or (not flags and (len(values) > 2 or values & set(self.names)))
+        if has_names and None in map(yes_or_no, values):
+            return {}
+        return {i: None if False in map(yes_or_no, self._values[i]) else False for i in self.label}
 
     def _given(self, name: str, flag: str) -> list[int]:
-        """The column that a flag names or numbers, or the text columns that it lists."""
+        """The column that a flag names or numbers, or the text or label columns that it lists."""
         if not name:
             return []
         exact = [i for i, each in enumerate(self.names) if each == name]
         numbered = [int(name) - 1] if name.isdecimal() and 0 < int(name) <= len(self.names) else []
         loose = [i for i, each in enumerate(self.names) if simplified(each) == simplified(name)]
-        if not (found := exact or numbered or loose) and "," in name and flag == "--text-column":
-            return [i for each in name.split(",") for i in self._given(each.strip(), flag)]
+        if not (found := exact or numbered or loose) and "," in name and flag in _LISTING_FLAGS:
+            parts = [self._given(each.strip(), flag) for each in name.split(",")]
+            if flag == "--label-column" and any(parts) and not all(parts):
+                raise self._question(f"there are only some of the columns {name!r}", flag)
+            return [i for part in parts for i in part]
         if len(found) > 1 or not (found or self._reading.options.borrowed):
             problem = "several columns are" if found else "no column is"
             raise self._question(f"{problem} named {name!r}", flag)
+        if not found and flag == "--where":
+            self._reading.note(f"no column {name!r} for --where")
         return found
 
     def _free(self) -> list[int]:
@@ -106,11 +134,17 @@ class Columns:
         words = {i: [count_words(x[:200]) for x in values[i]] for i in worded}
         prose = [i for i in worded if statistics.fmean(words[i]) >= 2.5]
         fitting = [i for i in free if i in worded or not values[i] or not prose]
-        if not (named := self._named("text", fitting)):
-            return prose or (worded if len(self.names) > 1 else free)
-        # A "comment" column that is empty or holds single words may not be the one meant.
-        is_sure = simplified(self.names[named[0]]) == "text" or max(words.get(named[0], [0])) > 1
-        return named if is_sure else named + prose
+        found = self._named("text", fitting) or prose or (worded if len(self.names) > 1 else free)
+        if len(found) != 1:
+            return found
+        # A "comment" column with gaps, stock phrases or a word or two may not be the one meant.
+        (best,) = found
+        is_sparse = 2 * len(values[best]) < max(map(len, values))
+        if simplified(self.names[best]) == "text" and not is_sparse:
+            return found
+        rivals = [i for i in worded if max(words[i]) > 1] if is_sparse else prose
+        least = 1.5 * len(set(values[best])) if best in prose else 0
+        return found + [i for i in rivals if i != best and len(set(values[i])) >= least]
 
     def _label_candidates(self) -> list[int]:
         free, values = self._free(), self._values
@@ -122,8 +156,14 @@ class Columns:
             rivals = [
                 i for i in repeating if i not in named and len(set(values[i])) == 2 < len(values[i])
             ]
-            named += [i for i in rivals if {x.lower() for x in values[i]} <= _YES_OR_NO]
-        return named or repeating
+            named += [i for i in rivals if None not in map(yes_or_no, values[i])]
+        found = named or repeating
+        if self._reading.options.multi_label and len(found) == 1:  # The labels may go on elsewhere.
+            stem = _stem(self.names[found[0]]) or None
+            labels = {x for x in values[found[0]] if not (x.isdecimal() or self._is_gap(x))}
+            others = [i for i in free + self.overflow if values[i] and i not in found]
+            found += [i for i in others if stem == _stem(self.names[i]) or labels & set(values[i])]
+        return found
 
     def _id_candidates(self) -> list[int]:
         """Those named "id", then those with a name like "review_id" whose values all differ."""
@@ -144,7 +184,8 @@ class Columns:
     def _question(self, problem: str, flag: str) -> Exception:
         pairs = enumerate(zip(self.names[:30], self._values, strict=False), start=1)
         titles = [repr(name[:60]) if name else f"{n} ({quoted(x, 1)})" for n, (name, x) in pairs]
-        advice = f"pass {flag} with the name or number of one of"
+        several = flag == "--label-column" and self._reading.options.multi_label
+        advice = f"pass {flag} with the name or number of one{' or more, as A,B,' * several} of"
         return self._reading.error(self._line, f"{problem}; {advice} {', '.join(titles)}")
 
 
@@ -156,6 +197,10 @@ def simplified(name: str) -> str:
 
 def filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"s?\d*$", "", simplified(name))
 
 
 def _repeats(values: Sequence[str]) -> bool:
@@ -221,18 +266,34 @@ def _is_header(row: Row, below: list[Row], roles: int, reading: Reading) -> bool
     line, cells = row
     below = [each for each in below if each[1] != cells]
     numeric, repeating = _standing_out(cells, below)
+    # A missing or odd rating doesn't make a header, but pandas' nameless index does.
+    pairs = zip(cells, _by_column([x for _, x in below], len(cells)), strict=True)
+    if any(column and _ODD_NUMBER.fullmatch(x) for x, column in list(pairs)[not cells[0] :]):
+        numeric = [x for x in numeric if not x]
     is_prose = _is_prose(cells)
     if not all(repeating) or (not roles and not all(numeric)):
         return False
-    if roles or numeric or (repeating and not is_prose):
+    if roles or numeric or (repeating and not is_prose and _look_like_names(cells, below)):
         return True
     is_numbered = reading.options.text_column.replace(",", "").isdecimal()
-    if is_numbered or (reading.options.text_column and not reading.options.borrowed):
+    is_settled = is_numbered or (reading.options.text_column and not reading.options.borrowed)
+    if is_settled and (is_prose or not repeating):
         return not is_numbered
     if not below or (is_prose and not repeating):  # Else it is a question, or of a rare class.
         return False
     problem = f"can't tell whether {quoted(cells)} is a header"
     raise reading.error(line, f"{problem}; pass --header {line} or --header none")
+
+
+def _look_like_names(cells: Sequence[str], below: list[Row]) -> bool:
+    """Whether a cell ends in a usual name, or all are single words not cased like their columns."""
+    last_words = {simplified(x.split()[-1]) for x in cells if x.strip()}
+    pairs = zip(cells, _by_column([x for _, x in below], len(cells)), strict=True)
+    cases = [(x.strip()[:1], statistics.mode(y[0].isupper() for y in ys)) for x, ys in pairs if ys]
+    is_alike = all(x.isupper() if is_upper else x.islower() for x, is_upper in cases)
+    is_one_word = all(len(x.split()) < 2 for x in cells)
+    is_usual = any(last_words.intersection(names.split()) for names in USUAL_NAMES.values())
+    return is_usual or (is_one_word and (not is_alike or "_" in "".join(cells)))
 
 
 def _is_prose(cells: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,13 @@ from typing import Any, NamedTuple, TypeVar
 from lengthxfer.data.files.labels import (
     MISSING,
     cell_text,
-    is_written_list,
+    label_key,
     label_names,
     label_warnings,
+    parsed,
+    why_no_label_set,
 )
-from lengthxfer.data.files.sources import Pipe, detect_encoding
+from lengthxfer.data.files.sources import LONGEST_LINE, Pipe, detect_encoding
 from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import MAX_CHARACTERS, MAX_CLASSES, TEXT_TOO_LONG, UserError, quoted
 
@@ -45,19 +48,20 @@ class Reading:
         self.pipe: Pipe | None = None
         self.warnings: list[str] = []
         self._notes: dict[str, None] = {}
-        self._labels: dict[str, None] = {}
+        self._labels: dict[str, str] = {}  # The first spelling of each.
         self._separators: dict[str, None] = {}
         self._skipped: Counter[str] = Counter()
         self._skipped_at: dict[str, list[Place]] = defaultdict(list)
 
     def peek(self, items: Iterator[_Item]) -> tuple[list[_Item], Iterator[_Item]]:
         """The first lines or rows, without waiting for a pipe that has paused, and all of them."""
-        head = []
+        head, size = [], 0
         for item in itertools.islice(items, self.head_size):
             head.append(item)
             line, cells = item
             breaks = sum(cell.count("\n") for cell in cells) if isinstance(cells, list) else 0
-            if self.pipe and self.pipe.pauses_after(line + breaks):
+            size += len(str(cells))
+            if size > LONGEST_LINE or (self.pipe and self.pipe.pauses_after(line + breaks)):
                 break
         return head, itertools.chain(head, items)
 
@@ -84,6 +88,9 @@ class Reading:
             name = self._label_set(place, label) if is_multi else self._label(place, label, text)
         return Record(self.records if id is ... else id, text, name, place)
 
+    def is_missing(self, name: str) -> bool:
+        return bool(MISSING.fullmatch(name)) and name not in self.options.keep_label
+
     def error(self, place: Place, problem: str) -> UserError:
         return UserError(f"{self.name}, {self._spell([place])}: {problem}")
 
@@ -109,7 +116,8 @@ class Reading:
             more = ", ..." if count > _PLACES_SHOWN else ""
             places = self._spell(self._skipped_at[reason]) + more
             lines.append(f"  skipped {count:,}: {reason} ({places})")
-        of_labels = label_warnings(self._labels, multi_label=self.options.multi_label)
+        labels, options = dict.fromkeys(self._labels.values()), self.options
+        of_labels = label_warnings(labels, multi_label=options.multi_label, ordinal=options.ordinal)
         return lines + [f"  warning: {x}" for x in (*self.warnings, *of_labels)]
 
     def _label(self, place: Place, value: Any, text: str) -> str | None:
@@ -123,31 +131,41 @@ class Reading:
         if not names:
             hint = "; of merged cells, only the top one has it" if self.suffix == ".xlsx" else ""
             self.skip(place, f"no label{hint}")
-        elif MISSING.fullmatch(names[0]):
-            self.skip(place, "the label is a missing-value mark or a spreadsheet error")
-        elif names[0] not in self._labels and names[0].isdecimal() and _TOTAL.fullmatch(text):
+        elif names[0].isdecimal() and names[0] not in self._labels and _TOTAL.fullmatch(text):
             self.skip(place, "a row of totals")
-        else:
-            self._labels[names[0]] = None
-            return names[0]
+        elif classes := self._classes(place, names):
+            return classes[0]
         return None
 
     def _label_set(self, place: Place, value: Any) -> tuple[str, ...] | None:
         """Any number of labels. An empty cell or list has none, and a null is missing."""
-        if isinstance(value, str) and not is_written_list(value):
-            value = value.split(self._separator(place, value))
-        names = label_names(value)
-        is_written = isinstance(value, str) and value.count(",") >= len(names)
-        has_repeats = is_written or (isinstance(value, list) and len(value) > len(names))
-        if has_repeats and names and set(names) <= {"0", "1"}:
-            raise self.error(place, "the labels are a row of 0 and 1; list their names instead")
-        if value is None or any(map(MISSING.fullmatch, names)):
-            self.skip(place, "the label is missing, or a spreadsheet error")
+        cell = value = parsed(value)
+        if isinstance(cell, str):
+            bare = re.fullmatch(r"\s*(?:\[([^][]*)\]|\{([^{}]*)\}|\(([^()]*)\))\s*", cell)
+            value = ("".join(bare.groups("")) if bare else cell).split(self._separator(place, cell))
+            is_cut = any(re.search(r"[\[{(]['\"\w][^][{}()]*$", x) for x in value[:-1])
+            if is_cut and not self.options.label_separator:
+                problem = f"the labels {quoted([cell])} would be cut within brackets"
+                raise self.error(place, f"{problem}; pass --label-separator")
+        if found := why_no_label_set(value):
+            problem = f"the labels are {found} ({quoted([cell_text(cell)])})"
+            raise self.error(place, f"{problem}; list each text's labels by name instead")
+        has_null = isinstance(value, dict) and None in value.values()
+        if value is None or value == [None] or has_null:
+            self.skip(place, "the labels are missing, or not all known")
             return None
-        if not names:
+        if not (names := label_names(value)):
             self.note("an empty cell or list means that no label applies")
-        self._labels |= dict.fromkeys(names)
-        return tuple(names)
+        return self._classes(place, names)
+
+    def _classes(self, place: Place, names: list[str]) -> tuple[str, ...] | None:
+        """The classes that a row's labels name. A mark of a missing value skips the row."""
+        if mark := next(filter(self.is_missing, names), ""):
+            reason = "the label is a missing-value mark or a spreadsheet error"
+            advice = f"; if it is a class, pass --keep-label {shlex.quote(mark)}"
+            self.skip(place, reason if mark[0] in "#=" else reason + advice)
+            return None
+        return tuple(dict.fromkeys(self._labels.setdefault(label_key(x), x) for x in names))
 
     def _separator(self, place: Place, cell: str) -> str:
         """The one between labels: that which is given, or the only usual one in the file."""

@@ -17,7 +17,7 @@ from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG, UserError
 
 Line = tuple[int, str]  # Its number, and its text without the line end.
 _BLOCK = 1 << 18
-_LONGEST_LINE = 6 * MAX_CHARACTERS  # JSON may spell a character in six.
+LONGEST_LINE = 6 * MAX_CHARACTERS  # JSON may spell a character in six.
 _PIPE_PATIENCE_SECONDS = 0.2
 _HIDDEN = (".", "__MACOSX", "_SUCCESS")
 _DAMAGE = EOFError, UnicodeError, gzip.BadGzipFile, tarfile.TarError, zipfile.BadZipFile, zlib.error
@@ -78,8 +78,8 @@ def decoded_lines(
     ends_lines = re.match("[^\r\n]*\r+[^\r\n]", file.peek().decode(encoding, "ignore"))
     text, number = io.TextIOWrapper(file, encoding, newline=None if ends_lines else "\n"), 1
     try:
-        while line := text.readline(_LONGEST_LINE):
-            if len(line) == _LONGEST_LINE:
+        while line := text.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
                 raise UserError(f"{name}, line {number}: {TEXT_TOO_LONG}")
             # Files that were joined together have byte order marks beyond the first line.
             yield number, line.rstrip("\r\n").removeprefix("\ufeff")
@@ -88,6 +88,16 @@ def decoded_lines(
         number += error.object.count(b"\n", 0, error.start)
         problem = f"not valid {encoding}; save the file as UTF-8{advice}"
         raise UserError(f"{name}, line {number}: {problem}") from None
+
+
+def joined(lines: Iterator[Line], limit: int) -> str:
+    """Returns lines as one text, and stops reading them once it is longer than `limit`."""
+    text = io.StringIO(newline="")
+    for _, line in lines:
+        text.write(f"{line}\n")
+        if text.tell() > limit + 1:
+            break
+    return text.getvalue()[:-1]
 
 
 class Pipe(io.RawIOBase):

@@ -5,13 +5,15 @@ import itertools
 import json
 import re
 import warnings
+import zipfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 from lengthxfer.data.files.columns import Columns, filled, header_rows, likely_header, simplified
-from lengthxfer.data.files.labels import cell_text
+from lengthxfer.data.files.labels import cell_text, is_one_hot
 from lengthxfer.data.files.reading import Reading, Record, Row
-from lengthxfer.errors import UserError, quoted
+from lengthxfer.data.files.sources import LONGEST_LINE
+from lengthxfer.errors import TEXT_TOO_LONG, UserError, quoted
 
 _ROWS_AT_ONCE = 200
 
@@ -56,7 +58,8 @@ def read_objects(objects: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
     paths = {simplified(path): path for _, fields in head[::-1] for path in _paths(fields)}
     options = reading.options
     filtered = [condition.partition("=")[0] for condition in options.where]
-    for path in *options.text_column.split(","), options.label_column, options.id_column, *filtered:
+    listed = f"{options.text_column},{options.label_column}".split(",")
+    for path in *map(str.strip, listed), options.id_column, *filtered:
         may_come_later = path == options.label_column and len(head) == reading.head_size
         exists = may_come_later or any(_value_at(x, path) not in (None, []) for _, x in head)
         if path and exists and not path.isdecimal():
@@ -65,8 +68,16 @@ def read_objects(objects: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
         raise reading.error(head[0][0], "there are no columns or keys")
     body = [[_value_at(fields, name) for name in names] for _, fields in head]
     columns = Columns(names, body, head[0][0], reading)
+    # Where a list has a set of labels for each annotation, an empty one was never annotated.
+    of_sets = [i for i in columns.label if "." in names[i] and not _lists_names(body, i)]
     for line, fields in objects:
-        yield from columns.records(line, {i: _value_at(fields, names[i]) for i in columns.used})
+        cells = {i: _value_at(fields, names[i]) for i in columns.used}
+        yield from columns.records(line, cells | {i: None for i in of_sets if cells[i] == []})
+
+
+def _lists_names(rows: list[list[Any]], column: int) -> bool:
+    lists = (row[column] for row in rows if isinstance(row[column], list))
+    return any(not isinstance(item, list | dict) for each in lists for item in each)
 
 
 def _is_cut(row: Row, columns: Columns, reading: Reading) -> bool:
@@ -89,7 +100,7 @@ def _paths(value: Any, path: str = "") -> Iterator[str]:
     if isinstance(value, list) and any(isinstance(each, dict) for each in value):
         for each in value:
             yield from _paths(each, path)
-    elif isinstance(value, dict) and not (path and all(x in (0, 1) for x in value.values())):
+    elif isinstance(value, dict) and not (path and is_one_hot(value)):
         for key, each in value.items():
             yield from _paths(each, f"{path}.{key}" if path else key)
     else:
@@ -99,7 +110,8 @@ def _paths(value: Any, path: str = "") -> Iterator[str]:
 def _value_at(value: Any, path: str) -> Any:
     """What a dotted path leads to. In a list, it leads to what each item has there."""
     if isinstance(value, list):
-        return [found for each in value if (found := _value_at(each, path)) is not None]
+        done = (x for x in value if not (isinstance(x, dict) and x.get("was_cancelled")))
+        return [found for each in done if (found := _value_at(each, path)) is not None]
     if not isinstance(value, dict):
         return None
     if path in value:
@@ -117,11 +129,12 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Record]:
     reading.unit, reading.suffix = "row", ".xlsx"
     given = reading.options.sheet
     with _reporting_damage(reading, "an xlsx workbook"):
+        _refuse_long_cells(file, reading)
         with warnings.catch_warnings(action="ignore"):  # About styles and other things it drops.
             workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
         has_header = {}
         for sheet in workbook.worksheets:
-            head = itertools.islice(_sheet_rows(sheet), _ROWS_AT_ONCE)
+            head, _ = reading.peek(itertools.islice(_sheet_rows(sheet), _ROWS_AT_ONCE))
             is_shown = sheet.sheet_state == "visible" or sheet.title == given
             if is_shown and (rows := [row for row in head if filled(row[1])]):
                 has_header[sheet.title] = likely_header(rows, reading.options)[1] > 0
@@ -138,28 +151,58 @@ def read_workbook(file: IO[bytes], reading: Reading) -> Iterator[Record]:
         yield from read_rows(_sheet_rows(workbook[found[0]]), reading)
 
 
+def _refuse_long_cells(file: IO[bytes], reading: Reading) -> None:
+    """Looks through a workbook's large parts, since openpyxl holds each row and string whole."""
+    archive = zipfile.ZipFile(file)
+    for part in archive.infolist():
+        if part.file_size > LONGEST_LINE and part.filename.endswith(".xml"):
+            content, unended = archive.open(part), 0
+            while block := content.read(1 << 16):
+                unended = 0 if re.search(rb"[/:](row|si)>", block) else unended + len(block)
+                if unended > LONGEST_LINE:
+                    raise UserError(f"{reading.name}: {TEXT_TOO_LONG}")
+
+
 def read_parquet(parts: Iterable[tuple[Any, dict[str, str]]], reading: Reading) -> Iterator[Record]:
     """Reads files as one table. Each comes with the values that all its rows share."""
     reading.unit = "row"
     with _reporting_damage(reading, "a Parquet file"):
-        rows = (row | shared for file, shared in parts for row in _parquet_rows(file))
+        rows = (row | shared for file, shared in parts for row in _parquet_rows(file, reading))
         yield from read_objects(enumerate(rows, start=1), reading)
 
 
-def _parquet_rows(file: Any) -> Iterator[dict[str, Any]]:
-    """A Hugging Face ClassLabel gives its name, and its -1 gives no label."""
+def _parquet_rows(file: Any, reading: Reading) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet
 
     table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        chunks = map(group.column, range(group.num_columns))
+        if any(x.total_uncompressed_size > LONGEST_LINE * max(x.num_values, 1) for x in chunks):
+            raise UserError(f"{reading.name}: {TEXT_TOO_LONG}")
     metadata = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features", {})
-    classes = {key: dict(enumerate(x["names"])) for key, x in features.items() if "names" in x}
     for batch in table.iter_batches(batch_size=_ROWS_AT_ONCE, use_threads=False):
         rows = batch.to_struct_array()
         if (plain := _without_nanoseconds(rows.type)) != rows.type:
             rows = rows.cast(plain)
-        for row in rows.to_pylist():
-            yield row | {key: names.get(row[key]) for key, names in classes.items() if key in row}
+        yield from (_with_class_names(row, features) for row in rows.to_pylist())
+
+
+def _with_class_names(value: Any, feature: Any) -> Any:
+    """Gives each Hugging Face ClassLabel in a value its name. Its -1 is no label."""
+    if not feature:
+        return value
+    if isinstance(feature, list) or feature.get("_type") in ("Sequence", "List", "LargeList"):
+        return _with_class_names(
+            value, feature[0] if isinstance(feature, list) else feature["feature"]
+        )
+    if isinstance(value, list):
+        return [_with_class_names(each, feature) for each in value]
+    if isinstance(value, dict):
+        return {key: _with_class_names(each, feature.get(key)) for key, each in value.items()}
+    if isinstance(value, int) and "names" in feature:
+        return feature["names"][value] if 0 <= value < len(feature["names"]) else None
+    return value
 
 
 def _without_nanoseconds(type: Any) -> Any:

@@ -3,13 +3,13 @@
 import contextlib
 import csv
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from lengthxfer.data.files.columns import USUAL_NAMES, filled, likely_header
+from lengthxfer.data.files.json_documents import document_rows, parse_json
 from lengthxfer.data.files.reading import Reading, Record, Row
 from lengthxfer.data.files.sources import Line
 from lengthxfer.data.files.tables import read_objects, read_rows
@@ -72,19 +72,19 @@ def _objects(
     head: list[Line], lines: Iterator[Line], format: str, reading: Reading
 ) -> Iterator[tuple[int, Any]]:
     """The fields of each line, or of each item of a JSON document, which is read whole."""
-    first = next((line.strip() for _, line in head if line.strip()), "")
-    is_one_line = len(head) == 1 and reading.suffix == ".json"
-    if format == "jsonl" and (first.startswith("[") or first == "{" or is_one_line):
-        document = _parse_json(1, "\n".join(line for _, line in lines), reading)
+    first, *others = [line.strip() for _, line in head if line.strip()] or [""]
+    is_whole = first.startswith("[") or first.endswith(("{", "[", ","))
+    if format == "jsonl" and (is_whole or (first and not others and reading.suffix == ".json")):
+        rows = document_rows(lines, reading)
         reading.unit = "item"
-        for number, item in enumerate(_items(document), start=1):
+        for number, item in enumerate(rows, start=1):
             yield number, _as_object(number, item, reading)
         return
     for number, line in lines:
         if not line.strip():
             reading.skip(number, "empty line")
         elif format == "jsonl":
-            yield number, _as_object(number, _parse_json(number, line, reading), reading)
+            yield number, _as_object(number, parse_json(number, line, reading), reading)
         elif format == "fasttext":
             text, labels = _FASTTEXT_LABEL.sub("", line), _FASTTEXT_LABEL.findall(line)
             yield number, {"label": labels, "text": text.strip()}
@@ -95,22 +95,6 @@ def _objects(
             yield number, {"text": text, "rating": rating, "polarity": polarity, "label": polarity}
         else:
             raise reading.error(number, "expected a text, two tabs, a rating, two tabs, a polarity")
-
-
-def _items(document: Any) -> list[Any]:
-    """The rows of an array, or of pandas' default layout: `{column: {row: value}}`."""
-    columns = list(document.values()) if isinstance(document, dict) else []
-    if columns and all(isinstance(x, dict) and x.keys() == columns[0].keys() for x in columns):
-        return [{name: cells[row] for name, cells in document.items()} for row in columns[0]]
-    return document if isinstance(document, list) else [document]
-
-
-def _parse_json(number: int, text: str, reading: Reading) -> Any:
-    try:
-        return json.loads(text, strict=False)
-    except (RecursionError, ValueError) as error:
-        line = number + getattr(error, "lineno", 1) - 1
-        raise reading.error(line, f"not valid JSON ({getattr(error, 'msg', error)})") from None
 
 
 def _as_object(number: int, value: Any, reading: Reading) -> dict[str, Any]:
@@ -132,7 +116,6 @@ def _choose_separator(head: list[Line], reading: Reading, *, is_table: bool) -> 
         return given
     if head and (declared := re.fullmatch(r'"?sep=(.)"?', head[0][1])):  # Excel's convention.
         return declared[1]
-    commas_are_prose = not reading.labelled and not any(re.search(",(?! )", x) for _, x in head)
     ranks = {_NO_SEPARATOR: (0, 1)}
     for separator in given + "\t;,|":
         rows: list[Row] = []
@@ -145,8 +128,10 @@ def _choose_separator(head: list[Line], reading: Reading, *, is_table: bool) -> 
         widths = Counter(len(cells) for _, cells in rows[start if roles else 0 :])
         ((usual, count),), width = widths.most_common(1), len(rows[start][1])
         is_even = usual > 1 and count >= 0.8 * widths.total()
-        # Commas under a lone name, or with a space after each, are within the texts.
-        is_prose = separator == "," and (commas_are_prose or (roles and width == 1))
+        # It is within the texts under a lone name, and so are commas with a space after each.
+        is_spaced = not any(re.search(f"{re.escape(separator)}(?! )", x) for _, x in head)
+        may_be_prose = is_spaced and (separator == "," or len(rows[0][1]) == 1)
+        is_prose = (roles and width == 1) or (may_be_prose and not reading.labelled)
         if roles and width > 1 and not (is_prose and start and not is_table):
             if is_table or roles > 1 or (len(widths) == 1 and count > 1):
                 ranks[separator] = roles, width

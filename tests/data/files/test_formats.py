@@ -27,19 +27,6 @@ KOREAN = [("정말 재미있는 영화, 또 보고 싶다", "좋음"), ("지루�
 BROKEN = [('First line, and\n\n"second"\tline', "1"), ('"Quoted"', "2"), ("Plain", "1")]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="file.csv", labelled=True, whole=False, **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        file = RecordFile(str(path), ReadOptions(**options), labelled=labelled)
-        records = list(file)
-        read.account = "\n".join(file.reading.summary())
-        return records if whole else [(x.text, x.label) if labelled else x.text for x in records]
-
-    return read
-
-
 def table(rows, header=("text", "label"), **dialect):
     file = io.StringIO()
     csv.writer(file, **({"lineterminator": "\n"} | dialect)).writerows([header, *rows])
@@ -356,7 +343,8 @@ def test_stray_marks_around_a_label_make_no_class(read):
 def test_missing_value_marks_and_totals_are_counted_and_are_no_classes(read):
     marks = ["NA", "n/a", "NaN", "NULL", "\\N", "#N/A", "#DIV/0!", "#NAME?"]
     assert read(table([("t", "1"), *(("t", x) for x in marks), ("Total", "24")])) == [("t", "1")]
-    assert "skipped 8: the label is a missing-value mark" in read.account
+    assert "9 skipped" in read.account
+    assert "skipped 3: the label is a missing-value mark" in read.account
     assert "skipped 1: a row of totals (line 11)" in read.account
 
 

@@ -44,6 +44,8 @@ def test_a_bad_flag_names_the_key(flags, message):
         ("--text-column 1 --label-column 2 --header none", table("")),
         ("--where split=train", table("text,label,split\nno,a,test\n", "{0},{1},train")),
         ("--where split=train", table("text,label\n")),
+        ("--where split=train", table("Split ;text;label\nTest;no;a\n", "Train;{0};{1}")),
+        ("--where lang=ko --where set=1", table("text,label,set\nno,a,2\n", "{0},{1},1.0")),
         ("--separator @", table("", "{0}@{1}")),
         ("--separator @ --encoding cp1252", table("text,label\n")),
     ],
