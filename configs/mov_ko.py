@@ -16,4 +16,7 @@ def get_config() -> ConfigDict:
     config = default_config()
     config.data.name = "mov_ko"
     config.model.vectors = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    config.model.vector_layers, config.model.embedding_size = 10, 128
+    config.model.calibration = "pseudo"
+    config.train.epochs, config.train.balance_classes, config.train.averaging = 4, True, 0.02
     return config

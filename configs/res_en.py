@@ -14,4 +14,8 @@ from lengthxfer.config import default_config
 def get_config() -> ConfigDict:
     config = default_config()
     config.data.name = "res_en"
+    config.model.vectors = "intfloat/e5-base-v2"
+    config.model.vector_layers, config.model.embedding_size = 10, 128
+    config.model.calibration = "pseudo"
+    config.train.epochs, config.train.balance_classes, config.train.averaging = 4, True, 0.02
     return config

@@ -22,7 +22,7 @@ import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
-from experiments.common.configs import Row, make_config
+from experiments.common.configs import Row, make_config, paper_recipe
 from experiments.common.tables import print_table
 from experiments.speed import made_up
 from experiments.speed.workloads.configs import WORKLOADS
@@ -41,7 +41,7 @@ Check = tuple[str, float | str, float]
 
 def small_runs(corpus: Path) -> dict[str, Row]:
     narrow = _RANDOM_VECTORS | {"model.embedding_size": 32}
-    letranets = {"config": "mov_en", "train.folds": 1, "model.stepwise_pretraining": False}
+    letranets = paper_recipe("mov_en") | {"train.folds": 1, "model.stepwise_pretraining": False}
     bert = {"config": "pretrain_small_bert", "data.name": str(corpus), "data.held_out_rows": 16}
     return {
         "LeTraNets": letranets | narrow | {"model.filters": 16, "data.direction": "short_to_long"},

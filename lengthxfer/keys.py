@@ -7,6 +7,7 @@ list them in `methods/registry.py`. `--help` and docs/keys.md are made from thes
 import dataclasses
 import math
 from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lengthxfer.errors import UserError
@@ -225,7 +226,7 @@ TRAINING = (
 VECTORS = Key(
     "model.vectors",
     ENGLISH_VECTORS,
-    "The first token vectors. A transformer's are reduced to model.embedding_size.",
+    "The token vectors. A transformer's are reduced to model.embedding_size.",
     Range("a hub model, a folder, a vector file or 'random'", bool),
 )
 PRETRAINED = Key(
@@ -268,8 +269,23 @@ _EMBEDDING_SIZE = Key(
     used_if=_has_no_bert,
 )
 
+
+def has_vector_layers(config: Any) -> bool:
+    """Tells whether `model.vectors` is in use and is a transformer. Word vectors have no layers."""
+    name = config.model.vectors
+    return _has_no_bert(config) and name != "random" and not Path(name).expanduser().is_file()
+
+
 CNN = (
     _EMBEDDING_SIZE,
+    Key(
+        "model.vector_layers",
+        0,
+        "How many frozen layers of model.vectors give each token its vector, in context. 0 takes "
+        "its table of input vectors, and trains that further.",
+        at_least(0),
+        used_if=has_vector_layers,
+    ),
     Key(
         "model.filter_widths",
         (3, 4, 5),
@@ -286,6 +302,18 @@ CNN = (
     Key("model.filters", 100, "How many filters each width has.", POSITIVE, used_if=_has_no_bert),
     DROPOUT,
     *TRAINING,
+    Key(
+        "train.balance_classes",
+        False,
+        "Give every class the same weight in the loss and in validation, unless weights are given.",
+    ),
+    Key(
+        "train.averaging",
+        0.0,
+        "Validate and keep a moving average of the weights, which takes this share of each "
+        "step's. 0 keeps the weights themselves.",
+        FRACTION,
+    ),
     Key("train.max_norm", 3.0, "The limit on the norm of each class's output weights.", POSITIVE),
     Key("train.fast_path", True, "On one CPU, take faster code that gives the same results."),
 )

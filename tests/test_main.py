@@ -11,7 +11,9 @@ from pathlib import Path
 import jax
 import pytest
 
+from experiments.common.configs import make_config, paper_recipe
 from lengthxfer import flags
+from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.main import main
 from lengthxfer.tasks import TASKS, transfer
 from tests import toys
@@ -112,7 +114,10 @@ def test_benchmark_configs_follow_the_protocol(name):
     transfer.check(config)
     assert (config.data.name, config.data.direction) == (name, "short_to_long")
     assert (config.model.name, config.data.labels) == ("letranets", "polarity")
-    assert (config.train.folds, config.train.epochs, config.train.patience) == (5, 10, 3)
+    assert (config.train.folds, config.model.calibration) == (5, "pseudo")  # It reads no pool.
+    # The paper's recipe is the defaults, so it finds the workdirs of runs that began under them.
+    changes = RunRecord.of(make_config(paper_recipe(name)).to_dict()).changes
+    assert set(changes) <= ({"data.name", "model.vectors"} if name == "mov_ko" else {"data.name"})
 
 
 @pytest.mark.parametrize("name", flags.shipped_configs())

@@ -49,8 +49,7 @@ PRIORS = {"Uncalibrated": "none", "Shares estimated": "estimated", "True shares 
 def variant_config(variant: str, task: Task) -> ConfigDict:
     if variant in FAST_VARIANTS:
         return make_config(task.base_row() | ON_DEV | FAST_VARIANTS[variant])
-    best = {"config": f"{task.name}_best"}
-    return make_config(task.base_row() | best | ON_DEV | BEST_VARIANTS[variant])
+    return make_config(task.shipped("_best") | ON_DEV | BEST_VARIANTS[variant])
 
 
 @cached("recipe_ablations")

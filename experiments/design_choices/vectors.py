@@ -6,7 +6,7 @@ python -m experiments.design_choices.vectors
 from ml_collections import ConfigDict
 
 from experiments.common import script
-from experiments.common.configs import make_config
+from experiments.common.configs import make_config, paper_recipe
 from experiments.common.tables import print_table
 from experiments.common.training import cached, run
 from lengthxfer.pretrained.hub import model_file
@@ -40,7 +40,7 @@ def main() -> None:
         rows = []
         for vectors in ["random", *CANDIDATES[language]]:
             shared = CNN | {"model.vectors": vectors}
-            found = [measure(make_config(shared | {"config": name})) for name in sets]
+            found = [measure(make_config(paper_recipe(name) | shared)) for name in sets]
             accuracies = [each["validation_accuracy"] for each in found]
             rows.append([vectors.split("/")[-1], f"{found[0]['megabytes']:,}", *accuracies])
         print_table([f"{language} vectors", "Download, MB", *map(str.upper, sets)], rows)

@@ -52,7 +52,7 @@ def print_headline(ours: dict[str, Scores], others: Scores) -> None:
         )
         for x in HEADLINE
     ]
-    rows.append(["LeTraNets as built here", with_spread(built), "", ""])
+    rows.append(["LeTraNets on the paper's recipe", with_spread(built), "", ""])
     rows.append(["LeTraNets as published, chosen on test data", percent(published), "", ""])
     rows += [row(f"`{x}`", *([y[k] for y in ours[x]] for k in ("all", "100"))) for x in PRESETS]
     print_table(["Accuracy", "The paper's 6 tasks", "All 14 tasks", "With 100 labels"], rows)

@@ -15,7 +15,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from experiments.common import script
-from experiments.common.configs import make_config
+from experiments.common.configs import make_config, paper_recipe
 from experiments.common.tables import print_table
 from experiments.common.training import cached
 from experiments.speed.workloads.pretraining import BertPretraining
@@ -102,7 +102,7 @@ def main() -> None:
         ),
         "Word cache, MOV_EN's long reviews": (
             word_cache,
-            {"config": "mov_en", "data.direction": "long_to_short"},
+            paper_recipe("mov_en") | {"data.direction": "long_to_short"},
         ),
     }
     rows = []

@@ -11,11 +11,11 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from experiments.common import script
-from experiments.common.configs import make_config
+from experiments.common.configs import make_config, paper_recipe
 from experiments.common.tables import print_table
 from experiments.common.training import cached
 
-ROW = {"config": "mov_en", "data.direction": "long_to_short", "train.folds": 1}
+ROW = paper_recipe("mov_en") | {"data.direction": "long_to_short", "train.folds": 1}
 PARTS = ("compilation", "validation", "checkpoints")
 _COMPILING, _LOWERING = "backend_compile_duration", "jaxpr_to_mlir_module_duration"
 _SAVING = "/jax/orbax/write/async/blocking_duration_secs"  # The rest runs beside training.

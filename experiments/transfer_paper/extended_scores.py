@@ -29,7 +29,7 @@ METRICS = ("accuracy", "rmse")
 
 def best_run(task: Task) -> ConfigDict:
     """Returns the set's `*_best` config on a task."""
-    return make_config(task.base_row() | {"config": f"{task.name}_best"})
+    return make_config(task.shipped("_best"))
 
 
 def letranets_config(task: Task) -> ConfigDict:

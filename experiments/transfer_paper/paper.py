@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from experiments.common.configs import paper_recipe
+
 SETS = ("mov_en", "res_en", "mov_ko")
 RATED_SETS = ("res_en", "mov_ko")
 DIRECTIONS = {"long_to_short": "Long to short", "short_to_long": "Short to long"}
@@ -39,9 +41,14 @@ class Task(NamedTuple):
         length = self.direction.split("_to_")[1]
         return self._replace(direction=f"{length}_to_{length}")
 
+    def shipped(self, suffix: str = "") -> dict[str, Any]:
+        """Returns the set's shipped config on this task, or with a suffix its `*_best` one."""
+        config = self.name + suffix
+        return {"config": config, "data.direction": self.direction, "data.labels": self.labels}
+
     def base_row(self) -> dict[str, Any]:
-        """Returns the set's shipped config on this task."""
-        return {"config": self.name, "data.direction": self.direction, "data.labels": self.labels}
+        """Returns the paper's recipe on this task."""
+        return paper_recipe(self.name) | self.shipped()
 
     def row(self, system: str, overrides: Any = ()) -> dict[str, Any]:
         return self.base_row() | SYSTEMS[system] | dict(overrides)

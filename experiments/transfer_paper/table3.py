@@ -19,14 +19,14 @@ CLAIMS = [
 ]
 
 
-def _text(value: float, metric: str) -> str:
+def formatted(value: float, metric: str) -> str:
     return percent(value) if metric == "accuracy" else f"{value:.2f}"
 
 
 def _ours_and_published(sweep: Sweep, system: str, task: Task, metric: str) -> str:
     published = published_scores(SYSTEMS[system].get("model.name", ""), *task)
     is_the_papers = published and len(SYSTEMS[system]) == 1
-    beside = f" ({_text(published[metric], metric)})" if is_the_papers else ""
+    beside = f" ({formatted(published[metric], metric)})" if is_the_papers else ""
     return mean_and_spread(sweep.folds(task.row(system)), metric) + beside
 
 
@@ -36,7 +36,7 @@ def print_scores(sweep: Sweep, direction: str) -> None:
         for task in tasks(direction)
         for metric in (["accuracy"] if task.labels == "polarity" else ["accuracy", "rmse"])
     ]
-    constant = [_text(sweep[task.row("CNN")]["constant"][x], x) for task, x in columns]
+    constant = [formatted(sweep[task.row("CNN")]["constant"][x], x) for task, x in columns]
     rows = [["Constant answer", *constant]]
     for system in systems(direction):
         rows.append([system, *(_ours_and_published(sweep, system, *x) for x in columns)])

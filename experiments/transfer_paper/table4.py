@@ -32,11 +32,15 @@ PUBLISHED = {
 }
 
 
+def only(kept: str) -> dict:
+    """Returns the overrides that turn off all mechanisms but one."""
+    return {key: x for name in OFF if name != kept for key, x in OFF[name].items()}
+
+
 def row(task: Task, kept: str) -> dict:
     if kept == "All":
         return task.row("LeTraNets")  # Table 3's cell.
-    off = {key: x for name in OFF if name != kept for key, x in OFF[name].items()}
-    return task.row("LeTraNets", off | {"train.folds": FOLDS[task.direction]})
+    return task.row("LeTraNets", only(kept) | {"train.folds": FOLDS[task.direction]})
 
 
 def print_direction(sweep: Sweep, direction: str) -> None:

@@ -45,7 +45,7 @@ class PredictionBatches:
     """Texts in batches. A text that is too long for one pass is cut into parts.
 
     Attributes:
-        batches: An iterator, to keep memory flat, or a list, to be predicted many times.
+        batches: Made as they are needed, to keep memory flat, unless they are `kept_in_memory`.
         text_of_part: [parts], ascending.
         weight_of_part: [parts], in its text's prediction. For documents, its number of segments.
     """

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 import jax
@@ -44,6 +44,17 @@ class Examples:
     labels: np.ndarray
     labels_on_segments: bool = False
     features: np.ndarray | None = None  # A row for each document.
+
+
+@dataclasses.dataclass(frozen=True)
+class _OnDemand:
+    """Like `map`, but it can be run through many times."""
+
+    batch: Callable[[slice], PredictionBatch]
+    runs: Sequence[slice]
+
+    def __iter__(self) -> Iterator[PredictionBatch]:
+        return map(self.batch, self.runs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +114,7 @@ class DocumentBatcher:
         fitted = self if is_standard else self.sized_for((parts[run] for run in runs), 2)
 
         def batch(run: slice) -> PredictionBatch:
-            batcher = self._standard(sum(lengths[run])) if is_standard else fitted
+            batcher = self._standard(parts[run], sum(lengths[run])) if is_standard else fitted
             inputs = batcher.documents(parts[run])
             if features is not None:
                 inputs = with_features(inputs, features[text_of_part[run]])
@@ -114,7 +125,7 @@ class DocumentBatcher:
                 among_all(inputs.segment_index, segments),
             )
 
-        return PredictionBatches(map(batch, runs), text_of_part, segment_counts)
+        return PredictionBatches(_OnDemand(batch, runs), text_of_part, segment_counts)
 
     def _runs(self, parts: Sequence[Document], lengths: Sequence[int]) -> Iterator[slice]:
         """Yields the parts of each batch.
@@ -123,17 +134,19 @@ class DocumentBatcher:
         large batches pay, unless they are mostly padding or few of their tokens repeat.
         """
         for large in fill_in_order(lengths, _MAX_TOKENS * self.shards):
-            if isinstance(self.layout, Packed) and 3 * sum(lengths[large]) > _MAX_TOKENS:
-                ids = np.concatenate([segment for part in parts[large] for segment in part])
-                if np.count_nonzero(np.bincount(ids)) < _DISTINCT_TOKENS[_MAX_TOKENS]:
-                    yield large
-                    continue
+            is_full = isinstance(self.layout, Packed) and 3 * sum(lengths[large]) > _MAX_TOKENS
+            if is_full and _count_distinct(parts[large]) < _DISTINCT_TOKENS[_MAX_TOKENS]:
+                yield large
+                continue
             for run in fill_in_order(lengths[large], _USUAL_TOKENS * self.shards):
                 yield slice(large.start + run.start, large.start + run.stop)
 
-    def _standard(self, needed_tokens: int) -> Self:
+    def _standard(self, parts: Sequence[Document], needed_tokens: int) -> Self:
         tokens = min((n for n in _DISTINCT_TOKENS if n >= needed_tokens), default=_MAX_TOKENS)
-        sizes = Counter({("tokens", 1): _DISTINCT_TOKENS[tokens]})
+        distinct = _DISTINCT_TOKENS[tokens]
+        # In context, every token has a vector of its own.
+        is_enough = distinct == tokens or tokens == _MAX_TOKENS or _count_distinct(parts) < distinct
+        sizes = Counter({("tokens", 1): distinct if is_enough else tokens})
         for group in "whole", "segments":
             sizes[group, CHUNK] = tokens // CHUNK
             sizes[f"{group} count", 1] = tokens // SHORTEST_PADDED_SEGMENT
@@ -147,3 +160,8 @@ class DocumentBatcher:
         for shard in shards:
             needed |= shard.measure(self.layout)
         return needed
+
+
+def _count_distinct(documents: Sequence[Document]) -> int:
+    ids = np.concatenate([segment for document in documents for segment in document])
+    return int(np.count_nonzero(np.bincount(ids.astype(int))))

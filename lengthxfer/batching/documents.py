@@ -112,7 +112,8 @@ Layout = Bucketed | Packed
 class Documents:
     """D documents with S segments in all. Build one with `batch_documents`.
 
-    Its fields are internal, but for `document_of_segment`.
+    Pass `whole` and `segments` to an encoder, and the two indices to `RowDropout`. How they are
+    laid out is internal.
     """
 
     token_ids: Array  # [U]: the distinct tokens, PAD first. The texts hold indices into it.

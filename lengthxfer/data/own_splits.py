@@ -94,7 +94,7 @@ def split_own_texts(
         training,
         validation,
         unlabelled=[text for text in unlabelled if not (target and copy_key(text) in labelled_too)],
-        class_weights=None if multi_label else _class_weights(weights, classes, training.labels),
+        class_weights=None if multi_label else class_weights(weights, classes, training.labels),
         ratings=None if may_be_ratings else bool(ordinal),
         target=target,
     )
@@ -137,7 +137,7 @@ def _shuffle_key(text: str, seed: int) -> bytes:
     return hashlib.sha256(" ".join([str(seed), *text.split()]).encode()).digest()
 
 
-def _class_weights(given: ClassWeights, classes: list[Any], labels: np.ndarray) -> np.ndarray:
+def class_weights(given: ClassWeights, classes: list[Any], labels: np.ndarray) -> np.ndarray:
     """Returns weights [classes] whose mean over the training texts is 1."""
     if isinstance(given, Mapping):
         if unknown := [str(label) for label in given if label not in classes]:
@@ -149,7 +149,7 @@ def _class_weights(given: ClassWeights, classes: list[Any], labels: np.ndarray) 
             raise UserError("class weights must be numbers above 0")
         weights = np.array([given.get(label, 1) for label in classes], float)
     elif given == "balanced":
-        weights = 1 / np.bincount(labels)
+        weights = 1 / np.maximum(np.bincount(labels, minlength=len(classes)), 1)
     elif given is None:
         weights = np.ones(len(classes))
     else:

@@ -140,6 +140,8 @@ def from_files(read: Callable[[str], bytes], place: Path) -> Classifier:
 
 def _describe(value: Any) -> Any:
     """Returns a module, with those inside it, as the JSON of its constructor's arguments."""
+    if isinstance(value, tuple | list):
+        return list(map(_describe, value))
     if not dataclasses.is_dataclass(value):
         return value
     kind = next((name for name, each in KINDS.items() if each is type(value)), None)
@@ -151,8 +153,10 @@ def _describe(value: Any) -> Any:
 
 def _build(value: Any, place: Path, **more: Any) -> Any:
     """Makes the object that `_describe` described."""
+    if isinstance(value, list):
+        return tuple(_build(each, place) for each in value)
     if not isinstance(value, dict):
-        return tuple(value) if isinstance(value, list) else value
+        return value
     arguments = {name: _build(each, place) for name, each in value.items() if name != "kind"}
     method, _, kind = value["kind"].rpartition(".")
     if method and value["kind"] not in KINDS:

@@ -70,17 +70,16 @@ class DocumentScorer:
 
     @functools.cached_property
     def _frozen_params(self) -> Params:
-        return FrozenBert.on_device(self.params["frozen"])
+        assert self.frozen
+        return self.frozen.on_device(self.params["frozen"])
 
 
 def document_layout(module: nn.Module, frozen: FrozenBert | None, devices: Devices) -> Layout:
     """Returns the layout of batches that suits a document model on these devices."""
-    if frozen:
-        return frozen.layout
     cnns = [field for field in vars(module).values() if isinstance(field, TextCNN)]
     if cnns and devices.use_fast_path:
         return Packed(gap=max(max(cnn.widths) for cnn in cnns) - 1)
-    return Bucketed()
+    return frozen.layout if frozen and not cnns else Bucketed()
 
 
 @dataclasses.dataclass(frozen=True)

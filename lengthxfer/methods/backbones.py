@@ -1,10 +1,11 @@
-"""What lies under a document model: token vectors and a CNN, or a pretrained BERT.
+"""What lies under a document model: a CNN on token vectors or on frozen layers, or a BERT.
 
 A backbone turns texts into ids, supplies the model's embedding and encoders with their first
 weights, and joins the trained weights to what a saved model needs besides.
 """
 
 import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Sequence
@@ -20,10 +21,13 @@ from lengthxfer.batching.documents import Document
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.inference.networks import DocumentScorer
+from lengthxfer.keys import has_vector_layers
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import Embedding, TextBert, TextCNN
 from lengthxfer.ops.products import true_float32
+from lengthxfer.pretrained import Pretrained
 from lengthxfer.pretrained.frozen import FeatureCache, FrozenBert
+from lengthxfer.pretrained.projection import fit_projection
 from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, open_vectors, word_table
 from lengthxfer.text.segments import Segmenter, Text
 from lengthxfer.text.subwords import special_tokens
@@ -33,13 +37,19 @@ from lengthxfer.training.stages import Params
 
 _COMMON_WORDS = 100_000  # A model knows these first lines of a vector file, beside its own words.
 _TEXTS_TO_STANDARDISE_BY = 512
+_CHARACTERS_TO_PROJECT_BY = 200_000
 _log = logging.getLogger(__name__)
 
 
 def open_backbone(config: ConfigDict, splits: Splits) -> "Backbone":
     if config.model.pretrained:
         return BertBackbone(config, splits.segmenter)
-    return CnnBackbone(config, splits.segmenter, splits.labelled.texts)
+    return cnn_backbone(config, splits.segmenter, splits.labelled.texts)
+
+
+def cnn_backbone(config: ConfigDict, segmenter: Segmenter, texts: Sequence[Text]) -> "Backbone":
+    in_context = config.model.vector_layers and has_vector_layers(config)
+    return (ContextualBackbone if in_context else CnnBackbone)(config, segmenter, texts)
 
 
 class CnnBackbone:
@@ -103,8 +113,77 @@ def vocabulary(
     return [*own, *others], np.vstack(rows, dtype=np.float32)
 
 
-class BertBackbone:
-    """A pretrained BERT. Its frozen layers run once; only the tuned ones are part of the model."""
+class FrozenBackbone:
+    """The lowest layers of a pretrained BERT. They read each segment once, and never train."""
+
+    def __init__(self, source: Pretrained, frozen: FrozenBert, segmenter: Segmenter) -> None:
+        self.checksums, self.frozen, layers = source.checksums, frozen, frozen.config.layers
+        self.tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
+        self.cache = FeatureCache([source.checksums, layers, frozen.pooled, *frozen.arithmetic()])
+        above = [f"layer_{index}" for index in range(layers, source.config.layers)]
+        self._weights = {name: x for name, x in source.params["bert"].items() if name not in above}
+
+    @property
+    def frozen_params(self) -> Params:
+        return self._weights
+
+    def embedding(self) -> None:
+        return None
+
+    def encode(self, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
+        """Returns texts as rows of the frozen layers' outputs, and those outputs."""
+        return self._read(self.frozen_params, texts)
+
+    def states(self, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
+        """Like `encode`, but without any projection."""
+        return self._read(self._weights, texts)
+
+    def scorer(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentScorer:
+        params = trained | {"frozen": self.frozen_params}
+        return DocumentScorer(model, params, self.tokens, self.frozen, devices, self.cache)
+
+    def _read(self, params: Params, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
+        documents = self.tokens.encode(texts)
+        return self.frozen.read(self.frozen.on_device(params), documents, self.cache)
+
+
+class ContextualBackbone(FrozenBackbone):
+    """Kim's CNN over the frozen layers' state of each token, in place of a table's vector.
+
+    The states are reduced to their principal components on a sample of `texts`.
+    """
+
+    def __init__(self, config: ConfigDict, segmenter: Segmenter, texts: Sequence[Text]) -> None:
+        name, layers = config.model.vectors, config.model.vector_layers
+        source = load_pretrained(name)
+        if layers > source.config.layers:
+            raise UserError(
+                f"model.vector_layers is {layers}, but {name} has only {source.config.layers}"
+            )
+        special = special_tokens(source.tokenizer)
+        architecture = dataclasses.replace(source.config, layers=layers)
+        frozen = FrozenBert(architecture, special.cls, special.sep, False, half_precision=True)
+        super().__init__(source, frozen, segmenter)
+        step = math.ceil(sum(map(len, texts)) / _CHARACTERS_TO_PROJECT_BY)
+        self._config, self._sample = config, list(map(segmenter, texts[::step]))
+
+    @functools.cached_property
+    def frozen_params(self) -> Params:
+        _, states_NxH = self.states(self._sample)
+        projection = fit_projection(states_NxH[1:], self._config.model.embedding_size)
+        return self._weights | {"projection": projection}
+
+    def encoder(self) -> nn.Module:
+        model, train = self._config.model, self._config.train
+        shape = model.filter_widths, model.filters
+        return TextCNN(*shape, train.dtype, train.remat, frozen_vectors=True)
+
+    def initial_params(self) -> Params:
+        return {}
+
+
+class BertBackbone(FrozenBackbone):
+    """A pretrained BERT in the CNN's place. Only its tuned layers are part of the model."""
 
     def __init__(self, config: ConfigDict, segmenter: Segmenter) -> None:
         model, train = config.model, config.train
@@ -120,31 +199,18 @@ class BertBackbone:
                 f"model.tuned_layers needs BERT's own layout, which {model.pretrained} lacks; "
                 "use it frozen, or fine-tune it in the classify task"
             )
-        self.checksums = source.checksums
-        self.tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
         lower, special = used - tuned, special_tokens(source.tokenizer)
         architecture = dataclasses.replace(
             source.config, layers=lower, dtype=train.dtype, remat=train.remat
         )
-        self.frozen = FrozenBert(architecture, special.cls, special.sep, pooled=not tuned)
-        self.cache = FeatureCache([source.checksums, lower, not tuned, *self.frozen.arithmetic()])
-
-        weights = dict(source.params["bert"])
-        above = [weights.pop(f"layer_{index}") for index in range(lower, source.config.layers)]
-        self.frozen_params = weights
-        self._tuned_params = {f"layer_{index}": above[index] for index in range(tuned)}
+        frozen = FrozenBert(architecture, special.cls, special.sep, pooled=not tuned)
+        super().__init__(source, frozen, segmenter)
+        weights = source.params["bert"]
+        self._tuned_params = {f"layer_{i}": weights[f"layer_{lower + i}"] for i in range(tuned)}
         self._apply_encoder = jax.jit(self.encoder().apply)
-
-    def embedding(self) -> None:
-        return None
 
     def encoder(self) -> nn.Module:
         return TextBert(dataclasses.replace(self.frozen.config, layers=len(self._tuned_params)))
-
-    def encode(self, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
-        """Returns texts as rows of the frozen layers' outputs, and those outputs."""
-        documents = self.tokens.encode(texts)
-        return self.frozen.read(self.frozen.on_device(self.frozen_params), documents, self.cache)
 
     def encoder_params(self, documents: Sequence[Document], vectors: np.ndarray | None) -> Params:
         """Returns an encoder's first weights, which standardise its outputs on these documents."""
@@ -160,9 +226,5 @@ class BertBackbone:
         scale_H = np.where(deviations_H > 1e-4, deviations_H, 1)
         return params | {"centre": encodings_NxH.mean(axis=0), "scale": scale_H}
 
-    def scorer(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentScorer:
-        params = trained | {"frozen": self.frozen_params}
-        return DocumentScorer(model, params, self.tokens, self.frozen, devices, self.cache)
 
-
-Backbone = CnnBackbone | BertBackbone
+Backbone = CnnBackbone | ContextualBackbone | BertBackbone

@@ -20,13 +20,16 @@ from lengthxfer.batching.documents import (
     with_features,
 )
 from lengthxfer.batching.sampling import Sampler
+from lengthxfer.data.own_splits import class_weights
 from lengthxfer.data.splits import Splits
+from lengthxfer.errors import UserError, quoted
 from lengthxfer.inference.networks import document_layout
 from lengthxfer.keys import has_short_source
 from lengthxfer.methods.backbones import Backbone, BertBackbone
 from lengthxfer.methods.gradient import GradientMethod, Training
 from lengthxfer.models import TextBert
 from lengthxfer.training.optimizers import make_optimizer
+from lengthxfer.training.row_updates import EMBEDDING
 from lengthxfer.training.stages import Params, Stage
 
 _BATCHES_TO_MEASURE = 200
@@ -54,6 +57,9 @@ def document_method(
     """
     training = Training.of(config.seed, config.train)
     devices = training.devices
+    if config.train.balance_classes and splits.class_weights is None:
+        weights = class_weights("balanced", splits.classes, splits.labelled.labels)
+        splits = dataclasses.replace(splits, class_weights=weights)
     # A run begun by the first release, which cut no texts, must keep its batches.
     keep_whole = keep_whole or splits.segmenter.version == 1
     layout = document_layout(model, backbone.frozen, devices)
@@ -69,6 +75,9 @@ def document_method(
         vectors = encoded().batcher.vectors
         example = with_features(batch_documents([[[1]]], vectors), features)
         params: Params = initialise(key, example)["params"]
+        named = {*heads, *(name for stage in stages for name in stage.trainable or ())}
+        if unknown := sorted(named - {*params, EMBEDDING}):  # Frozen layers need no embedding.
+            raise UserError(f"the model has no layer {unknown[0]!r}, but {quoted(list(params))}")
         if not isinstance(backbone, BertBackbone):
             return params | backbone.initial_params()
         sampler = encoded().sampler(fold, stage=0)
@@ -80,7 +89,7 @@ def document_method(
         return (
             params
             | dict.fromkeys(bert_encoders, encoder)
-            | {name: params[name] | bias for name in heads if name in params}
+            | {name: params[name] | bias for name in heads}
         )
 
     return GradientMethod(
@@ -146,10 +155,11 @@ class _EncodedTexts:
         validation = self.batcher.for_prediction(
             [self._documents[index] for index in texts], self._features_of(texts)
         )
+        is_on_disk = isinstance(self.batcher.vectors, np.memmap)
         return FoldBatches(
             lambda stage, step: self.batcher.for_training(samplers[stage].examples(step)),
             samplers[0].steps_per_epoch,
-            validation.kept_in_memory(),
+            validation if is_on_disk else validation.kept_in_memory(),
         )
 
     def _features_of(self, texts: np.ndarray) -> np.ndarray | None:

@@ -291,7 +291,9 @@ def check(config: ConfigDict) -> None:
             "model.name=ensemble keeps its encoder frozen, so model.tuned_layers must be 0"
         )
     if config.model.calibration == "pseudo":
-        raise UserError("model.calibration=pseudo does not apply to model.name=ensemble")
+        raise UserError(
+            "model.calibration=pseudo does not apply to model.name=ensemble; use none or unlabeled"
+        )
 
 
 def _sharpened(probabilities_PxC: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Grad
         joint_training=config.model.joint_training,
         answer_by_segments=has_short_source(config.data.direction),
     )
-    heads = "lone_head", "bag_head", "joint_head"
+    heads = ["lone_head", "bag_head", *(["joint_head"] if model.joint_training else [])]
     return document_method(config, splits, backbone, model, stages(config), heads, pseudo_long=True)
 
 

@@ -13,7 +13,8 @@ from flax import struct
 
 from lengthxfer.batching.batches import PAD, PADDING_ROW
 from lengthxfer.batching.documents import Documents, PackedTexts, Texts
-from lengthxfer.ops import convolution, packed_convolution
+from lengthxfer.ops import convolution
+from lengthxfer.ops import packed_convolution as packed
 from lengthxfer.ops.products import matmul
 from lengthxfer.ops.random_masks import bernoulli_rows
 
@@ -74,7 +75,9 @@ class Embedding(nn.Module):
 
 def token_vectors(embedding: nn.Module | None, documents: Documents) -> jax.Array:
     """Returns the vectors [U, E] of a batch's tokens, from the embedding or else from the batch."""
-    return documents.vectors if embedding is None else embedding(documents.token_ids)
+    if embedding is None:  # They may come in half precision.
+        return jnp.asarray(documents.vectors, jnp.float32)
+    return jnp.asarray(embedding(documents.token_ids))
 
 
 class TextCNN(nn.Module):
@@ -83,18 +86,23 @@ class TextCNN(nn.Module):
     Attributes:
         dtype: Of the convolutions and the encodings.
         remat: Convolve again in the backward pass, to save memory.
+        frozen_vectors: The vectors need no gradient, which halves the work on a CPU.
     """
 
     widths: tuple[int, ...] = (3, 4, 5)
     filters: int = 100
     dtype: Any = "float32"
     remat: bool = False
+    frozen_vectors: bool = False
 
     @nn.compact
     def __call__(self, vectors_UxE: jax.Array, *groups: Texts) -> list[jax.Array]:
         """Encodes each group of N texts as [N, widths * filters]. Groups share work on a CPU."""
-        ops: Any = packed_convolution if isinstance(groups[0], PackedTexts) else convolution
-        score = jax.checkpoint(ops.best_window_scores) if self.remat else ops.best_window_scores
+        score: Any = convolution.best_window_scores
+        if isinstance(groups[0], PackedTexts):
+            score = packed.best_window_scores
+            score = packed.best_window_scores_of_frozen if self.frozen_vectors else score
+        score = jax.checkpoint(score) if self.remat else score
         by_width = []
         for width in self.widths:
             shape = (width, vectors_UxE.shape[1], self.filters)

@@ -16,6 +16,7 @@ from einops import rearrange
 from lengthxfer.models.conv_pool import ConvPool, ResidualConvPool
 from lengthxfer.models.layers import RowDropout, gelu, pick
 from lengthxfer.ops.attention import attend, attend_locally
+from lengthxfer.ops.products import matmul
 
 INITIALIZER = nn.initializers.truncated_normal(0.02)
 
@@ -112,8 +113,8 @@ class BertConfig:
         kind = nn.remat(BertLayer, static_argnums=(4,)) if self.remat else BertLayer
         return kind(self, index, name=name)
 
-    def dense(self, size: int, name: str) -> nn.Dense:
-        return nn.Dense(size, not self.is_modern, self.dtype, kernel_init=INITIALIZER, name=name)
+    def dense(self, size: int, name: str) -> "BertDense":
+        return BertDense(size, not self.is_modern, self.dtype, name=name)
 
     def layer_norm(self, name: str) -> nn.LayerNorm:
         return nn.LayerNorm(
@@ -123,6 +124,26 @@ class BertConfig:
             use_fast_variance=False,
             name=name,
         )
+
+
+class BertDense(nn.Module):
+    """A linear layer that returns `dtype`, and multiplies in bfloat16 if that or its kernel is.
+
+    `nn.Dense` asks for a bfloat16 result, for which a CPU widens the operands and gains nothing.
+    """
+
+    size: int
+    use_bias: bool
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, inputs: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", INITIALIZER, (inputs.shape[-1], self.size))
+        operands = jnp.bfloat16 if kernel.dtype == jnp.bfloat16 else self.dtype
+        outputs = matmul(inputs.astype(operands), kernel)
+        if self.use_bias:
+            outputs += self.param("bias", nn.initializers.zeros, (self.size,))
+        return outputs.astype(self.dtype)
 
 
 class BertLayer(nn.Module):

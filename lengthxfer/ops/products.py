@@ -1,6 +1,9 @@
 """Matrix products: bfloat16 ones with float32 results, and float32 ones that are not rounded."""
 
+import functools
+import re
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -32,3 +35,12 @@ def true_float32() -> AbstractContextManager[Any]:
     By default, a TPU rounds them to bfloat16, and an NVIDIA GPU to TF32.
     """
     return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
+
+
+@functools.cache
+def has_fast_bfloat16() -> bool:
+    """Tells whether the device multiplies bfloat16 natively. Other CPUs would only lose by it."""
+    if jax.default_backend() != "cpu":
+        return True
+    info = Path("/proc/cpuinfo")
+    return info.exists() and bool(re.search(r"\b(avx512|amx)_bf16\b", info.read_text()))

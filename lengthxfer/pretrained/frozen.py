@@ -1,20 +1,23 @@
 """The layers of a pretrained BERT that never train. They read each segment once, on its own.
 
 What comes out takes the place of word vectors: one row for a segment, the mean of its
-tokens' states, or, where further layers are to be tuned, one row for each token.
+tokens' states, or, under a CNN or under layers that are tuned, one row for each token.
 """
 
 import contextlib
 import dataclasses
 import functools
 import hashlib
+import io
 import logging
 import sqlite3
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from lengthxfer.batching.documents import Bucketed, Document
@@ -22,7 +25,8 @@ from lengthxfer.batching.sequences import Sequences, batch_sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert
 from lengthxfer.models.transformer import BertConfig, BertLayer
-from lengthxfer.ops.products import true_float32
+from lengthxfer.ops.products import has_fast_bfloat16, true_float32
+from lengthxfer.pretrained.projection import project
 from lengthxfer.storage import cache_folder, fingerprint
 from lengthxfer.terminal import progress_bar
 from lengthxfer.text.tokens import even_windows
@@ -30,6 +34,7 @@ from lengthxfer.text.tokens import even_windows
 _WAIT_SECONDS = 120  # For another run's write.
 _TOKENS_IN_A_BATCH = 1024  # On a CPU.
 _ACCELERATOR_FACTOR = 16
+_MOST_BYTES_IN_MEMORY = 1 << 30  # More states than this go to a temporary file, which is mapped.
 _log = logging.getLogger(__name__)
 
 
@@ -43,15 +48,20 @@ class FeatureCache:
         with self._transaction() as database:
             database.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, value)")
 
-    def get(self, keys: Iterable[bytes]) -> dict[bytes, np.ndarray]:
-        """The flat arrays of those keys that it has."""
+    def missing(self, keys: Iterable[bytes]) -> list[bytes]:
+        query = "SELECT 1 FROM features WHERE key = ?"
+        with self._transaction() as database:
+            return [key for key in keys if not database.execute(query, [_hashed(key)]).fetchone()]
+
+    def get(self, keys: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        """Yields each key with its outputs' bytes. None may be missing."""
         query = "SELECT value FROM features WHERE key = ?"
         with self._transaction() as database:
-            found = ((key, database.execute(query, [_hashed(key)]).fetchone()) for key in keys)
-            return {key: np.frombuffer(row[0], "<f4") for key, row in found if row}
+            for key in keys:
+                yield key, database.execute(query, [_hashed(key)]).fetchone()[0]
 
-    def put(self, features: dict[bytes, np.ndarray]) -> None:
-        rows = [(_hashed(key), x.astype("<f4").tobytes()) for key, x in features.items()]
+    def put(self, features: Iterable[tuple[bytes, bytes]]) -> None:
+        rows = [(_hashed(key), value) for key, value in features]
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", rows)
 
@@ -79,21 +89,24 @@ class FrozenBert:
         config: With as many layers as are frozen.
         cls, sep: The tokeniser's ids of the two tokens that frame a segment.
         pooled: One row for a segment, and not for each token.
+        half_precision: Its states are float16, and it multiplies in bfloat16 where that is faster.
     """
 
     config: BertConfig
     cls: int
     sep: int
     pooled: bool
+    half_precision: bool = False
 
     @property
     def layout(self) -> Bucketed:
-        """The layout that suits the documents that `read` returns."""
+        """The layout that suits the documents that `read` returns, unless a CNN reads them."""
         return Bucketed(narrowest=1 if self.pooled else 16)
 
     def arithmetic(self) -> list[str | None]:
         """What else the outputs depend on, for a cache's key. Nothing for float32 on a CPU."""
         found = [jax.default_backend(), self.config.dtype]
+        found += ["half", str(has_fast_bfloat16())] if self.half_precision else []
         return [] if found == ["cpu", "float32"] else [*found, jax.default_matmul_precision.value]
 
     def read(
@@ -105,28 +118,30 @@ class FrozenBert:
         """Encodes documents of token ids. Returns documents of row numbers, and those rows.
 
         A segment beyond the model's limit is read in even windows. Row 0 stands for padding.
+        If `params` has a "projection", the rows have gone through it.
         """
         keys = [[list(self._windows(segment)) for segment in each] for each in documents]
-        distinct = dict.fromkeys(key for each in keys for segment in each for key in segment)
-        states = cache.get(distinct) if cache else {}
-        missing = [key for key in distinct if key not in states]
-        sizes = {key: len(_ids(key)) for key in missing}
-        is_shown = bool(cache and missing) and _log.isEnabledFor(logging.INFO)
-        with progress_bar("Encoding", sum(sizes.values()), "tokens", shown=is_shown) as progress:
-            for members, rows, length in _batches(missing):
-                new = dict(zip(members, self._states(params, members, rows, length), strict=True))
-                states |= new
-                if cache:
-                    cache.put(new)
-                progress.update(sum(sizes[key] for key in members))
+        distinct = list(dict.fromkeys(key for each in keys for segment in each for key in segment))
+        states: Iterable[tuple[bytes, bytes]]
+        if cache:
+            shown = _log.isEnabledFor(logging.INFO)
+            for batch in self._encoded(params, cache.missing(distinct), shown=shown):
+                cache.put(batch)
+            states = cache.get(distinct)  # In one order, whatever the cache held before.
+        else:
+            states = (x for batch in self._encoded(params, distinct, shown=False) for x in batch)
 
-        size = self.config.hidden_size
-        blocks = [np.zeros((1, size), np.float32), *(states[x].reshape(-1, size) for x in distinct)]
-        ends = np.cumsum([len(block) for block in blocks])
-        rows_of = dict(zip(distinct, map(np.arange, ends[:-1], ends[1:]), strict=True))
+        size = hidden = self.config.hidden_size
+        projection = params.get("projection")
+        blocks = ((key, np.frombuffer(x, self._dtype).reshape(-1, hidden)) for key, x in states)
+        if projection:
+            size = projection["axes"].shape[1]
+            blocks = ((key, project(x, **projection).astype(self._dtype)) for key, x in blocks)
+        most_rows = len(distinct) if self.pooled else sum(len(_ids(key)) for key in distinct)
+        rows_of, table = _table(blocks, self._dtype, size, most_rows)
         return [
             [np.concatenate([rows_of[key] for key in segment]) for segment in each] for each in keys
-        ], np.concatenate(blocks)
+        ], table
 
     def mean_states(
         self, params: dict[str, Any], segments: Sequence[np.ndarray], cache: FeatureCache | None
@@ -136,10 +151,32 @@ class FrozenBert:
         (rows,), states = self.read(params, [fitting], cache)
         return np.asarray(states[np.concatenate(rows)])
 
-    @staticmethod
-    def on_device(params: dict[str, Any]) -> dict[str, Any]:
+    def on_device(self, params: dict[str, Any]) -> dict[str, Any]:
         """Puts weights on the device, except the token vectors, of which a batch needs few."""
-        return dict(jax.device_put(params | {"tokens": None})) | {"tokens": params["tokens"]}
+        rounds = self.half_precision and has_fast_bfloat16()
+
+        def placed(path: Any, array: Any) -> jax.Array:
+            is_rounded = rounds and path[-1].key == "kernel" and array.ndim == 2
+            return jnp.asarray(np.asarray(array, jnp.bfloat16) if is_rounded else array)
+
+        on_host = {name: params[name] for name in ("tokens", "projection") if name in params}
+        return dict(jax.tree.map_with_path(placed, params | dict.fromkeys(on_host))) | on_host
+
+    @property
+    def _dtype(self) -> np.dtype[Any]:
+        return np.dtype("<f2" if self.half_precision else "<f4")
+
+    def _encoded(
+        self, params: dict[str, Any], keys: Sequence[bytes], *, shown: bool
+    ) -> Iterator[list[tuple[bytes, bytes]]]:
+        """Yields some windows with their states' bytes, a batch at a time."""
+        total = sum(len(_ids(key)) for key in keys)
+        with progress_bar("Encoding", total, "tokens", shown=shown and bool(keys)) as progress:
+            for members, rows, length in _batches(keys):
+                states = self._states(params, members, rows, length)
+                contents = (each.astype(self._dtype).tobytes() for each in states)
+                yield list(zip(members, contents, strict=True))
+                progress.update(sum(len(_ids(key)) for key in members))
 
     def _windows(self, segment: Any) -> Iterator[bytes]:
         for window in even_windows(np.asarray(segment) - 1, self.config.max_length - 2):
@@ -154,6 +191,7 @@ class FrozenBert:
         inputs = params | {
             "tokens": {"embedding": params["tokens"]["embedding"][texts.ids.ravel()]}
         }
+        inputs.pop("projection", None)
         own_ids = np.arange(texts.ids.size, dtype=np.int32).reshape(texts.ids.shape)
         # BERT's layers are all alike, so one compiled layer serves. Others are compiled whole.
         one_by_one = self.config.layers if self.config.is_original else 0
@@ -169,6 +207,23 @@ class FrozenBert:
             hidden_BxKxH[row][mask_BxK[row]].astype(np.float32) for row in range(len(members))
         ]
         return [each.mean(axis=0) for each in states] if self.pooled else states
+
+
+def _table(
+    states: Iterable[tuple[bytes, np.ndarray]], dtype: np.dtype[Any], size: int, most_rows: int
+) -> tuple[dict[bytes, np.ndarray], np.ndarray]:
+    """Returns each key's rows, and a table [rows, size] of a zero row and then all the states."""
+    row_bytes, rows_of = size * dtype.itemsize, {}
+    fits = most_rows * row_bytes <= _MOST_BYTES_IN_MEMORY
+    with io.BytesIO() if fits else tempfile.TemporaryFile() as file:
+        file.write(bytes(row_bytes))
+        for key, block in states:
+            rows_of[key] = file.tell() // row_bytes + np.arange(len(block))
+            file.write(block.tobytes())
+        file.flush()
+        if isinstance(file, io.BytesIO):
+            return rows_of, np.frombuffer(file.getvalue(), dtype).reshape(-1, size)
+        return rows_of, np.memmap(file, dtype, "r").reshape(-1, size)
 
 
 @functools.cache

@@ -27,12 +27,14 @@ def _speed(results: Results) -> list[str]:
 
 def _transfer(results: Results) -> list[str]:
     data, count = results["config"]["data"], len(results["folds"])
+    is_balanced = results["config"]["train"].get("balance_classes")
     sets = " to ".join(dict.fromkeys([data["name"], data["target"] or data["name"]]))
     lines = [
         f"{sets}, {data['direction'].replace('_', ' ')}, {data['labels']} labels, scored on "
         f"{data['score_on']}, {count} {'fold' if count == 1 else 'folds'}",
         *_scores(results),
-        f"Accuracy on held-out source texts: {results['validation_accuracy']:.3f}",
+        f"{'Balanced accuracy' if is_balanced else 'Accuracy'} on held-out source texts: "
+        f"{results['validation_accuracy']:.3f}",
     ]
     if data["name"] == "demo":
         lines.append("The demo reviews are model-written: this shows the code at work, no more.")
@@ -101,11 +103,11 @@ def _scores(results: Results) -> list[str]:
     compared = [fold.get("compared", {}) for fold in results["folds"]]
     config = results["config"]
     is_transfer_bert = config["task"] == "transfer" and config["model"]["pretrained"]
-    published = "published LeTraNets (test)" if is_transfer_bert else "published (full model, test)"
+    published = f"published{' LeTraNets' if is_transfer_bert else ''}, chosen on test data"
     rows = [
         row(config["model"]["name"], results, results["spread"]),
         *mean_row("  before calibration", [fold.get("uncalibrated") for fold in results["folds"]]),
-        *mean_row("  calibrated on unlabelled", [each.get("calibrated") for each in compared]),
+        *mean_row("  with unlabelled texts", [each.get("calibrated") for each in compared]),
         *mean_row("TF-IDF", [each.get("tfidf") for each in compared]),
         row("best constant answer", results["constant"], {}),
         *([row(published, results["published"], {})] if results.get("published") else []),

@@ -110,16 +110,16 @@ def _fit_and_score(
 def _compared(
     config: ConfigDict, data: TaskData, fold: int, model: Classifier
 ) -> dict[str, dict[str, float]]:
-    """Scores TF-IDF on a fold and, if the model is an uncalibrated CNN, its calibration."""
+    """Scores TF-IDF on a fold and, for a CNN that read no unlabelled texts, their calibration."""
     splits, texts = data.splits, data.splits.segmented(data.scored.texts)
     baseline = linear.tfidf(config, splits, None).train(fold, epath.Path()).scorer
     found, target = {"tfidf": baseline.predict(texts).heads[PREDICTION]}, target_of(config)
     crosses_lengths = target.direction in ("short_to_long", "long_to_short")
-    is_plain = target.texts == "none" and not config.model.pretrained
+    is_plain = target.texts != "unlabeled" and not config.model.pretrained
     if model.held_out and crosses_lengths and is_plain:
         with_pool = calibrate(model.held_out, splits, fold, target._replace(texts="unlabeled"))
         if with_pool.calibration:
-            found["calibrated"] = with_pool.calibration(model.probabilities(texts))
+            found["calibrated"] = with_pool.calibration(model.uncalibrated().probabilities(texts))
     ratings = bool(splits.ratings)
     return {name: score(x, data.scored.labels, ratings=ratings) for name, x in found.items()}
 

@@ -25,6 +25,7 @@ from lengthxfer.storage import atomic_file
 from lengthxfer.training import hosts, profiling
 from lengthxfer.training.checkpoints import Checkpoint, Checkpoints
 from lengthxfer.training.logs import Diverged, TrainingLog
+from lengthxfer.training.optimizers import averaged_weights
 from lengthxfer.training.progress import ACCURACY, LOSS, History, Progress
 from lengthxfer.training.stages import Params
 from lengthxfer.training.step import Trainer
@@ -184,7 +185,8 @@ class _Loop:
         return run.patience is not None and since_best >= run.patience
 
     def _validate(self, head: str) -> dict[str, float]:
-        progress, run, params = self.progress, self.run, self.state.params
+        progress, run = self.progress, self.run
+        params = self.state.params | averaged_weights(self.state.optimizer)
         metrics = run.validate(params, head)
         if not _is_finite((params, metrics)):
             raise Diverged(f"the weights or held-out scores are not finite at step {progress.step}")

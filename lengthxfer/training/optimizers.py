@@ -15,7 +15,13 @@ _TABLES = ("embedding", "table")  # The parameters of `nn.Embed`, and of our `Em
 class Optimizer(NamedTuple):
     transform: optax.GradientTransformation
     learning_rate: optax.Schedule
-    is_adadelta: bool = False
+    is_adadelta: bool = False  # And no more, so that `row_updates.py` can stand in for it.
+
+
+class WeightAverage(NamedTuple):
+    """The moving average of the trained weights, as part of the optimiser's state."""
+
+    params: Any
 
 
 def make_optimizer(
@@ -51,7 +57,28 @@ def make_optimizer(
     if train["clip_norm"]:
         transform = optax.chain(optax.clip_by_global_norm(train["clip_norm"]), transform)
     schedule = rate if callable(rate) else optax.constant_schedule(rate)
+    if share := train.get("averaging"):
+        return Optimizer(optax.chain(transform, _average_weights(share)), schedule)
     return Optimizer(transform, schedule, train["optimizer"] == "adadelta")
+
+
+def _average_weights(share: float) -> optax.GradientTransformation:
+    """Moves an average this share of the way to each step's new weights. It changes no update."""
+
+    def start(params: Any) -> WeightAverage:
+        return WeightAverage(jax.tree.map(jnp.copy, params))
+
+    def update(updates: Any, average: Any, params: Any = None) -> tuple[Any, WeightAverage]:
+        new = optax.apply_updates(params, updates)
+        return updates, WeightAverage(optax.incremental_update(new, average.params, share))
+
+    return optax.GradientTransformation(start, update)
+
+
+def averaged_weights(state: optax.OptState) -> dict[str, Any]:
+    """Returns the `WeightAverage` in an optimiser's state, or `{}` if it keeps none."""
+    nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, WeightAverage))
+    return next((dict(x.params) for x in nodes if isinstance(x, WeightAverage)), {})
 
 
 def _update_rule(

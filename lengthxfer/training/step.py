@@ -119,7 +119,7 @@ class Trainer:
         fast_path: bool = False,
     ) -> None:
         self.stages, self.devices, self.fast_path = stages, devices, fast_path
-        self._optimizers = optimizers
+        self._optimizers, self._has_table = optimizers, getattr(model, EMBEDDING, None) is not None
         self.step_fns = []
         for index, stage in enumerate(stages):
             step = make_step(model, stage, optimizers[index], devices)
@@ -169,7 +169,7 @@ class Trainer:
 
     def _updates_rows(self, index: int) -> bool:
         trainable = self.stages[index].trainable
-        moves_table = trainable is None or EMBEDDING in trainable
+        moves_table = self._has_table and (trainable is None or EMBEDDING in trainable)
         return self.fast_path and moves_table and self._optimizers[index].is_adadelta
 
 

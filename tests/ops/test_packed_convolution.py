@@ -11,10 +11,10 @@ from tests import toys
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def scores_and_gradients(ops, table, kernel, documents):
+def scores_and_gradients(score, table, kernel, documents):
     def total(table, kernel):
         vectors = table[documents.token_ids] * (documents.token_ids > 0)[:, None]
-        scores = ops.best_window_scores(vectors, kernel, [documents.whole, documents.segments])
+        scores = score(vectors, kernel, [documents.whole, documents.segments])
         scores = jnp.concatenate(scores)
         return jnp.sin(jnp.where(scores > -jnp.inf, scores, 0)).sum(), scores
 
@@ -22,10 +22,10 @@ def scores_and_gradients(ops, table, kernel, documents):
     return gradients, jnp.stack([scores, total(table, kernel)[1]])  # With and without gradient.
 
 
-def compute(layout, table, kernel, documents):
-    ops = packed_convolution if layout == "packed" else convolution
+def compute(layout, table, kernel, documents, score=None):
+    score = score or (packed_convolution if layout == "packed" else convolution).best_window_scores
     batch = toys.first_shard(toys.large_batcher(layout).documents(documents))
-    return scores_and_gradients(ops, table, kernel, batch)
+    return scores_and_gradients(score, table, kernel, batch)
 
 
 @pytest.mark.parametrize("width", [1, 3, 5])
@@ -39,6 +39,10 @@ def test_equals_the_definition_in_values_and_gradients(width, documents):
     plain_gradients, plain = compute("bucketed", table, kernel, documents)
     np.testing.assert_allclose(fast, plain, atol=1e-5)
     toys.assert_trees_close(fast_gradients, plain_gradients, 1e-4)
+    of_frozen = packed_convolution.best_window_scores_of_frozen
+    (_, kernel_gradient), frozen = compute("packed", table, kernel, documents, of_frozen)
+    np.testing.assert_allclose(frozen, plain, atol=1e-5)
+    np.testing.assert_allclose(kernel_gradient, plain_gradients[1], atol=1e-4)
 
 
 @pytest.mark.parametrize("layout", toys.LAYOUTS)

@@ -265,3 +265,17 @@ def test_sigterm_saves_before_it_stops(tmp_path, monkeypatch):
         train(trainer(), run)
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
     assert train(trainer(), run)[1].resumed_from_step == 2
+
+
+def test_the_average_is_what_is_kept_and_it_resumes_exactly(tmp_path):
+    optimizer, stages = toys.optimizer({"averaging": 0.25}), METHOD.stages[-1:]
+    averaging = Trainer(METHOD.model, stages, [optimizer], Devices.first(), fast_path=True)
+
+    def weights(folder, steps, trainer=averaging):
+        return train(trainer, make_run(tmp_path / folder, max_steps=[steps], patience=None))[0]
+
+    start, first = toys.random_params(METHOD.model), weights("resumed", 1)
+    plain = Trainer(METHOD.model, stages, [toys.optimizer()], Devices.first(), fast_path=True)
+    expected = jax.tree.map(lambda a, b: 0.75 * a + 0.25 * b, start, weights("plain", 1, plain))
+    toys.assert_trees_close(first, expected)
+    toys.assert_trees_close(weights("resumed", 3), weights("unbroken", 3), tolerance=0)

@@ -38,6 +38,9 @@ def classifier_step(config, folder):
     if config.model.pretrained:
         config.model.pretrained = toys.write_bert(folder, texts, positions=256)
         config.model.pretrained_layers = None
+    elif config.model.get("vector_layers"):
+        config.model.vectors = toys.write_bert(folder, texts, positions=256)
+        config.model.vector_layers = 1
     elif config.model.name != "bert":
         config.model.vectors = "random"
     config.train.folds = 1

@@ -3,6 +3,7 @@ import numpy as np
 import optax
 import pytest
 
+from lengthxfer.training.optimizers import averaged_weights
 from tests import toys
 
 
@@ -92,3 +93,20 @@ def test_clipping_scales_the_whole_gradient():
     clipped = first_updates(settings, params, {"layer": {"bias": np.float32([30, 40])}})
     small = {"layer": {"bias": np.float32([3e-4, 4e-4])}}
     toys.assert_trees_close(clipped, first_updates(settings | {"clip_norm": 0.0}, params, small))
+
+
+def test_averaging_follows_the_weights_and_changes_no_update():
+    def steps(share):
+        transform = toys.optimizer({"averaging": share}).transform
+        params, seen = {"w": np.ones(2, np.float32)}, []
+        state = transform.init(params)
+        for gradient in np.float32([[1, -2], [3, 1], [-1, 1]]):
+            updates, state = transform.update({"w": gradient}, state, params)
+            params = {"w": params["w"] + updates["w"]}
+            seen.append(params["w"])
+        return np.array(seen), averaged_weights(state)
+
+    (plain, none), (weights, average) = steps(0.0), steps(0.5)
+    np.testing.assert_array_equal(weights, plain)
+    np.testing.assert_allclose(average["w"], 1 / 8 + [1 / 8, 1 / 4, 1 / 2] @ plain, rtol=1e-6)
+    assert none == {}

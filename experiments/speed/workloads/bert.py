@@ -84,9 +84,10 @@ def frozen_features(config: ConfigDict, scale: float) -> Workload:
     """Times long reviews' sentences from token ids to their mean states. Nothing is cached."""
     name, layers = config.model.pretrained, config.model.pretrained_layers
     source = pretrained.load(name)
-    special, params = special_tokens(source.tokenizer), FrozenBert.on_device(source.params["bert"])
+    special = special_tokens(source.tokenizer)
     shape = BertConfig(**vars(source.config) | {"layers": layers})
     frozen = FrozenBert(shape, special.cls, special.sep, pooled=True)
+    params = frozen.on_device(source.params["bert"])
     transformers.logging.set_verbosity_error()  # It would list the layers that are left out.
     peer = transformers.AutoModel.from_pretrained(
         name, revision=REVISIONS.get(name), num_hidden_layers=layers

@@ -1,7 +1,9 @@
 """The config of each workload, and the ratio that it is meant to reach. It needs no PyTorch."""
 
+from experiments.common.configs import paper_recipe
+
 # Without stepwise pretraining, the one stage is the costliest of the four.
-_LETRANETS = {"config": "mov_en", "data.score_on": "dev", "model.stepwise_pretraining": False}
+_LETRANETS = paper_recipe("mov_en") | {"data.score_on": "dev", "model.stepwise_pretraining": False}
 _FROM_LONG = {"data.direction": "long_to_short"}
 WORKLOADS = {
     "long_to_short": (_LETRANETS | _FROM_LONG, 8),

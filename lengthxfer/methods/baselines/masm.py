@@ -24,7 +24,7 @@ from ml_collections import ConfigDict
 
 from lengthxfer.data.splits import Fold, LabelledTexts, Splits
 from lengthxfer.errors import UserError
-from lengthxfer.methods.backbones import CnnBackbone
+from lengthxfer.methods.backbones import cnn_backbone
 from lengthxfer.methods.baselines.linear import (
     WORD,
     by_information,
@@ -60,7 +60,7 @@ class MasmCnn:
         check_has_words(config.model.name, splits.labelled.texts)
         self._config, self._splits = config, splits
         texts = [*splits.labelled.texts, *splits.unlabelled_source]
-        self._backbone = CnnBackbone(config, splits.segmenter, texts)
+        self._backbone = cnn_backbone(config, splits.segmenter, texts)
         self.checksums = self._backbone.checksums
 
     def train(self, fold: int, folder: epath.Path) -> Trained:
