@@ -3,7 +3,7 @@
     python -m lengthxfer.main --config=own_method.py --workdir=runs/own --save-model
     lengthxfer predict runs/own/model texts.txt --register own_method.py
 
-The model averages the logits of a text's sentences, and its loss adds a penalty on their entropy.
+The model averages the logits of a text's sentences, and its loss adds the entropy of the result.
 The reviews are made from templates, so their score shows the code at work and no more.
 """
 

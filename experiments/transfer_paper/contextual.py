@@ -28,6 +28,7 @@ from experiments.common.tables import (
 )
 from experiments.common.training import Sweep, cached
 from experiments.transfer_paper.paper import DIRECTIONS, Task, tasks
+from experiments.transfer_paper.table3 import formatted
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.fitting.fit import fit
@@ -117,9 +118,7 @@ def print_scores(folds: Any, sweep: Sweep, direction: str) -> None:
     ]
 
     def fixed(scores: Any) -> list[str]:
-        return [
-            percent(scores(x)[y]) if y == "accuracy" else f"{scores(x)[y]:.2f}" for x, y in columns
-        ]
+        return [formatted(scores(task)[metric], metric) for task, metric in columns]
 
     rows = [
         ["Constant answer", *fixed(lambda task: sweep[row_of(task, "LeTraNets")]["constant"])],
@@ -156,10 +155,6 @@ def print_claims(folds: Any) -> None:
     def leads(pair: tuple[str, str]) -> list[str]:
         return [lead(*([folds(x, y) for x in group] for y in pair)) for group in groups]
 
-    titles = [
-        *(f"LeTraNets over {other}" for _, other in CLAIMS[:-1]),
-        "Both with unlabelled texts",
-    ]
     print_table(
         ["LeTraNets' lead in context", "Long to short", "5 classes", "Short to long", "5 classes"],
         [[title, *leads(pair)] for title, pair in CLAIMS.items()],
