@@ -40,13 +40,12 @@ from lengthxfer.training.compilation_cache import keep_compiled_programs
 
 MAIN_JOB, SEEDS = Task("mov_ko", "short_to_long"), (0, 1, 2)
 TASKS = [task for direction in DIRECTIONS for task in tasks(direction)]
-POOL = {"model.calibration": "unlabeled"}
 TFIDF = {"model.name": "tfidf"}
-NETWORKS = {
-    "CNN": {"model.name": "cnn"},
-    "BaggedCNN": {"model.name": "bagged_cnn"},
+CELLS = {
     "LeTraNets": {},
-    "LeTraNets, with unlabelled texts": POOL,
+    "LeTraNets, with unlabelled texts": {"model.calibration": "unlabeled"},
+    "TF-IDF, uncalibrated": TFIDF | {"model.calibration": "none"},
+    "TF-IDF": TFIDF,
 }
 REGRESSIONS = {
     "Logistic regression, uncalibrated": "none",
@@ -54,17 +53,11 @@ REGRESSIONS = {
     "Logistic regression, with unlabelled texts": "unlabeled",
 }
 SYSTEMS = [
-    *("TF-IDF", "Logistic regression, uncalibrated", "Logistic regression"),
-    *("CNN", "BaggedCNN", "LeTraNets"),
+    *("Logistic regression, uncalibrated", "LeTraNets, uncalibrated"),
+    *("Logistic regression", "LeTraNets"),
     *("Logistic regression, with unlabelled texts", "LeTraNets, with unlabelled texts"),
 ]
-CLAIMS = {
-    "Over TF-IDF": ("LeTraNets", "TF-IDF"),
-    "Over the CNN": ("LeTraNets", "CNN"),
-    "Over BaggedCNN": ("LeTraNets", "BaggedCNN"),
-    "Over logistic regression": ("LeTraNets", "Logistic regression"),
-    "The same, with unlabelled texts": (SYSTEMS[-1], SYSTEMS[-2]),
-}
+CLAIMS = {"Without unlabelled texts": (SYSTEMS[3], SYSTEMS[2]), "With": (SYSTEMS[5], SYSTEMS[4])}
 
 
 @cached("contextual_regression")
@@ -107,7 +100,7 @@ def regression_folds(row: dict[str, Any], calibration: str) -> Folds:
 
 
 def row_of(task: Task, system: str, seed: int = 0) -> dict[str, Any]:
-    return task.shipped() | (NETWORKS | {"TF-IDF": TFIDF}).get(system, {}) | {"seed": seed}
+    return task.shipped() | CELLS.get(system, {}) | {"seed": seed}
 
 
 def print_scores(folds: Any, sweep: Sweep, direction: str) -> None:
@@ -137,7 +130,10 @@ def print_means(folds: Any, sweep: Sweep) -> None:
         return [percent(statistics.fmean(map(scores, group))) for group in groups]
 
     rows = [
-        ["Constant answer", *means(lambda x: sweep[row_of(x, "CNN")]["constant"]["accuracy"])],
+        [
+            "Constant answer",
+            *means(lambda x: sweep[row_of(x, "LeTraNets")]["constant"]["accuracy"]),
+        ],
         *([y, *means(lambda x, y=y: mean(folds(x, y)))] for y in SYSTEMS),
         [
             "Published, chosen on test data",
@@ -156,33 +152,36 @@ def print_claims(folds: Any) -> None:
         return [lead(*([folds(x, y) for x in group] for y in pair)) for group in groups]
 
     print_table(
-        ["LeTraNets' lead in context", "Long to short", "5 classes", "Short to long", "5 classes"],
+        [
+            "LeTraNets' lead over logistic regression",
+            "Long to short",
+            "5 classes",
+            "Short to long",
+            "5 classes",
+        ],
         [[title, *leads(pair)] for title, pair in CLAIMS.items()],
     )
 
 
 def main() -> None:
     # A run with unlabelled texts comes late, so that it can take the folds of the one without.
-    rows = [row_of(task, system) for system in [*NETWORKS, "TF-IDF"] for task in TASKS]
-    by_seed = [row_of(MAIN_JOB, x, seed) for x in ("LeTraNets", "TF-IDF") for seed in SEEDS]
-    plain = [row | {"model.calibration": "none"} for row in by_seed if "model.name" in row]
-    sweep = Sweep(rows + by_seed + plain)
+    rows = [row_of(task, system) for system in CELLS if system in SYSTEMS for task in TASKS]
+    of_main_job = "TF-IDF, uncalibrated", "TF-IDF", "Logistic regression", "LeTraNets"
+    sweep = Sweep(rows + [row_of(MAIN_JOB, x, seed) for x in of_main_job for seed in SEEDS])
 
     @functools.cache
     def folds(task: Task, system: str, seed: int = 0) -> Folds:
         row = row_of(task, system, seed)
         if system in REGRESSIONS:
             return regression_folds(row, REGRESSIONS[system])
-        return sweep.folds(row)
+        found = sweep.folds(row)
+        return [x["uncalibrated"] for x in found] if system == "LeTraNets, uncalibrated" else found
 
     print_means(folds, sweep)
     for direction in DIRECTIONS:
         print_scores(folds, sweep, direction)
     print_claims(folds)
-    runs = {"TF-IDF, uncalibrated": list(map(sweep.folds, plain))}
-    for system in "TF-IDF", "Logistic regression", "LeTraNets":
-        runs[system] = [folds(MAIN_JOB, system, seed) for seed in SEEDS]
-    scores = {system: list(map(mean, each)) for system, each in runs.items()}
+    scores = {x: [mean(folds(MAIN_JOB, x, seed)) for seed in SEEDS] for x in of_main_job}
     print_table(
         ["MOV_KO, short to long", *(f"Seed {seed}" for seed in SEEDS), "Mean"],
         [[x, *map(percent, [*each, statistics.fmean(each)])] for x, each in scores.items()],

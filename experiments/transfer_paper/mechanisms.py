@@ -14,6 +14,7 @@ from experiments.transfer_paper.table4 import OFF, only
 SEEDS = 0, 1, 2
 VARIANTS = "None", *OFF, "All"
 TASKS = [Task(name, direction) for direction in reversed(DIRECTIONS) for name in SETS]
+TASKS.remove(Task("mov_en", "long_to_short"))  # It would take as long as three of the others.
 _EPOCHS_OF_A_SINGLE_STAGE = 8  # Under stepwise pretraining, each encoder trains in two stages.
 
 
