@@ -19,7 +19,7 @@ from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.fitting import presets
 from lengthxfer.fitting.fit import fit
 from lengthxfer.inference.classifier import Classifier
-from lengthxfer.methods import backbones, views
+from lengthxfer.methods import backbones, ensemble, views
 from lengthxfer.pretrained.vectors import SubwordVectors
 from lengthxfer.text.segments import Segmenter
 from lengthxfer.text.tokens import SentenceTokens
@@ -152,7 +152,7 @@ def _reading_once() -> Iterator[None]:
         mock.patch.object(Segmenter, "__call__", segments),
         mock.patch.object(SubwordVectors, "table", remembered(SubwordVectors.table)),
         mock.patch.object(SubwordVectors, "checksums", remembered(SubwordVectors.checksums)),
-        mock.patch.object(views, "open_vectors", remembered(views.open_vectors)),
+        mock.patch.object(ensemble, "open_vectors", remembered(ensemble.open_vectors)),
         mock.patch.object(views, "reduce_table", by_sample(views.reduce_table)),
         mock.patch.object(backbones, "load_pretrained", remembered(backbones.load_pretrained)),
     ):
