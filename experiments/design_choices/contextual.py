@@ -22,6 +22,7 @@ VARIANTS = {
     "Classes not balanced": {"train.balance_classes": False},
     "Weights not averaged": {"train.averaging": 0.0},
 }
+UNCALIBRATED = {"Not calibrated": "The recipe", "Nor balanced": "Classes not balanced"}
 
 
 def row(task: Task, overrides: dict) -> dict | None:
@@ -38,10 +39,10 @@ def main() -> None:
     rows = {title: [row(task, x) for task in TASKS.values()] for title, x in VARIANTS.items()}
     sweep = Sweep(each for cells in rows.values() for each in cells if each)
     table = [[title, *(cell(sweep.folds(x)) if x else "" for x in rows[title])] for title in rows]
-    before = ([fold["uncalibrated"] for fold in sweep.folds(x)] for x in rows["The recipe"] if x)
-    print_table(
-        ["Accuracy (AUC) in context", *TASKS], [*table, ["Not calibrated", *map(cell, before)]]
-    )
+    for title, variant in UNCALIBRATED.items():
+        before = ([fold["uncalibrated"] for fold in sweep.folds(x)] for x in rows[variant] if x)
+        table.append([title, *map(cell, before)])
+    print_table(["Accuracy (AUC) in context", *TASKS], table)
 
 
 if __name__ == "__main__":
