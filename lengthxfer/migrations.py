@@ -80,7 +80,11 @@ def _model_3(record: Record) -> Record:
 
 
 def _model_4(record: Record) -> Record:
-    """A method's own module goes by the method's name, and a preset means the ensemble."""
+    """A method's own module goes by the method's name, and a preset means the ensemble.
+
+    An ensemble has a prior. An older one's is part of its bias, so it gets an even one: an
+    unfamiliar text then loses confidence, and keeps its label.
+    """
     about = dict(record["about"])
     model = about.get("config", {}).get("model", {})
     if "data" in about.get("config", {}):
@@ -95,7 +99,12 @@ def _model_4(record: Record) -> Record:
         fields = {name: renamed(each) for name, each in value.items()}
         return fields | {"kind": f"{model['name']}.{kind}" if path else kind}
 
-    return record | {"about": about, "module": renamed(record["module"])}
+    module = renamed(record["module"])
+    if module["kind"] == "Pooling":
+        module["prior"] = [0.0] * len(record["classes"])
+        if record["calibration"]:  # Its bias would decide for a text that has lost confidence.
+            module["usual"] = [0.0, 0.0]
+    return record | {"about": about, "module": module}
 
 
 def _pickle_4(state: Record) -> Record:

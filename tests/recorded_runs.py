@@ -2,7 +2,7 @@
 
 `test_recorded_runs.py` holds the code to their recorded losses and predictions. After a change
 that is meant to move a method's numbers, raise its `version` in `lengthxfer/methods/registry.py`
-(for pretraining's rows, `ROWS_VERSION` in `lengthxfer/tasks/provenance.py`)
+(for pretraining's rows, `ROWS_VERSION` in `lengthxfer/fitting/run_record.py`)
 and record its runs again:
 
     python -m tests.recorded_runs tests/fixtures/recorded_runs.json [RUN ...]

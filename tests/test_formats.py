@@ -5,6 +5,7 @@ import json
 import pickle
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -16,6 +17,7 @@ import lengthxfer
 from lengthxfer import migrations, pretrained, sweep
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.run_record import RunRecord
+from lengthxfer.inference.pooling import Pooling
 from lengthxfer.sweeps import runner
 from lengthxfer.tasks import TASKS
 from lengthxfer.training import loop
@@ -116,6 +118,20 @@ def test_stored_cells_are_found_and_give_their_table(cells, tmp_path):
     assert [(row["runs"], row["against_row"]) for row in rows] == [("2", ""), ("2", "1")]
 
 
+def labels_in(explanations):
+    answers = [x for each in explanations for x in (each, *each["sentences"])]
+    return [x.get("label", x.get("labels")) for x in answers if "expected_rating" not in x]
+
+
+def leanings(explanations):
+    """Version 3 blended an unfamiliar text's answer with an even one, which kept its direction."""
+    found = np.array([list(each["probabilities"].values()) for each in explanations])
+    if "labels" in explanations[0]:
+        return (found > 0.5).tolist()
+    gaps = found - 1 / found.shape[1]
+    return (gaps / np.linalg.norm(gaps, axis=1, keepdims=True)).tolist()
+
+
 @pytest.mark.parametrize("archive", archives("models"), ids=lambda path: path.name)
 def test_stored_models_and_pickles_give_the_answers_that_they_gave(archive, tmp_path):
     unpack(archive, tmp_path)
@@ -124,8 +140,12 @@ def test_stored_models_and_pickles_give_the_answers_that_they_gave(archive, tmp_
     assert len(models) > 4
     for name, model in models:
         stored = json.loads((tmp_path / f"{name}.json").read_text())
-        now, then = map(jax.tree.leaves, (model.explain(stored["texts"]), stored["explanations"]))
-        assert now == pytest.approx(then, abs=1e-5), name
+        now, then = model.explain(stored["texts"]), stored["explanations"]
+        if "_v3." in archive.name and name.startswith("ensemble"):  # Its guard has been replaced.
+            assert labels_in(now) == labels_in(then), name
+            with mock.patch.object(Pooling, "strengths", lambda _, __, signs: np.ones(len(signs))):
+                now, then = map(leanings, (model.explain(stored["texts"]), then))
+        assert jax.tree.leaves(now) == pytest.approx(jax.tree.leaves(then), abs=1e-5), name
 
 
 @pytest.fixture

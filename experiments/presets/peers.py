@@ -37,7 +37,7 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     """Scores on test. `config` is the `fast` preset's, whose vectors name the sentence encoder."""
     task = suite.load(name, config.data.direction, "test")
     every = task.labelled.texts + task.pool.texts + task.scored.texts
-    embeddings = dict(zip(every, _embed(config, name, every), strict=True))
+    embeddings = dict(zip(every, embed(config, name, every), strict=True))
 
     def embedded(texts: Sequence[str]) -> np.ndarray:
         return np.array([embeddings[text] for text in texts])
@@ -105,7 +105,7 @@ def _centred(scores_NxC: np.ndarray, is_pool_N: np.ndarray, labels: np.ndarray) 
     return (scores_NxC - centre_C) / pool_PxC.std(axis=0)
 
 
-def _embed(config: ConfigDict, name: str, texts: Sequence[str]) -> np.ndarray:
+def embed(config: ConfigDict, name: str, texts: Sequence[str]) -> np.ndarray:
     """Embeds as sentence-transformers does: the mean state of the first 256 or 128 tokens."""
     keep_compiled_programs()
     segmenter, most = suite.segmenter(name), 126 if name in suite.NOT_ENGLISH else 254

@@ -44,7 +44,7 @@ def train(
     target: LabelledTexts | None = None,
     *,
     seed: int = 0,
-    ordinal: bool = False,
+    ordinal: bool | None = False,
 ) -> Classifier:
     keep_compiled_programs()
     labels, classes = labelled.labels.tolist(), None

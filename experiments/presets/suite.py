@@ -83,6 +83,11 @@ def _kindle() -> pandas.DataFrame:
     return items.assign(label=items.label == 5)
 
 
+def _kindle_rare() -> pandas.DataFrame:
+    items = _kindle_stars()
+    return items.assign(label=(items.label <= 2).astype(int))
+
+
 def _kindle_stars() -> pandas.DataFrame:
     reviews = pandas.read_csv(TEXT_SETS["kindle"].variants["2014_sample"].file.locate())
     return _items(reviews.summary, reviews.reviewText, reviews.overall)
@@ -98,10 +103,15 @@ _PAIRED: dict[str, Callable[[], pandas.DataFrame]] = {
     "reuters": _reuters,
     "masakhanews": _masakhanews,
 }
-_OTHER_KINDS = {"kindle_stars": _kindle_stars, "reuters_topics": _reuters_topics}
+_OTHER_KINDS = {
+    "kindle_stars": _kindle_stars,
+    "kindle_rare": _kindle_rare,
+    "reuters_topics": _reuters_topics,
+}
 SETS = (*BENCHMARK, *_PAIRED)
 TITLES = (*map(str.upper, BENCHMARK), "Kindle", "Newsgroups", "Reuters", "MasakhaNEWS")
 NOT_ENGLISH = ("mov_ko", "masakhanews")
+UNEVEN = {"kindle_stars": "Kindle's five stars", "kindle_rare": "Kindle, at most two stars"}
 SHARES = (0.1, 0.25, 0.75, 0.9)
 TASKS = [(name, direction) for name in SETS for direction in DIRECTIONS]
 

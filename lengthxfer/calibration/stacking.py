@@ -30,6 +30,8 @@ def fit_stack(
     *,
     deviations: tuple[float, float],
     multi_label: bool,
+    strengths_N: np.ndarray | float = 1.0,
+    prior_C: np.ndarray | float = 0.0,
 ) -> Stack:
     """Finds the likeliest stack for the true labels, under a Gaussian prior around `expected`.
 
@@ -37,6 +39,7 @@ def fit_stack(
         truth_NxC: 1 where a text has a label, and else 0.
         deviations: The prior's: of a weight, relative to its expected value, and of a bias.
         multi_label: Each class has a sigmoid of its own, in place of one softmax.
+        strengths_N, prior_C: The logits are `prior + strength * stack(scores)`.
     """
     from scipy.optimize import minimize  # Slow to import.
 
@@ -44,14 +47,16 @@ def fit_stack(
     scaled_KxNxC = expected.weights_K[:, None, None] * scores_KxNxC.astype(float)
     start = np.concatenate([np.ones(count), expected.bias_C])
     precision = np.repeat(deviations, [count, classes]) ** -2.0
+    strengths_Nx1 = np.reshape(strengths_N, (-1, 1))
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         logits_NxC = Stack(values[:count], values[count:])(scaled_KxNxC)
+        logits_NxC = prior_C + strengths_Nx1 * logits_NxC
         if multi_label:
             totals_N, found_NxC = np.logaddexp(0, logits_NxC).sum(axis=1), sigmoid(logits_NxC)
         else:
             totals_N, found_NxC = np.logaddexp.reduce(logits_NxC, axis=1), softmax(logits_NxC)
-        errors_NxC = weights_N[:, None] * (found_NxC - truth_NxC)
+        errors_NxC = weights_N[:, None] * strengths_Nx1 * (found_NxC - truth_NxC)
         gradient = np.concatenate([np.tensordot(scaled_KxNxC, errors_NxC), errors_NxC.sum(axis=0)])
         of_labels = weights_N @ (totals_N - (truth_NxC * logits_NxC).sum(axis=1))
         gaps = values - start

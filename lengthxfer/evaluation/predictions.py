@@ -19,12 +19,10 @@ class Predictions(NamedTuple):
 
     Attributes:
         attention: The weights of each text's segments, if they are not all equal.
-        familiarity: [texts], from 0 for gibberish to 1 for a text like the training texts.
     """
 
     heads: dict[str, np.ndarray]
     attention: Sequence[np.ndarray] = ()
-    familiarity: np.ndarray | None = None
 
 
 def predicted_labels(probabilities_NxC: np.ndarray, *, multi_label: bool) -> np.ndarray:

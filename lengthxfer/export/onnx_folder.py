@@ -48,7 +48,9 @@ def _files(model: Classifier) -> dict[str, bytes]:
         "model": {name: getattr(model, name) for name in fields},
         "calibration": model.calibration and dataclasses.asdict(model.calibration),
         "pooling": dataclasses.asdict(scorer.module),
-        "tokens": {name: getattr(scorer.tokens, name) for name in ("pretokenised", "splitter")},
+        "tokens": {
+            x.name: getattr(scorer.tokens, x.name) for x in dataclasses.fields(scorer.tokens)[1:]
+        },
         "encoder": frozen
         and {"cls": frozen.cls, "sep": frozen.sep, "max_length": frozen.config.max_length},
     }

@@ -22,7 +22,9 @@ sys.path.insert(0, str(FOLDER))  # So that this file can be imported from anywhe
 
 from lengthxfer.errors import MAX_CHARACTERS, TEXT_TOO_LONG  # noqa: E402
 from lengthxfer.inference.classifier import Calibration, Classifier  # noqa: E402
-from lengthxfer.inference.ensemble import EnsembleScorer, Pooling  # noqa: E402
+from lengthxfer.inference.ensemble import EnsembleScorer  # noqa: E402
+from lengthxfer.inference.pooling import Pooling  # noqa: E402
+from lengthxfer.text.marks import MarkedTokens  # noqa: E402
 from lengthxfer.text.ngrams import Ngrams  # noqa: E402
 from lengthxfer.text.subwords import parse_tokenizer  # noqa: E402
 from lengthxfer.text.tokens import SentenceTokens  # noqa: E402
@@ -60,7 +62,8 @@ class _OnnxScorer(EnsembleScorer):
         inputs = {"ngrams": np.split(ngrams.row_G, cuts), "values": np.split(ngrams.value_G, cuts)}
         if self.encoder:
             cls, sep, length = (self.encoder[name] for name in ("cls", "sep", "max_length"))
-            ids = [np.r_[cls, each[: length - 2] - 1, sep].astype(np.int64) for each in sentences]
+            subwords = (each[each <= self.tokens.size][: length - 2] for each in sentences)
+            ids = [np.r_[cls, each - 1, sep].astype(np.int64) for each in subwords]
             inputs |= {"ids": ids, "mask": [np.ones(len(each), np.float32) for each in ids]}
         batches, logits = list(_batches([len(each) for each in sentences])), []
         for batch in batches:
@@ -97,7 +100,9 @@ def _model() -> Classifier:
     scorer = _OnnxScorer(
         Pooling(**record["pooling"]),
         {"index": index},
-        SentenceTokens(lexicon, **record["tokens"]),
+        (MarkedTokens if "marks" in record["tokens"] else SentenceTokens)(
+            lexicon, **record["tokens"]
+        ),
         session=onnxruntime.InferenceSession(FOLDER / "model.onnx"),
         encoder=record["encoder"],
     )

@@ -26,7 +26,6 @@ from lengthxfer.training.progress import History
 Label = str | int | float | bool
 # Prediction holds no more than this, and one more text, in memory.
 TEXTS_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1_000_000
-_LEAST_CONFIDENCE_KEPT = 0.1
 
 
 class Scorer(Protocol):
@@ -123,21 +122,15 @@ class Classifier:
         """The `model.name` that it was trained under."""
         return str(self.about["config"]["model"]["name"])
 
-    def probabilities(self, texts: Sequence[Text], *, shrink: bool = True) -> np.ndarray:
+    def probabilities(self, texts: Sequence[Text]) -> np.ndarray:
         """Returns [texts, classes]. Every text is read on its own."""
-        return self.predict(texts, shrink=shrink).heads[PREDICTION]
+        return self.predict(texts).heads[PREDICTION]
 
-    def predict(
-        self, texts: Sequence[Text], *, shrink: bool = True, all_heads: bool = False
-    ) -> Predictions:
-        """Predicts in bounded memory. `all_heads` adds each head's uncalibrated probabilities.
-
-        With `shrink`, texts that are unlike the training texts lose confidence.
-        """
+    def predict(self, texts: Sequence[Text], *, all_heads: bool = False) -> Predictions:
+        """Predicts in bounded memory. `all_heads` adds each head's uncalibrated probabilities."""
         prior = np.tile(self.class_prior, (len(texts), 1))
         heads = {PREDICTION: prior.copy()}
         attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
-        familiarity_N = np.ones(len(texts))
         for indices in _chunks(texts):
             chunk = [index for index in indices if not is_blank(_whole(texts[index]))]
             if not chunk:
@@ -145,18 +138,13 @@ class Classifier:
             found = self.scorer.predict([_normalised(texts[i]) for i in chunk], all_heads=all_heads)
             if self.calibration:
                 found.heads[PREDICTION] = self.calibration(found.heads[PREDICTION])
-            if shrink and found.familiarity is not None:
-                familiarity_N[chunk] = found.familiarity
-                found.heads[PREDICTION] = self._less_sure(
-                    found.heads[PREDICTION], found.familiarity
-                )
             for head, probabilities in found.heads.items():
                 if head not in heads:
                     heads[head] = prior.copy()
                 heads[head][chunk] = probabilities
             for index, weights in zip(chunk, found.attention, strict=False):
                 attention[index] = weights
-        return Predictions(heads, attention, familiarity_N)
+        return Predictions(heads, attention)
 
     def explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Yields each text's prediction, with that for each of its sentences alone."""
@@ -164,24 +152,42 @@ class Classifier:
             yield from self._explain([texts[index] for index in chunk])
 
     def _explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
-        heads, attention, familiarity_N = self.predict(texts)
-        assert familiarity_N is not None
+        heads, attention = self.predict(texts)
         spans = [self._spans(text) for text in texts]
         pieces = [text[a:b] for text, each in zip(texts, spans, strict=True) for a, b in each]
-        # A sentence is too short to judge, so it is as familiar as its text.
-        familiarity_S = np.repeat(familiarity_N, list(map(len, spans)))
-        alone = iter(self._less_sure(self.probabilities(pieces, shrink=False), familiarity_S))
-        for index, text in enumerate(texts):
+        alone = iter(self.probabilities(pieces))
+        for index, (text, parts_SxC) in enumerate(zip(texts, self._evidence(texts), strict=True)):
             count = len(spans[index])
             weights = attention[index] if len(attention[index]) else np.ones(count) / count
-            yield self.describe(text, heads[PREDICTION][index]) | {
-                "sentences": [
-                    {"start": start, "end": end, "text": text[start:end]}
-                    | self.describe(text[start:end], next(alone))
-                    | {"weight": round(float(weight), 8)}
-                    for (start, end), weight in zip(spans[index], weights, strict=True)
-                ]
-            }
+            found = self.describe(text, heads[PREDICTION][index])
+            found["sentences"] = [
+                {"start": start, "end": end, "text": text[start:end]}
+                | self.describe(text[start:end], next(alone))
+                | {"weight": round(float(weight), 8)}
+                for (start, end), weight in zip(spans[index], weights, strict=True)
+            ]
+            if parts_SxC is not None:
+                logits = log_odds if self.multi_label else centred_logits
+                (logits_C,) = logits(heads[PREDICTION][[index]])
+                found["prior"] = self._by_class(logits_C - parts_SxC.sum(axis=0))
+                for sentence, part_C in zip(found["sentences"], parts_SxC, strict=True):
+                    sentence["evidence"] = self._by_class(part_C)
+            yield found
+
+    def _evidence(self, texts: Sequence[str]) -> Iterator[np.ndarray | None]:
+        """Yields what each text's sentences add to its logits, if the scorer adds them up."""
+        read = [_normalised(text) for text in texts if not is_blank(text)]
+        of_scorer = getattr(self.scorer, "evidence", None)
+        found = iter(of_scorer(read) if of_scorer and read else ())
+        for text in texts:
+            parts_SxC = None if is_blank(text) else next(found, None)
+            if parts_SxC is not None:
+                parts_SxC -= (not self.multi_label) * parts_SxC.mean(axis=1, keepdims=True)
+                parts_SxC *= self.calibration.scale if self.calibration else 1
+            yield parts_SxC
+
+    def _by_class(self, values_C: np.ndarray) -> dict[Label, float]:
+        return dict(zip(self.classes, values_C.round(8).tolist(), strict=True))
 
     def describe(self, text: str, probabilities_C: np.ndarray) -> dict[str, Any]:
         """Returns one prediction as the commands print it."""
@@ -192,8 +198,7 @@ class Classifier:
             answer = {"labels": [self.classes[i] for i in ranked if predicted[i]]}
         else:
             answer = {"label": self.classes[predicted]}
-        rounded = probabilities_C.round(8).tolist()
-        answer["probabilities"] = dict(zip(self.classes, rounded, strict=True))
+        answer["probabilities"] = self._by_class(probabilities_C)
         if self.ratings:
             answer["expected_rating"] = round(float(probabilities_C @ self.ratings), 8)
         return answer | ({"blank": True} if is_blank(text) else {})
@@ -204,14 +209,6 @@ class Classifier:
     def for_serving(self) -> Self:
         """Returns it without what only its training needed, like a loaded one."""
         return dataclasses.replace(self, scorer=self.scorer.for_serving(), held_out=None)
-
-    def _less_sure(self, probabilities_NxC: np.ndarray, familiarity_N: np.ndarray) -> np.ndarray:
-        """Blends the probabilities with neutral ones. Except in ratings, no label changes."""
-        kept_Nx1 = np.maximum(familiarity_N, _LEAST_CONFIDENCE_KEPT)[:, None]
-        neutral: Any = self.class_prior if self.ratings else 1 / len(self.classes)
-        if self.multi_label:  # The many absent labels rise only for a text that is quite strange.
-            neutral = 0.5 - kept_Nx1 * np.maximum(0.5 - probabilities_NxC, 0)
-        return np.asarray(kept_Nx1 * probabilities_NxC + (1 - kept_Nx1) * np.asarray(neutral))
 
     def _spans(self, text: str) -> list[Span]:
         if is_blank(text):

@@ -13,8 +13,9 @@ from tokenizers import Tokenizer
 from lengthxfer import migrations, models
 from lengthxfer.errors import UserError
 from lengthxfer.inference.classifier import Calibration, Classifier, Scorer
-from lengthxfer.inference.ensemble import EnsembleScorer, Pooling
+from lengthxfer.inference.ensemble import EnsembleScorer
 from lengthxfer.inference.networks import DocumentScorer, SequenceScorer
+from lengthxfer.inference.pooling import Pooling
 from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.stored import pack_weights, unpack_weights
 from lengthxfer.storage import (
@@ -26,6 +27,7 @@ from lengthxfer.storage import (
     verified,
     write_folder,
 )
+from lengthxfer.text.marks import MarkedTokens
 from lengthxfer.text.subwords import parse_tokenizer
 from lengthxfer.text.tokens import Lexicon, SentenceTokens, SequenceTokens
 
@@ -37,7 +39,7 @@ _WORDS = "words.json"
 # `register_method` adds a method's own modules, as METHOD.CLASS.
 KINDS: dict[str, Any] = {name: getattr(models, name) for name in models.__all__} | {
     kind.__name__: kind
-    for kind in (SentenceTokens, SequenceTokens, FrozenBert, Calibration, Pooling)
+    for kind in (SentenceTokens, MarkedTokens, SequenceTokens, FrozenBert, Calibration, Pooling)
 }
 _NOT_STORED = ("parent", "name", "lexicon")
 

@@ -6,9 +6,10 @@ weights, and joins the trained weights to what a saved model needs besides.
 
 import dataclasses
 import functools
+import itertools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import flax.linen as nn
 import jax
@@ -65,7 +66,8 @@ class CnnBackbone:
         self._config, segmented = config, list(map(segmenter, texts))
         vectors = open_vectors(config.model.vectors, config.model.embedding_size)
         self.checksums = vectors.checksums()
-        lexicon, self._table = vocabulary(vectors, segmenter, segmented, config.seed)
+        every = itertools.chain.from_iterable(segmented)
+        lexicon, self._table = vocabulary(vectors, segmenter, every, config.seed)
         self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
 
         segments = [ids for document in self._tokens.encode(segmented) for ids in document]
@@ -100,13 +102,19 @@ class CnnBackbone:
 def vocabulary(
     vectors: WordVectors | SubwordVectors,
     segmenter: Segmenter,
-    texts: Sequence[Sequence[str]],
+    segments: Iterable[str],
     seed: int,
+    *,
+    sort: bool = False,
 ) -> tuple[Lexicon, np.ndarray]:
-    """Returns the lexicon, and its vectors between zero rows for padding and unknown words."""
+    """Returns the lexicon, and its vectors between zero rows for padding and unknown words.
+
+    Unless they are sorted, words keep their order of appearance, which gives phrases away.
+    """
     if isinstance(vectors, SubwordVectors):
         return vectors.tokenizer, np.pad(vectors.table(), ((1, 1), (0, 0)))
-    own = dict.fromkeys(word for text in texts for each in text for word in segmenter.words(each))
+    words = dict.fromkeys(word for each in segments for word in segmenter.words(each))
+    own = dict.fromkeys(sorted(words)) if sort else words
     found, size = vectors.lookup(own, and_first=_COMMON_WORDS)
     others = {word: vector for word, vector in found.items() if word not in own}
     rows = [word_table(list(own), (found, size), seed), *others.values(), np.zeros(size)]

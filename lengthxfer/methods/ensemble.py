@@ -23,8 +23,9 @@ from lengthxfer.calibration.stacking import Stack, fit_stack
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
+from lengthxfer.evaluation.metrics import log_loss
 from lengthxfer.evaluation.predictions import centred_logits, is_right, log_odds, softmax, spread
-from lengthxfer.inference.ensemble import Pooling
+from lengthxfer.inference.pooling import Pooling
 from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.methods.method import Trained, held_out_of
 from lengthxfer.methods.ridge import ridge
@@ -34,10 +35,9 @@ from lengthxfer.training.progress import ACCURACY, History
 
 _FOLDS = 5
 _LEAST_TARGET_TEXTS = 20  # To measure what their length does to the scores.
-# Scores of the other length are less reliable than their spread suggests.
-_CONFIDENCE_ACROSS_LENGTHS = 0.7
+_CORRELATION = 0.45  # Chosen on dev. Pseudo-texts understate it: their sentences are independent.
+_USUAL_SIGNS = 0.5, 0.75  # The shares of a median text's signs of familiarity that cost nothing.
 _TARGET_LABEL_WEIGHT = 2.0
-_SLIGHT_BIAS = 0.3  # In logits: that of shares of 65% and 35%.
 _LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
 _LARGE_CLASS = 200  # Texts.
 _SHARPNESS = 3  # Of soft labels: the deviation of their logits.
@@ -93,9 +93,12 @@ class Ensemble:
         """Trains on the labels, and then again with the pool. It needs no checkpoint."""
         splits, ratings = self._splits, bool(self._splits.ratings)
         found = self._round(fold, ratings)
-        if splits.ratings is None and lie_on_a_scale(found.source_LxC, splits.labelled.labels):
-            ratings = True
-            found = self._round(fold, ratings)
+        labels = splits.labelled.labels
+        if splits.ratings is None and lie_on_a_scale(found.source_LxC, labels):
+            # Numbered topics may lie on a line too, but one axis then predicts them worse.
+            as_ratings = self._round(fold, ratings=True)
+            if log_loss(as_ratings.source_LxC, labels) <= log_loss(found.source_LxC, labels):
+                found, ratings = as_ratings, True
         # With several labels to a text it helps the common ones at the cost of the rare.
         if self._self_training and len(self._pool) and not splits.multi_label:
             calibration = calibrate(found.trained.held_out, splits, fold, self._aim).calibration
@@ -119,7 +122,7 @@ class Ensemble:
         )
         means = [each.mean(axis=0) for each in weights]
         of_source = self._stack(scores_KxNxC)
-        of_target = self._for_target(of_source, scores_KxNxC, means, ratings)
+        of_target = self._for_target(of_source, scores_KxNxC, means)
         source_NxC, target_NxC = (
             self._probabilities(x, weights, scores_KxNxC, fold_N) for x in (of_source, of_target)
         )
@@ -148,17 +151,41 @@ class Ensemble:
         return _Round(
             Trained(scorer, held_out, history, ratings, {"views": shares}),
             source_NxC[self._source],
-            np.array([softmax(of_target(each)) for each in pool_KxFxPxC.swapaxes(0, 1)]),
+            np.array(
+                [
+                    self._pooling.probabilities(of_target(each), self._strengths_N[self._pool])
+                    for each in pool_KxFxPxC.swapaxes(0, 1)
+                ]
+            ),
         )
 
     @functools.cached_property
     def _pooling(self) -> Pooling:
-        return self._views.pooling(self._like_target, multi_label=self._splits.multi_label)
+        splits, views = self._splits, self._views
+        prior_C = self._prior_C + (
+            0 if splits.class_weights is None else np.log(splits.class_weights)
+        )
+        medians_2 = np.nan_to_num(np.median(views.signs_Nx2[self._like_target], axis=0), posinf=0)
+        share, letters = (medians_2 * _USUAL_SIGNS).tolist()
+        correlation = 1 if splits.multi_label else _CORRELATION  # A maximum grows with length.
+        usual, prior = (share, letters), tuple(prior_C.tolist())
+        return Pooling(prior, correlation, usual, views.boilerplate, splits.multi_label)
+
+    @functools.cached_property
+    def _prior_C(self) -> np.ndarray:
+        """The logits of the labelled texts' class shares."""
+        splits, count = self._splits, len(self._source)
+        shares_C = (count * splits.class_prior() + 0.5) / (count + 1)
+        return log_odds(shares_C) if splits.multi_label else np.log(shares_C)
+
+    @functools.cached_property
+    def _strengths_N(self) -> np.ndarray:
+        return self._pooling.strengths(self._views.sentences, self._views.signs_Nx2)
 
     def _folds(self, fold: int) -> np.ndarray:
         """Gives each text a fold. The validation texts are the first, and copies share one."""
         training = self._splits.folds[fold].training
-        fold_N = np.arange(len(self._views.starts_N)) % _FOLDS
+        fold_N = np.arange(len(self._strengths_N)) % _FOLDS
         fold_N[self._source] = 0
         fold_N[training] = 1 + self._known.take(training).stratified(_FOLDS - 1)
         if self._splits.target:
@@ -170,7 +197,7 @@ class Ensemble:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns what the regressions should predict [N, C], and the texts' weights [N]."""
         splits, known = self._splits, self._known
-        truth_NxC = np.zeros((len(self._views.starts_N), len(splits.classes)), np.float32)
+        truth_NxC = np.zeros((len(self._strengths_N), len(splits.classes)), np.float32)
         weights_N = np.zeros(len(truth_NxC), np.float32)
         truth_NxC[: len(known.texts)] = known.one_hot(len(splits.classes))
         weights_N[: len(known.texts)] = known.weights_or_ones()
@@ -224,38 +251,31 @@ class Ensemble:
     def _stack(self, scores_KxNxC: np.ndarray) -> Stack:
         """Weights the views, and finds the bias, that best suit the labelled texts."""
         splits, scores_KxLxC = self._splits, scores_KxNxC[:, self._source]
-        views, _, classes = scores_KxNxC.shape
-        alike_K = classes**0.5 / (views * np.array(list(map(spread, scores_KxLxC))))
-        truth_LxC = splits.labelled.one_hot(classes)
-        shares_C = (truth_LxC.sum(axis=0) + 0.5) / (len(truth_LxC) + 1)
-        stack = fit_stack(
+        (views, _, classes), strengths_L = scores_KxNxC.shape, self._strengths_N[self._source]
+        spreads_K = np.array([spread(strengths_L[:, None] * each) for each in scores_KxLxC])
+        return fit_stack(
             scores_KxLxC,
-            truth_LxC,
+            splits.labelled.one_hot(classes),
             splits.labelled.weights_or_ones(),
-            Stack(alike_K, splits.multi_label * log_odds(shares_C)),
-            deviations=(1, 2),
+            Stack(classes**0.5 / (views * spreads_K), np.zeros(classes)),
+            deviations=(1, 1),
             multi_label=splits.multi_label,
+            strengths_N=strengths_L,
+            prior_C=self._prior_C,
         )
-        if splits.class_weights is None:
-            return stack
-        return stack._replace(bias_C=stack.bias_C + np.log(splits.class_weights))
 
     def _for_target(
-        self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray], ratings: bool
+        self, stack: Stack, scores_KxNxC: np.ndarray, weights: list[np.ndarray]
     ) -> Stack:
         """Corrects a stack for texts of the other length, whatever their class shares are."""
         splits, direction = self._splits, self._aim.direction
         if direction not in ("short_to_long", "long_to_short"):
             return stack
-        weights_K, bias_C = stack
-        are_plain_classes = not (splits.multi_label or ratings)
-        has_weights = splits.class_weights is not None and np.ptp(splits.class_weights) > 0
-        if (
-            are_plain_classes and not has_weights
-        ):  # A slight imbalance says little about the target's.
-            bias_C = np.sign(bias_C) * np.maximum(np.abs(bias_C) - _SLIGHT_BIAS, 0)
-        ratios_K = [spread(x[self._source]) / spread(x[self._like_target]) for x in scores_KxNxC]
-        weights_K = weights_K * np.minimum(ratios_K, _LARGEST_GAIN)
+        evidence_KxNxC = self._strengths_N[:, None] * scores_KxNxC
+        ratios_K = [spread(x[self._source]) / spread(x[self._like_target]) for x in evidence_KxNxC]
+        gains_K = np.minimum(ratios_K, _LARGEST_GAIN)
+        # A gain makes up for neutral sentences, which dilute the scores but not the bias.
+        weights_K, bias_C = gains_K * stack.weights_K, min(1, gains_K.mean()) * stack.bias_C
         if direction == "short_to_long" and not splits.multi_label:
             # In a long text, neutral words outnumber the telling ones. They must not add up.
             truth_LxC = splits.labelled.one_hot(len(bias_C))
@@ -263,8 +283,7 @@ class Ensemble:
             neutral_C = weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
             # Against a small class, those words also make up for its overfitting, and must stay.
             bias_C = bias_C - neutral_C * min(1, truth_LxC.sum(axis=0).min() / _LARGE_CLASS) ** 2
-        confidence = _CONFIDENCE_ACROSS_LENGTHS if self._knows_target and are_plain_classes else 1
-        return Stack(confidence * weights_K, confidence * bias_C)
+        return Stack(weights_K, bias_C)
 
     def _probabilities(
         self,
@@ -276,13 +295,13 @@ class Ensemble:
         """Returns each text's probabilities, out of fold."""
         pooling, views = self._pooling, self._views
         if not pooling.multi_label:  # The mean over sentences has been taken in the features.
-            return pooling.probabilities(stack(scores_KxNxC))
+            return pooling.probabilities(stack(scores_KxNxC), self._strengths_N)
         scores_KxSxC = [
             _out_of_fold(x.sentences_SxF, list(map(x.for_sentences, y)), fold_N[views.text_S])
             for x, y in zip(views.all, weights, strict=True)
         ]
-        logits_NxC = pooling(stack(np.array(scores_KxSxC)), views.weights_S, views.starts_N)
-        return pooling.probabilities(logits_NxC)
+        evidence_NxC = pooling.evidence(stack(np.array(scores_KxSxC)).__getitem__, views.sentences)
+        return pooling.probabilities(evidence_NxC, self._strengths_N)
 
 
 def check(config: ConfigDict) -> None:

@@ -9,23 +9,25 @@ Shapes: N texts, S sentences, F features of a sentence, D those that a regressio
 import dataclasses
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from lengthxfer.inference.ensemble import EnsembleScorer, Pooling, familiarity_features, flatten
+from lengthxfer.inference.ensemble import EnsembleScorer
+from lengthxfer.inference.pooling import Pooling, Sentences, familiarity_signs, sentence_hash
 from lengthxfer.methods.backbones import BertBackbone, vocabulary
 from lengthxfer.pretrained.vectors import SubwordVectors, WordVectors, reduce_table
+from lengthxfer.text.marks import MarkedTokens, plain_spelling
 from lengthxfer.text.ngrams import NgramIndex
 from lengthxfer.text.segments import Segmenter
-from lengthxfer.text.tokens import SentenceTokens
+from lengthxfer.text.tokens import Document, SentenceTokens
 
 _MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES = 500_000, 5_000_000
-_FAMILIAR_ENOUGH = 0.5  # A share of n-grams, however alike the training texts are.
 _FEWEST_TEXTS = 3  # That must have an n-gram for it to count as neutral.
-_UNFAMILIAR_TEXTS = 0.1  # The share of texts like the training ones that lose some confidence.
+_SHARE_WITH_BOILERPLATE, _FEWEST_WITH_BOILERPLATE = 0.1, 5  # Of the target's texts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,22 +79,27 @@ class Views:
         sentences_read: int,
         seed: int,
     ) -> None:
-        segmented = list(map(segmenter, texts))
-        self._texts, self._labelled = texts, labelled
+        segmented, self._labelled = list(map(segmenter.as_written, texts)), labelled
         self._has_vectors, self._sentences_read = vector_size > 0, sentences_read
         self._encoder = weights if isinstance(weights, BertBackbone) else None
         if isinstance(weights, BertBackbone):
-            self.checksums, self._tokens = weights.checksums, weights.tokens
+            self.checksums, tokens = weights.checksums, weights.tokens
             inputs = np.array(weights.frozen_params["tokens"]["embedding"])
-            self._vectors = np.pad(reduce_table(inputs, vector_size), ((1, 1), (0, 0)))
+            vectors = np.pad(reduce_table(inputs, vector_size), ((1, 0), (0, 0)))
         else:
-            lexicon, self._vectors = vocabulary(weights, segmenter, segmented, seed)
+            plain = (plain_spelling(segmenter.plain(x)) for each in segmented for x in each)
+            lexicon, vectors = vocabulary(weights, segmenter, plain, seed, sort=True)
             self.checksums = weights.checksums()
-            self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
+            tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
+        self._tokens = MarkedTokens.learnt(tokens, segmented[:labelled])
+        without_vector = 1 + len(self._tokens.marks)  # The first is an unknown word.
+        self._vectors = np.pad(vectors[: tokens.size + 1], ((0, without_vector), (0, 0)))
 
-        self._sentences, self.weights_S, self.starts_N = flatten(self._tokens.encode(segmented))
-        self._bounds = np.append(self.starts_N, len(self._sentences))
-        self.text_S = np.repeat(np.arange(len(texts)), np.diff(self._bounds))
+        documents = self._tokens.encode(segmented)
+        self.boilerplate = _boilerplate(documents[:labelled], documents[labelled:])
+        self.sentences = Sentences.of(documents, self.boilerplate)
+        self._sentences, self.text_S = self.sentences.ids, self.sentences.text_S
+        self._bounds = np.append(self.sentences.starts_N, len(self._sentences))
         is_source_N = np.arange(len(texts)) < labelled
         most_pairs = min(_MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES // classes)
         self._index = NgramIndex.of(
@@ -100,7 +107,11 @@ class Views:
         )
         self._ngrams = self._index(self._sentences)
         self._mean_NxS = sparse.csr_array(
-            (self.weights_S.astype(np.float32), np.arange(len(self._sentences)), self._bounds)
+            (
+                self.sentences.weights_S.astype(np.float32),
+                np.arange(len(self._sentences)),
+                self._bounds,
+            )
         )
 
     @functools.cached_property
@@ -144,7 +155,7 @@ class Views:
         unevenness_F = means_CxF.std(axis=0) / means_CxF.mean(axis=0).clip(1e-9)
         unevenness_F /= (len(means_CxF) - 1) ** 0.5
         texts_F = np.bincount(source_LxF.indices, minlength=len(unevenness_F))
-        neutral_F = (texts_F >= _FEWEST_TEXTS) * (1 - unevenness_F) ** 2
+        neutral_F = (texts_F >= _FEWEST_TEXTS) * (1 - unevenness_F)
         part_F = (neutral_F * ngrams.texts_NxD[rows].mean(axis=0)).astype(np.float32)
         return (
             [part_F]
@@ -156,13 +167,11 @@ class Views:
             ]
         )
 
-    def pooling(self, rows: np.ndarray, *, multi_label: bool) -> Pooling:
-        """Returns the pooling, for texts that are as familiar as those in `rows`."""
+    @functools.cached_property
+    def signs_Nx2(self) -> np.ndarray:
+        """The texts' `familiarity_signs`, to which their own n-grams add nothing."""
         familiar_S = self._index.familiar_share(self._ngrams, len(self._sentences), trained_on=True)
-        familiar_S *= self.weights_S
-        features_Nx2 = familiarity_features(self._texts, self._sentences, familiar_S, self.starts_N)
-        share, characters = np.quantile(features_Nx2[rows], _UNFAMILIAR_TEXTS, axis=0).tolist()
-        return Pooling(multi_label, (min(share, _FAMILIAR_ENOUGH), characters))
+        return familiarity_signs(self.sentences, familiar_S, self._tokens)
 
     def scorer(
         self, pooling: Pooling, weights: Sequence[np.ndarray], bias_C: np.ndarray
@@ -191,10 +200,20 @@ class Views:
             ]
         )
         params = encoder.frozen.on_device(encoder.frozen_params)
-        found = encoder.frozen.mean_states(
-            params, [self._sentences[i] for i in read], encoder.cache
-        )
+        subwords = [ids[ids <= self._tokens.size] for ids in (self._sentences[i] for i in read)]
+        found = encoder.frozen.mean_states(params, subwords, encoder.cache)
         weights = self._mean_NxS[:, read]
         states_SxH = (weights @ found / weights.sum(axis=1)[:, None])[self.text_S]
         states_SxH[read] = found
         return np.asarray(states_SxH, np.float32)
+
+
+def _boilerplate(source: Sequence[Document], target: Sequence[Document]) -> tuple[int, ...]:
+    """Returns the hashes of the sentences that recur throughout the target, such as a signature.
+
+    One that a labelled text has is left to the labels.
+    """
+    counts = Counter(x for each in target if len(each) > 1 for x in set(map(sentence_hash, each)))
+    fewest = max(_FEWEST_WITH_BOILERPLATE, _SHARE_WITH_BOILERPLATE * len(target))
+    common = {each for each, count in counts.items() if count >= fewest}
+    return tuple(sorted(common.difference(sentence_hash(x) for each in source for x in each)))

@@ -31,6 +31,12 @@ def plain_text(text: str) -> str:
     return _MARKUP.sub(_replacement, text)
 
 
+def tag_names(text: str) -> list[str]:
+    """Returns the names of the opening tags that `plain_text` drops, but for line breaks."""
+    tags = (found[0] for found in _MARKUP.finditer(text)) if "<" in text else ()
+    return [re.findall(r"\w+", tag)[0].lower() for tag in tags if _OPENING_TAG.match(tag)]
+
+
 def offsets_in_source(text: str, offsets: Sequence[int]) -> list[int]:
     """Turns offsets of `plain_text(text)` into offsets of `text`, before any opening tags."""
     plain_ends, shifts = [0], [0]  # After each piece of markup.

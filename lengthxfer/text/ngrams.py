@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 _FAMILIAR = 2  # An n-gram is familiar if this many training texts have it.
+_FEWEST_FOR_A_PAIR = 5  # Texts, in different sentences. Stored pairs chain into phrases.
 
 
 class Ngrams(NamedTuple):
@@ -49,11 +50,14 @@ class NgramIndex:
         common at either length, such as boilerplate, then counts for little.
         """
         sentence_G, key_G = _distinct(sentences, tokens)
-        text_G, key_G = _without_repeats(text_S[sentence_G], key_G, tokens)
-        keys, counts = np.unique(key_G[key_G >= tokens], return_counts=True)
+        one_of_each = {ids.tobytes(): index for index, ids in enumerate(sentences)}
+        is_pair_G = np.isin(sentence_G, list(one_of_each.values())) & (key_G >= tokens)
+        _, pair_G = _without_repeats(text_S[sentence_G[is_pair_G]], key_G[is_pair_G], tokens)
+        keys, counts = np.unique(pair_G, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:most_pairs]
-        pairs = np.sort(keys[commonest[counts[commonest] >= _FAMILIAR]])
+        pairs = np.sort(keys[commonest[counts[commonest] >= _FEWEST_FOR_A_PAIR]])
 
+        text_G, key_G = _without_repeats(text_S[sentence_G], key_G, tokens)
         row_G, rows = _rows(key_G, pairs, tokens), tokens + len(pairs) + 1
         texts_R, frequency_R = np.zeros(rows), np.zeros(rows)
         for is_source in np.unique(is_source_N):

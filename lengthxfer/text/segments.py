@@ -33,11 +33,17 @@ class Segmenter:
         return sentences.sentence_spans(text, self.version)
 
     def __call__(self, text: Text) -> Sequence[str]:
-        if not isinstance(text, str):
-            return text
+        return list(map(self.plain, self.as_written(text))) if isinstance(text, str) else text
+
+    def as_written(self, text: Text) -> Sequence[str]:
+        """Returns the segments with their markup."""
+        return [text[a:b] for a, b in self.spans(text)] if isinstance(text, str) else text
+
+    def plain(self, segment: str) -> str:
+        """Returns what the tokeniser gets of a segment."""
         if self.pretokenised:
-            return [single_spaced(text[start:end]) for start, end in self.spans(text)]
-        return [sentences.sentence_text(text, span, self.version) for span in self.spans(text)]
+            return single_spaced(segment)
+        return sentences.sentence_text(segment, (0, len(segment)), self.version)
 
     def words(self, segment: str) -> list[str]:
         return segment.split() if self.pretokenised else split_words(segment)

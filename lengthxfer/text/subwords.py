@@ -135,6 +135,12 @@ def special_spellings(tokenizer: Tokenizer) -> dict[str, str]:
     return {name: token for name, token in found.items() if token}
 
 
+def unknown_id(tokenizer: Tokenizer) -> int:
+    """Returns the id of the unknown token, or -1 where all text has tokens."""
+    ids = map(tokenizer.token_to_id, _SPELLINGS["unk_token"])
+    return next((each for each in ids if each is not None), -1)
+
+
 def special_tokens(tokenizer: Tokenizer) -> SpecialTokens:
     spellings = special_spellings(tokenizer)
     ids: dict[str, Any] = {name: tokenizer.token_to_id(x) for name, x in spellings.items()}

@@ -37,6 +37,21 @@ class SentenceTokens:
     pretokenised: bool = False
     splitter: int = SPLITTER_VERSION
 
+    @functools.cached_property
+    def size(self) -> int:
+        """The number of tokens in the lexicon."""
+        lexicon = self.lexicon
+        return lexicon.get_vocab_size() if isinstance(lexicon, Tokenizer) else len(lexicon)
+
+    def spelling(self, token: int) -> str:
+        """Returns the token of an id, or nothing if the lexicon lacks it."""
+        if token > self.size:
+            return ""
+        lexicon = self.lexicon
+        return (
+            lexicon.id_to_token(token - 1) if isinstance(lexicon, Tokenizer) else lexicon[token - 1]
+        )
+
     def segmenter(self, text: Text) -> Segmenter:
         if not self.pretokenised:
             return Segmenter(version=self.splitter)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas
 import pytest
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn import metrics
 from sklearn.base import clone
 
@@ -18,7 +18,6 @@ from lengthxfer.config import flat_defaults
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.errors import UserError
 from lengthxfer.fitting import presets
-from lengthxfer.inference.ensemble import Pooling
 from lengthxfer.keys import ENGLISH_ENCODER, MULTILINGUAL_VECTORS
 from tests import toys
 
@@ -68,18 +67,20 @@ def test_no_answer_depends_on_the_batch_or_on_the_order_of_training_rows(model):
     np.testing.assert_allclose(again.predict_proba(texts), together, atol=1e-5)
 
 
-def test_an_answer_is_the_weighted_geometric_mean_of_its_sentences(model):
-    text = " ".join([*SHORT[:4], "The film and the plot and the music and this scene with awful."])
-    with pytest.MonkeyPatch.context() as patch:  # As for any text like the training texts.
-        patch.setattr(Pooling, "familiarity", lambda _, signs: np.ones(len(signs)))
-        (found,) = model.explain([text])
-    weights = [each["weight"] for each in found["sentences"]]
-    logs = np.log([[x + 1e-9 for x in s["probabilities"].values()] for s in found["sentences"]])
-    assert weights[-1] > weights[0]
-    assert sum(weights) == pytest.approx(1)
-    np.testing.assert_allclose(
-        softmax(weights @ logs), [*found["probabilities"].values()], atol=1e-3
-    )
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_an_answer_is_one_prior_plus_its_sentences_evidence(multi_label):
+    texts, sets = toys.tagged(150, sentences=3)
+    labels = sets if multi_label else list(map(len, sets))
+    known = {"target_labeled": (texts[120:], labels[120:])}  # So that it is calibrated too.
+    model = fitted(texts[:120], labels[:120], settings={"multi_label": multi_label}, **known)
+    explained = model.explain([*texts[:5], "Gold! Asdf qwer zxcv and more of it.", "Tea"])
+    prior = np.array([*explained[0]["prior"].values()])
+    for found in explained:
+        logits = prior + np.sum([[*x["evidence"].values()] for x in found["sentences"]], axis=0)
+        expected = expit(logits) if multi_label else softmax(logits)
+        np.testing.assert_allclose([*found["probabilities"].values()], expected, atol=1e-5)
+    short, long = (each["weight"] for each in explained[-2]["sentences"])
+    assert (short < long, short + long) == (True, pytest.approx(1))
 
 
 def test_gibberish_and_other_domains_get_no_confidence(model):

@@ -1,6 +1,8 @@
 """The ensemble's parts against their plain definitions."""
 
 import itertools
+from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -60,13 +62,19 @@ def test_a_sentences_ngrams_are_its_distinct_tokens_and_pairs_by_their_idf(docum
 
     sentences = [np.array(ids, int) for document in documents for ids in document]
     text_of = np.repeat(np.arange(len(documents)), list(map(len, documents)))
-    index = NgramIndex.of(sentences, text_of, np.ones(len(documents), bool), toys.NUM_TOKENS, 999)
+    with mock.patch("lengthxfer.text.ngrams._FEWEST_FOR_A_PAIR", 2):
+        is_source = np.ones(len(documents), bool)
+        index = NgramIndex.of(sentences, text_of, is_source, toys.NUM_TOKENS, 999)
+    last_text = {tuple(ids): text for ids, text in zip(sentences, text_of, strict=True)}
+    in_distinct = Counter(
+        x for x, _ in {(x, y) for ids, y in last_text.items() for x in ngrams(ids)}
+    )
     in_text, count = [set().union(*map(ngrams, each)) for each in documents], len(documents)
     probes = probes + [each.tolist() for each in sentences]
     found = index([np.array(ids, int) for ids in probes])
     for number, ids in enumerate(probes):
-        texts = [(sum(x in text for text in in_text), len(x)) for x in ngrams(ids)]
-        texts = np.array([0 if size == 2 and n < 2 else n for n, size in texts])  # A rare pair.
+        counts = [(sum(x in text for text in in_text), x) for x in ngrams(ids)]
+        texts = np.array([n if len(x) == 1 or in_distinct[x] >= 2 else 0 for n, x in counts])
         idf = np.log((count + 2) / (texts + 1))
         expected = np.sort(idf / (np.linalg.norm(idf) or 1))
         np.testing.assert_allclose(

@@ -179,6 +179,5 @@ def test_a_calibrated_ensemble_is_scored_as_it_is_saved(tmp_path):
     toys.run(config, tmp_path, save_model=True)
     model, data = model_folder.load(tmp_path / "model"), transfer.load_data(config)
     served = model.predict(data.splits.segmented(data.scored.texts))
-    assert served.familiarity.min() < 1
     stored = json.loads((tmp_path / "fold_0/predictions.json").read_text())
     np.testing.assert_allclose(stored["answer"], served.heads["answer"], atol=1e-6)
