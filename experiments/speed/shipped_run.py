@@ -1,7 +1,9 @@
-"""configs/mov_ko.py as shipped: five folds, with their time and memory. Run nothing beside it.
+"""Two configs as shipped, with an empty cache: their time and memory. Run nothing beside it.
 
 python -m experiments.speed.shipped_run
 """
+
+import tempfile
 
 from ml_collections import ConfigDict
 
@@ -11,20 +13,24 @@ from experiments.common.tables import print_table
 from experiments.common.training import cached
 from lengthxfer.flags import load_config
 
-BASE = "mov_ko"
+CONFIGS = "mov_ko", "mov_en"
 
 
 @cached("shipped_run")
-def measure(config: ConfigDict) -> dict[str, float]:
-    _, cost = run_cost(BASE, config)
-    return cost
+def measure(config: ConfigDict, name: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as cache:
+        results, cost = run_cost(name, config, cache)
+    return cost | {"accuracy": results["accuracy"]}
 
 
 def main() -> None:
     script.parser().parse_args()
-    cost = measure(load_config(BASE))
-    row = [f"{cost[name]:.1f}" for name in ("minutes", "peak_gigabytes")]
-    print_table(["Minutes", "Peak GB"], [row])
+    rows = []
+    for name in CONFIGS:
+        found = measure(load_config(name), name)
+        costs = (f"{found[key]:.1f}" for key in ("minutes", "peak_gigabytes"))
+        rows.append([f"`{name}`", *costs, found["accuracy"]])
+    print_table(["Config", "Minutes", "Peak GB", "Accuracy"], rows)
 
 
 if __name__ == "__main__":

@@ -47,10 +47,9 @@ class SentenceTokens:
         """Returns the token of an id, or nothing if the lexicon lacks it."""
         if token > self.size:
             return ""
-        lexicon = self.lexicon
-        return (
-            lexicon.id_to_token(token - 1) if isinstance(lexicon, Tokenizer) else lexicon[token - 1]
-        )
+        if isinstance(self.lexicon, Tokenizer):
+            return self.lexicon.id_to_token(token - 1) or ""
+        return self.lexicon[token - 1]
 
     def segmenter(self, text: Text) -> Segmenter:
         if not self.pretokenised:

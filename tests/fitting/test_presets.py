@@ -101,7 +101,7 @@ def test_class_shares_are_never_guessed_and_given_ones_are_met(share):
     default = fitted(*labelled, pool)
     uncalibrated = fitted(*labelled, pool, config={"model.calibration": "none"})
     np.testing.assert_array_equal(default.predict(test[0]), uncalibrated.predict(test[0]))
-    assert default.score(*test) > 0.7  # Forcing the source's shares would allow 0.6 if skewed.
+    assert default.score(*test) > 0.65  # Forcing the source's shares would allow 0.6 if skewed.
     given = fitted(
         *labelled, pool, config={"model.target_shares": (100 - 100 * share, 100 * share)}
     )

@@ -25,6 +25,7 @@ from lengthxfer.tasks.corpus import CorpusTokens
 from lengthxfer.training import hosts
 
 address, index, corpus, workdir = sys.argv[1:]
+sys.stdout = open(f"{workdir}{index}.txt", "w", 1)  # Gloo writes to the real one at any time.
 hosts.join(False, address, 2, int(index))
 config = default_config("pretrain")
 config.data.name, config.data.length = corpus, 16
@@ -102,17 +103,15 @@ def test_only_the_leader_reads_the_corpus_and_its_failure_stops_all(config, tmp_
         subprocess.Popen(
             [sys.executable, "-c", TWO_HOSTS, address, str(index), name, tmp_path / "run"],
             env=toys.environment() | {"LENGTHXFER_CACHE": str(tmp_path / f"cache{index}")},
-            stdout=subprocess.PIPE,
-            text=True,
         )
         for index, name in enumerate([config.data.name, "unread"])
     ]
     try:
-        outputs = (x.communicate(timeout=120)[0].splitlines() for x in processes)
-        leader, other = ([x for x in lines if "Gloo" not in x][-3:] for lines in outputs)
+        assert [process.wait(timeout=120) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()
+    leader, other = ((tmp_path / f"run{x}.txt").read_text().splitlines() for x in range(2))
     assert leader[0].startswith("tokens")
     assert other[:2] == leader[:2]
     assert "a corpus needs" in leader[2]

@@ -154,7 +154,8 @@ def _split_rows(lines: Iterator[Line], separator: str, reading: Reading) -> Iter
         number, line = first
         cells = line.split(separator)
         if quotes_everything is None and len(cells) > 1 and line.count('"') % 2 == 0:
-            quotes_everything = all(re.fullmatch(r'".*"|[\d.]*', cell) for cell in cells)
+            emptied = re.sub(r'"[^"]*"', '""', line).split(separator)  # A cell may hold a tab.
+            quotes_everything = all(re.fullmatch(r'".*"|[\d.]*', cell) for cell in emptied)
         if '"' in line:
             lines, ahead = itertools.tee(lines)
             parsed = _parse_row(itertools.chain([first], ahead), separator)

@@ -47,6 +47,12 @@ def rows_of(texts):
     return [(f"r{i}", text, ["yes", "no"][i % 2]) for i, text in enumerate(texts)]
 
 
+def test_a_tab_inside_the_first_quoted_row(read):
+    content = b'"r0"\t"one\ttwo"\t"yes"\n"r1"\t"three four"\t"no"\n'
+    options = {"header": "none", "id_column": "1", "text_column": "2", "label_column": "3"}
+    assert read(content, "a.tsv", **options)[1] == ("r1", "three four", "no")
+
+
 @settings(max_examples=400)
 @given(
     noises=noises,
