@@ -33,7 +33,7 @@ from lengthxfer.batching.documents import (
 
 # The standard shapes of packed prediction: the distinct tokens in a batch, by all its tokens.
 _DISTINCT_TOKENS = {512: 512, 4096: 4096, 32768: 8192, 262144: 16384}
-_USUAL_TOKENS, _MAX_TOKENS = 32768, 262144
+_FEW_TOKENS, _USUAL_TOKENS, _MAX_TOKENS = 4096, 32768, 262144
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,11 +134,14 @@ class DocumentBatcher:
         large batches pay, unless they are mostly padding or few of their tokens repeat.
         """
         for large in fill_in_order(lengths, _MAX_TOKENS * self.shards):
-            is_full = isinstance(self.layout, Packed) and 3 * sum(lengths[large]) > _MAX_TOKENS
-            if is_full and _count_distinct(parts[large]) < _DISTINCT_TOKENS[_MAX_TOKENS]:
-                yield large
-                continue
-            for run in fill_in_order(lengths[large], _USUAL_TOKENS * self.shards):
+            tokens, capacity = sum(lengths[large]), _USUAL_TOKENS
+            if isinstance(self.layout, Packed) and tokens > _FEW_TOKENS:
+                distinct = _count_distinct(parts[large])
+                if 3 * tokens > _MAX_TOKENS and distinct < _DISTINCT_TOKENS[_MAX_TOKENS]:
+                    capacity = _MAX_TOKENS
+                elif 2 * distinct > tokens:  # As in context. More would only take memory.
+                    capacity = _FEW_TOKENS
+            for run in fill_in_order(lengths[large], capacity * self.shards):
                 yield slice(large.start + run.start, large.start + run.stop)
 
     def _standard(self, parts: Sequence[Document], needed_tokens: int) -> Self:

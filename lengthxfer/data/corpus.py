@@ -168,6 +168,8 @@ def _own_files(folder: Path) -> dict[str, Path]:
     """Returns one file, or by name a folder's text files or else its files of records."""
     if folder.is_file():
         return {folder.name: folder}
+    if not folder.is_dir():
+        raise UserError(f"there is no corpus {folder}")
     paths = {path.relative_to(folder).as_posix(): path for path in folder_files(folder)}
     visible = [name for name, path in paths.items() if path.is_file()]
     texts, records = (

@@ -114,5 +114,5 @@ def test_only_the_leader_reads_the_corpus_and_its_failure_stops_all(config, tmp_
     leader, other = ((tmp_path / f"run{x}.txt").read_text().splitlines() for x in range(2))
     assert leader[0].startswith("tokens")
     assert other[:2] == leader[:2]
-    assert "a corpus needs" in leader[2]
+    assert "there is no corpus" in leader[2]
     assert "another process failed" in other[2]
