@@ -2,8 +2,9 @@
 
     python -m lengthxfer.main --config=configs/mov_en.py
 
-It trains on short texts and scores long ones, on polarity. The five folds take about 3.5 minutes on
-a CPU, and score a test accuracy of about 0.76. This set has no ratings. See docs/transfer-paper.md.
+It trains on short texts and scores long ones, on polarity, over a frozen encoder's token states.
+The five folds take about 7 minutes on two CPU cores, and score a test accuracy of about 0.84. The
+encoder is a 440 MB download. This set has no ratings. See docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict

@@ -2,9 +2,9 @@
 
     python -m lengthxfer.main --config=configs/mov_ko.py
 
-It trains on short texts and scores long ones, on polarity. The five folds take about 2 minutes on
-two CPU cores, and score a test accuracy of about 0.56, where chance is 0.50. See
-docs/transfer-paper.md.
+It trains on short texts and scores long ones, on polarity, over a frozen encoder's token states.
+The five folds take about 3 minutes on two CPU cores, and score a test accuracy of about 0.66, where
+chance is 0.50. The encoder is a 470 MB download. See docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict

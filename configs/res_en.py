@@ -2,8 +2,9 @@
 
     python -m lengthxfer.main --config=configs/res_en.py
 
-It trains on short texts and scores long ones, on polarity. The five folds take about 3 minutes on a
-CPU, and score a test accuracy of about 0.69. See docs/transfer-paper.md.
+It trains on short texts and scores long ones, on polarity, over a frozen encoder's token states.
+The five folds score a test accuracy of about 0.85, and have less to read than mov_en's. The encoder
+is a 440 MB download. See docs/transfer-paper.md.
 """
 
 from ml_collections import ConfigDict
