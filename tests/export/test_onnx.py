@@ -17,7 +17,7 @@ pytest.importorskip("onnxruntime", reason="the dev extra has it")
 
 PROBES = [
     *toys.raw_reviews(3, sentences=4, seed=3)[0],
-    *("", "?", "[SEP] <b>Awful</b> Dr. Who 好看。\r\n정말 훌륭하다", "\u0301", "plot " * 500),
+    *("", "?", "🤔", "[SEP] <b>Awful</b> Dr. Who 好看。\r\n정말 훌륭하다", "\u0301", "plot " * 500),
     "The film was passable. " * 3000,
 ]
 # Refuses to import what neither Python nor the requirements would bring.

@@ -83,6 +83,14 @@ def test_an_answer_is_one_prior_plus_its_sentences_evidence(multi_label):
     assert (short < long, short + long) == (True, pytest.approx(1))
 
 
+def test_a_text_may_have_no_known_token(model):
+    texts, labels = [*SHORT, *["😊", "😊 😊", "Film. 😊"] * 3, "🙂"], [*LABELS, *["bad"] * 10]
+    found = clone(model).fit(texts, labels)
+    assert found.predict(["😊"]).tolist() == ["bad"]
+    assert np.isfinite(found.predict_proba(["🤔", "Awful. 🤔"])).all()
+    assert len(found.explain(["🤔"])[0]["sentences"]) == 1
+
+
 def test_gibberish_and_other_domains_get_no_confidence(model):
     strange = ["asdf qwer zxcv", "Awful: shares fell by nine points as traders sold bonds and oil."]
     assert model.predict_proba(strange).max() < 0.6
