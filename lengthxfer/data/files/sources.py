@@ -53,6 +53,8 @@ def text_lines(file: Any, name: object) -> Iterator[Line]:
 def detect_encoding(file: io.BufferedReader) -> str | None:
     """Returns chardet's encoding of a file, or of a pipe's start. None means not text."""
     start = file.peek()  # It may end within a character, so whole lines are better.
+    if start.startswith(b"\x1f\x8b"):  # Gzip. Under some timestamps, chardet takes it for UTF-16.
+        return None
     source = file if file.seekable() else io.BytesIO(start.rpartition(b"\n")[0] or start)
     sample = bytearray()
     while len(sample) < _BLOCK and (line := source.readline(_BLOCK)):

@@ -189,7 +189,7 @@ def test_sloppy_quotes_in_csv_keep_their_row(read, line, text):
         ("a.jsonl", '{"text": ["a"], "label": 1}', "line 1: the text is a list"),
         ("a.dat", "a\t\t1\t\t0\nb\t\t1\n", "line 2: expected a text"),
         ("a.csv", b"\xd0\xcf\x11\xe0" + bytes(600), "not text; save it as CSV"),
-        ("a.csv", gzip.compress(b"text,label\n"), "not text; .*NAME.gz"),
+        ("a.csv", gzip.compress(b"text,label\n", mtime=0x6B3742DB), "not text; .*NAME.gz"),
         ("a.csv.gz", gzip.compress(b"text,label\n" * 50)[:-9], "damaged or incomplete"),
         ("a.xlsx", b"PK\x03\x04 cut short", "damaged, or is not an xlsx"),
         ("a.parquet", b"PAR1 cut short", "damaged, or is not a Parquet"),
