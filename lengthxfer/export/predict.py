@@ -62,7 +62,7 @@ class _OnnxScorer(EnsembleScorer):
         inputs = {"ngrams": np.split(ngrams.row_G, cuts), "values": np.split(ngrams.value_G, cuts)}
         if self.encoder:
             cls, sep, length = (self.encoder[name] for name in ("cls", "sep", "max_length"))
-            subwords = (each[each <= self.tokens.size][: length - 2] for each in sentences)
+            subwords = (self.tokens.subwords(each)[: length - 2] for each in sentences)
             ids = [np.r_[cls, each - 1, sep].astype(np.int64) for each in subwords]
             inputs |= {"ids": ids, "mask": [np.ones(len(each), np.float32) for each in ids]}
         batches, logits = list(_batches([len(each) for each in sentences])), []

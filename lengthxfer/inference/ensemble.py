@@ -81,7 +81,7 @@ class EnsembleScorer:
             firsts = np.flatnonzero(np.diff(sentence_G, prepend=-1))
             scores_SxC[sentence_G[firsts]] += weighted_sums(table_RxC[row_G], value_G, firsts)
         if self.frozen:
-            subwords = [ids[ids <= self.tokens.size] for ids in sentences]  # Without marks.
+            subwords = list(map(self.tokens.subwords, sentences))
             states_SxH = self.frozen.mean_states(self._frozen_params, subwords, self.cache)
             scores_SxC += states_SxH.astype(float) @ self.params["head"]
         return scores_SxC

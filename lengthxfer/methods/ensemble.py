@@ -71,8 +71,7 @@ class Ensemble:
         ends = len(splits.labelled.texts), len(self._known.texts)
         self._source, self._target, self._pool = np.split(np.arange(len(texts)), ends)
         others = np.concatenate([self._target, self._pool])
-        self._knows_target = len(others) >= _LEAST_TARGET_TEXTS
-        self._like_target = others if self._knows_target else self._source
+        self._like_target = others if len(others) >= _LEAST_TARGET_TEXTS else self._source
         self._views = Views(
             BertBackbone(config, splits.segmenter)
             if model.pretrained

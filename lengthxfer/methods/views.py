@@ -200,7 +200,7 @@ class Views:
             ]
         )
         params = encoder.frozen.on_device(encoder.frozen_params)
-        subwords = [ids[ids <= self._tokens.size] for ids in (self._sentences[i] for i in read)]
+        subwords = [self._tokens.subwords(self._sentences[i]) for i in read]
         found = encoder.frozen.mean_states(params, subwords, encoder.cache)
         weights = self._mean_NxS[:, read]
         states_SxH = (weights @ found / weights.sum(axis=1)[:, None])[self.text_S]

@@ -5,7 +5,7 @@ Shapes: N tokens, H hidden size, E embedding size.
 
 import numpy as np
 
-_LENGTH = 2.0  # About that of the word vectors which Kim's settings were made for.
+_LENGTH = 2.0  # On dev, 1 and 4 did no better.
 
 
 def fit_projection(states_NxH: np.ndarray, size: int) -> dict[str, np.ndarray]:

@@ -43,6 +43,10 @@ class SentenceTokens:
         lexicon = self.lexicon
         return lexicon.get_vocab_size() if isinstance(lexicon, Tokenizer) else len(lexicon)
 
+    def subwords(self, ids: np.ndarray) -> np.ndarray:
+        """Returns the ids that the lexicon has, which are all that an encoder can read."""
+        return np.asarray(ids[ids <= self.size])
+
     def spelling(self, token: int) -> str:
         """Returns the token of an id, or nothing if the lexicon lacks it."""
         if token > self.size:
