@@ -229,7 +229,7 @@ def test_explain_gives_offsets_and_a_page_in_which_text_stays_text(run):
         ("predict . short.csv", "has no model.json"),
         ("predict model short.csv --out short.csv", "is also an input"),
         ("predict model short.csv --out model/model.json", "inside the input"),
-        ("predict model short.csv --out a.xlsx", "can't write a .xlsx"),
+        ("predict model short.csv --out a.xls", "can't write a .xls"),
         ("predict model short.csv --encoding rot13", "no text encoding"),
         ("predict model short.csv --separator ab", "one character"),
         ("explain model short.csv --html model", "is a folder"),

@@ -88,8 +88,8 @@ def evaluate(
         raise UserError(f"{reading.name} has no labelled rows to score")
     scores = card.scores()
     if mistakes:
-        with mistakes_file.open() as write_answers:
-            write_answers(sorted(wrong, key=lambda answer: -answer.confidence))
+        with mistakes_file:
+            mistakes_file.write(sorted(wrong, key=lambda answer: -answer.confidence))
     if plot:
         with atomic_file(Path(plot).expanduser().resolve()) as image:
             plot_scores(scores, image, plot_format)

@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,13 +12,13 @@ import numpy as np
 from lengthxfer.commands.page import Page
 from lengthxfer.commands.streams import (
     check_output,
-    csv_line,
     in_batches,
     is_same_place,
     is_stream,
     json_line,
     text_output,
 )
+from lengthxfer.commands.table_files import TABLE_FORMATS, as_json, table_output
 from lengthxfer.data.classes import class_names
 from lengthxfer.data.files import STDIN
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
@@ -48,24 +49,22 @@ def predict(
     output = AnswerFile(
         model, out, format, min_confidence=min_confidence, with_text=bool(least_sure)
     )
-    kept: list[Answer] = []
-    with output.open() as write:
+    unsure: list[Answer] = []
 
-        def handle(records: list[Record], _: Reading) -> None:
-            rows = zip(records, model.probabilities([x.text for x in records]), strict=True)
-            answers = [Answer.of(model, *row) for row in rows]
-            if least_sure:
-                candidates = kept + answers
-                texts, sureness = (
-                    [x.record.text for x in candidates],
-                    [x.confidence for x in candidates],
-                )
-                kept[:] = [candidates[i] for i in to_label_next(texts, sureness, least_sure)]
-            else:
-                write(answers)
+    def handle(records: list[Record], reading: Reading) -> None:
+        rows = zip(records, model.probabilities([x.text for x in records]), strict=True)
+        answers = [Answer.of(model, *row) for row in rows]
+        if least_sure:
+            answers = unsure + answers
+            texts, sureness = [x.record.text for x in answers], [x.confidence for x in answers]
+            unsure[:] = [answers[i] for i in to_label_next(texts, sureness, least_sure)]
+        else:
+            output.write(answers, reading.kept)
 
-        in_batches(file, dataclasses.replace(options, multi_label=model.multi_label), handle)
-        write(kept)
+    with output:
+        options = dataclasses.replace(options, multi_label=model.multi_label)
+        reading = in_batches(file, options, handle)
+        output.write(unsure, reading.kept)
 
 
 def explain(
@@ -114,12 +113,12 @@ class Answer(NamedTuple):
         return cls(record, probabilities_C.copy(), float(confidence))  # A view holds its batch.
 
 
-class AnswerFile:
-    """Where answers go, and which fields they have.
+class AnswerFile(contextlib.ExitStack):
+    """Where answers go, and which fields they have. The file is whole when its `with` ends.
 
     Args:
         name: Of the file. None is standard output.
-        format: "jsonl" or "csv". None goes by the name.
+        format: "jsonl", or one of `TABLE_FORMATS`. None goes by the name.
         min_confidence: Below it, an answer has no label.
         with_text: Add each text, and the confidence that the answers are sorted by.
         with_truth: Add the record's own label.
@@ -135,10 +134,16 @@ class AnswerFile:
         with_text: bool = False,
         with_truth: bool = False,
     ) -> None:
+        super().__init__()
         suffix = Path(name or "").suffix.lower()
-        if not format and suffix in (".tsv", ".xlsx", ".xls", ".parquet", ".gz"):
-            raise UserError(f"can't write a {suffix} file; name a .csv or .jsonl one")
-        self._model, self._name, self._is_csv = model, name, (format or suffix[1:]) == "csv"
+        if not format and suffix in (".tsv", ".xls", ".ods", ".gz"):
+            raise UserError(
+                f"can't write a {suffix} file; name a .csv, .jsonl, .parquet or .xlsx one"
+            )
+        self._model, self._name, self._format = model, name, format or suffix[1:]
+        if self._format in ("parquet", "xlsx") and is_stream(name):
+            raise UserError(f"{self._format} can't be written to a stream; name a file")
+        self._write: Callable[[Iterable[Answer]], object] | None = None
         self._min_confidence = min_confidence
         self._label = "labels" if model.multi_label else "label"
         wanted = {
@@ -150,16 +155,43 @@ class AnswerFile:
         }
         self._extras = [field for field, is_wanted in wanted.items() if is_wanted]
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator[Callable[[Iterable[Answer]], object]]:
-        with text_output(self._name) as write:
-            if self._is_csv:
-                mark = "" if is_stream(self._name) else "\ufeff"  # Excel needs it to read UTF-8.
-                classes = (f"p_{name}" for name in self._model.classes)
-                write(mark + csv_line(["id", self._label, *classes, "blank", *self._extras]))
-            yield lambda answers: write("".join(map(self._line, answers)))
+    def write(self, answers: Iterable[Answer], kept: Sequence[str] = ()) -> None:
+        """Writes answers. The first call opens the file, since only then are `kept` names known."""
+        self._write = self._write or self._open(kept)
+        self._write(answers)
 
-    def _line(self, answer: Answer) -> str:
+    def _open(self, kept: Sequence[str]) -> Callable[[Iterable[Answer]], object]:
+        # A value of each column's type, so that a table without rows has them too.
+        label = () if self._model.multi_label else ""
+        extras = {"expected_rating": 0.0, "abstained": False, "confidence": 0.0, "text": ""}
+        ours: dict[str, Any] = {self._label: label}
+        ours |= {f"p_{name}": 0.0 for name in self._model.classes}
+        ours |= {"blank": False} | {name: extras.get(name, label) for name in self._extras}
+        names = _without_clashes(kept, ["id", "probabilities", *ours])
+        if self._format in TABLE_FORMATS:
+            columns = dict.fromkeys(["id", *names]) | ours
+            write_rows = self.enter_context(table_output(self._name, self._format, columns))
+            return lambda answers: write_rows(map(self._row, answers))
+        write = self.enter_context(text_output(self._name))
+        return lambda answers: write("".join(self._line(x, names) for x in answers))
+
+    def _line(self, answer: Answer, names: list[str]) -> str:
+        kept = dict(zip(names, map(as_json, answer.record.kept), strict=True))
+        return json_line(answer.record.id, kept | self._fields(answer))
+
+    def _row(self, answer: Answer) -> list[Any]:
+        fields = self._fields(answer)
+        label = fields[self._label]
+        return [
+            answer.record.id,
+            *answer.record.kept,
+            tuple(label) if isinstance(label, list) else label,
+            *fields["probabilities"].values(),
+            "blank" in fields,
+            *(fields[name] for name in self._extras),
+        ]
+
+    def _fields(self, answer: Answer) -> dict[str, Any]:
         record, abstained = answer.record, answer.confidence < (self._min_confidence or 0)
         fields = self._model.describe(record.text, answer.probabilities)
         more = {
@@ -171,13 +203,20 @@ class AnswerFile:
         fields |= {name: value for name, value in more.items() if name in self._extras}
         if abstained:
             fields[self._label] = None
-        if not self._is_csv:
-            return json_line(record.id, fields)
-        cells = [fields[self._label], *fields["probabilities"].values(), "blank" in fields]
-        return csv_line([record.id, *map(_cell, cells + [fields[x] for x in self._extras])])
+        return fields
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "|".join(value) if isinstance(value, list | tuple) else value
+def _without_clashes(kept: Sequence[str], ours: Sequence[str]) -> list[str]:
+    """Returns the kept names, with `input_` before each that is taken, and prints those."""
+    names: list[str] = []
+    taken = {name.casefold() for name in ours}  # SQL engines and Excel's tables ignore case.
+    originals = {name.casefold() for name in kept}
+    for original in kept:
+        name = original
+        while name.casefold() in taken or (name != original and name.casefold() in originals):
+            name = f"input_{name}"
+        if name != original:
+            print(f"The kept column {original!r} is written as {name!r}.", file=sys.stderr)
+        taken.add(name.casefold())
+        names.append(name)
+    return names

@@ -10,7 +10,7 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from lengthxfer.console import raising_on_sigterm
 from lengthxfer.data.classes import checked_classes, classes_of_label_sets
@@ -51,7 +51,8 @@ def in_batches(
     file = RecordFile(name, options, labelled=labelled, before_waiting=flush)
     for record in file:
         pending.append(record)
-        characters, blank = characters + len(record.text), blank + is_blank(record.text)
+        characters += len(record.text) + sum(len(str(value)) for value in record.kept)
+        blank += is_blank(record.text)
         if len(pending) == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
             flush()
     flush()
@@ -145,17 +146,26 @@ def _regular_file(name_or_descriptor: str | int) -> tuple[int, int] | None:
 
 
 @contextlib.contextmanager
+def binary_output(name: str | None) -> Iterator[IO[bytes]]:
+    """Opens a stream, or a file that appears only once it is whole."""
+    if name is None or name == STDIN:
+        yield sys.stdout.buffer
+    elif is_stream(name):
+        with Path(name).expanduser().open("ab") as stream:
+            yield stream
+    else:
+        with (
+            raising_on_sigterm("Got SIGTERM, and wrote no file."),
+            _naming_a_closed_pipe(name),
+            atomic_file(Path(name).expanduser().resolve()) as file,
+        ):
+            yield file
+
+
+@contextlib.contextmanager
 def text_output(name: str | None) -> Iterator[Write]:
-    """Opens UTF-8 output, to a stream or to a file that appears only once it is whole."""
-    with contextlib.ExitStack() as stack:
-        if name is None or name == STDIN:
-            file = sys.stdout.buffer
-        elif is_stream(name):
-            file = stack.enter_context(Path(name).expanduser().open("ab"))
-        else:
-            stack.enter_context(raising_on_sigterm("Got SIGTERM, and wrote no file."))
-            stack.enter_context(_naming_a_closed_pipe(name))
-            file = stack.enter_context(atomic_file(Path(name).expanduser().resolve()))
+    """Opens `binary_output` for UTF-8 text."""
+    with binary_output(name) as file:
 
         def write(text: str) -> None:
             file.write(text.encode(errors="backslashreplace"))
@@ -186,6 +196,6 @@ def csv_line(cells: Sequence[Any]) -> str:
 
 
 def _never_a_formula(cell: Any) -> Any:
-    """Quotes an id or a label that a spreadsheet would run as a formula."""
+    """Quotes a text that a spreadsheet would run as a formula."""
     starts_like_one = isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)
     return f"'{cell}" if starts_like_one and not re.fullmatch(r"[-+]\d+(\.\d+)?", cell) else cell

@@ -32,6 +32,7 @@ class ReadOptions:
     label_separator: str = ""  # Between the labels of one cell.
     keep_label: tuple[str, ...] = ()  # Classes that look like marks of a missing value.
     ordinal: bool = False
+    keep_column: tuple[str, ...] = ()  # Columns whose values go with each record.
     borrowed: bool = False  # Given for another file, so that each applies only where it fits.
 
     def __post_init__(self) -> None:
@@ -54,7 +55,7 @@ class ReadOptions:
         given = {field.name: getattr(flags, field.name, None) for field in dataclasses.fields(cls)}
         if given["separator"] in ("tab", "\\t"):
             given["separator"] = "\t"
-        given |= {name: tuple(given[name] or ()) for name in ("where", "keep_label")}
+        given |= {name: tuple(given[name] or ()) for name in ("where", "keep_label", "keep_column")}
         return cls(**{name: value for name, value in given.items() if value})
 
     @classmethod

@@ -171,7 +171,7 @@ def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch
         ("predict model short.csv --min-confidence 80", "must be from 0 to 1"),
         ("predict model short.csv --least-sure 0", "must be above 0"),
         ("evaluate model short.csv --mistakes short.csv", "is also an input"),
-        ("evaluate model short.csv --mistakes a.xlsx", "can't write a .xlsx"),
+        ("evaluate model short.csv --mistakes a.xls", "can't write a .xls"),
         ("export model --format huggingface --out new", "has model.name=ensemble"),
         ("export model --format onnx --out gs://bucket/new", "name a new local folder"),
         ("evaluate model short.csv --mistakes a.png --plot ./a.png", "a file of its own"),

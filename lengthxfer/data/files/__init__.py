@@ -109,6 +109,7 @@ def _read_folder(folder: Path, reading: Reading) -> Iterator[Record]:
     reading.unit = "file"
     if reading.options.where and not reading.options.borrowed:
         raise UserError(f"{reading.name} has no columns for --where")
+    reading.check_kept_without_columns()
     subfolders = Counter(path.parts[0].lower() for path in files if len(path.parts) > 1)
     by_line = reading.options.input_format == "lines"
     if reading.labelled:

@@ -23,8 +23,10 @@ USUAL_NAMES = {
     "id": "id 번호 아이디 编号",
 }
 _VERDICTS = {"accept", "reject", "ignore"}
-_LISTING_FLAGS = ("--text-column", "--label-column")
+_LISTING_FLAGS = ("--text-column", "--label-column", "--keep-column")
+MAX_TITLE_LINES = 2  # Unless an empty row ends the title.
 _MAX_ROWS_ABOVE_HEADER = 20
+_MARKDOWN_RULE = re.compile(r" *(:?-{3,}:?)? *")  # A cell of the line under a header.
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[-\d.,:/ ETZ+]*([AP]M)?")
 _ODD_NUMBER = re.compile(rf"\s*|\d+ ?[^\d\s.,)]\S*|{MISSING.pattern}")  # Such as "5 stars".
 
@@ -32,9 +34,15 @@ _ODD_NUMBER = re.compile(rf"\s*|\d+ ?[^\d\s.,)]\S*|{MISSING.pattern}")  # Such a
 class Columns:
     """Chooses by the flags, then by names that the cells fit, then by the cells, or else asks."""
 
-    def __init__(self, names: list[str], head: list[Any], line: int, reading: Reading) -> None:
-        """`head` has the cells of the first rows. Without a header, the names are empty."""
+    def __init__(
+        self, names: list[str], head: list[Any], line: int, reading: Reading, only_kept: int = 0
+    ) -> None:
+        """`head` has the cells of the first rows. Without a header, the names are empty.
+
+        The last `only_kept` columns are there for --keep-column, and take no role by themselves.
+        """
         self.names, self._line, self._reading = names, line, reading
+        self._width = len(names) - only_kept
         self._values, options = _by_column(head, len(names)), reading.options
         self.overflow = [
             i for i, x in enumerate(self._values) if not names[i] and len(x) < len(head) / 2
@@ -42,6 +50,9 @@ class Columns:
         self.text = self._given(options.text_column, "--text-column")
         self.label = self._given(options.label_column, "--label-column")
         self.id = self._given(options.id_column, "--id-column")[:1]
+        kept = (i for name in options.keep_column for i in self._given(name, "--keep-column"))
+        self.kept = list(dict.fromkeys(kept))
+        reading.kept = [names[i].strip() or f"column_{i + 1}" for i in self.kept]
         self.text = self.text or self._only(self._text_candidates(), "text")
         self.id = self.id or self._id_candidates()[:1]
         if reading.labelled:
@@ -73,7 +84,8 @@ class Columns:
             advice += ", or save the file as JSON Lines with one object for each text"
             raise reading.error(line, f"the text is a list or nested JSON; {advice}")
         text = "\n\n".join(filter(None, (cell_text(cells[i]) for i in self.text)))
-        yield reading.record(line, text, self._label(cells), cells[self.id[0]] if self.id else ...)
+        id, kept = cells[self.id[0]] if self.id else ..., tuple(cells[i] for i in self.kept)
+        yield reading.record(line, text, self._label(cells), id, kept)
 
     def _label(self, cells: list[str] | dict[int, Any]) -> Any:
         """The label's cell. Several make a list of names, or a one-hot object."""
@@ -98,7 +110,7 @@ class Columns:
         return {i: None if False in map(yes_or_no, self._values[i]) else False for i in self.label}
 
     def _given(self, name: str, flag: str) -> list[int]:
-        """The column that a flag names or numbers, or the text or label columns that it lists."""
+        """The column that a flag names or numbers, or the columns that it lists."""
         if not name:
             return []
         exact = [i for i, each in enumerate(self.names) if each == name]
@@ -118,7 +130,7 @@ class Columns:
 
     def _free(self) -> list[int]:
         taken = {*self.text, *self.label, *self.id, *self.overflow}
-        return [i for i in range(len(self.names)) if i not in taken]
+        return [i for i in range(self._width) if i not in taken]
 
     def _named(self, role: str, among: list[int]) -> list[int]:
         """Those named after the role, else with a usual name, else with the role in their path."""
@@ -219,12 +231,21 @@ def header_rows(head: list[Row], reading: Reading) -> list[Row]:
     """The row of names and any further header rows below it; none if there is no header."""
     if given := reading.options.header:
         first, _, last = given.partition("-")
-        found = [] if given == "none" else head[int(first) - 1 : int(last or first)]
-        if given != "none" and not (found and filled(found[0][1])):
+        if given == "none":
+            return []
+        start = max(int(first) - head[0][0], 0)  # A code fence may have taken the first lines.
+        found = head[start : start + int(last or first) - int(first) + 1]
+        if not (found and filled(found[0][1])):
             raise reading.error(int(first), "--header finds no names here")
         return found
     rows = [row for row in head if filled(row[1])]
     start, roles = likely_header(rows, reading.options)
+    if rival := _rival_name(rows, start, reading.options):
+        advice = f"--header {rows[start][0]}" if roles else "--header none"
+        raise _header_question(rival, advice, reading)
+    below = rows[start + 1][1] if start + 1 < len(rows) else []
+    if filled(below) > 1 and all(map(_MARKDOWN_RULE.fullmatch, below)):
+        return rows[start : start + 2]
     if roles < 2 and not _is_header(rows[start], rows[start + 1 :], roles, reading):
         return []
     # A header may go on for two more rows, such as a survey's questions and their ids.
@@ -242,13 +263,56 @@ def likely_header(rows: list[Row], options: ReadOptions) -> tuple[int, int]:
     """Of filled rows, the one that would be the header, and how many roles it names."""
     widths = [filled(cells) for _, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
     roles = [_named_roles(cells, options) for _, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
+    if max(widths) == 1:  # A title is then as wide as the table, so only a name tells them apart.
+        best = max(_places_of_a_name(rows), key=lambda i: _name_rank(rows[i][1], options))
+        return best, roles[best]
     best = max(range(len(roles)), key=lambda i: (roles[i], widths[i]))
-    is_under_title = widths[best] > max(widths[:best], default=0) or (max(widths) == 1 and best < 3)
+    is_under_title = widths[best] > max(widths[:best], default=0)
     if roles[best] > 1 or (roles[best] and is_under_title):
         return best, roles[best]
     full = min(statistics.mode(widths), 2)
     first = 0 if roles[0] else next(i for i, width in enumerate(widths) if width >= full)
     return first, roles[first]
+
+
+def _places_of_a_name(rows: list[Row]) -> dict[int, bool]:
+    """Which filled rows may name a lone column, and whether each is the first after a gap."""
+    ends = [line + "".join(cells).count("\n") for line, cells in rows[:_MAX_ROWS_ABOVE_HEADER]]
+    after_gaps = [i for i in range(1, len(ends)) if rows[i][0] > ends[i - 1] + 1]
+    near_top = range(min(len(rows), MAX_TITLE_LINES + 1))
+    return dict.fromkeys(near_top, False) | dict.fromkeys(after_gaps[:1], True)
+
+
+def _name_rank(cells: Sequence[str], options: ReadOptions) -> int:
+    """How surely a lone cell names the texts: 3 as the flag does, 2 as "text", 1 as is usual."""
+    name = simplified("".join(cells)[:200])
+    if name and name == simplified(options.text_column) and not name.isdecimal():
+        return 3
+    return (name == "text") + (name in USUAL_NAMES["text"].split() and not _is_prose(cells))
+
+
+def _rival_name(rows: list[Row], start: int, options: ReadOptions) -> Row | None:
+    """Finds a later row that may name a lone column, which would make `start` a title."""
+    rank = _name_rank(rows[start][1], options)
+    is_settled = rank > 1 or (options.text_column and not options.borrowed)
+    if is_settled or any(filled(cells) > 1 for _, cells in rows):
+        return None
+    prose = [_is_prose(cells) for _, cells in rows]
+    for i, is_after_gap in reversed(_places_of_a_name(rows).items()):
+        below = prose[i + 1 :]
+        is_unlike = len(below) > 2 and (statistics.mode(below) if is_after_gap else all(below))
+        if rank:  # Under a usual name, a brief row is most often just a brief text.
+            is_name = _name_rank(rows[i][1], options) or (is_after_gap and is_unlike)
+            if i == start + 1 and is_name and not prose[i] and rows[i][1] != rows[start][1]:
+                return rows[i]
+        elif i > start and is_unlike and not prose[i]:
+            return rows[i]
+    return None
+
+
+def _header_question(row: Row, otherwise: str, reading: Reading) -> Exception:
+    problem = f"can't tell whether {quoted(row[1])} is a header"
+    return reading.error(row[0], f"{problem}; pass --header {row[0]} or {otherwise}")
 
 
 def _named_roles(cells: Sequence[str], options: ReadOptions) -> int:
@@ -263,7 +327,7 @@ def _named_roles(cells: Sequence[str], options: ReadOptions) -> int:
 
 def _is_header(row: Row, below: list[Row], roles: int, reading: Reading) -> bool:
     """Whether a row stands out from the rows below it. Asks where that is not clear."""
-    line, cells = row
+    _, cells = row
     below = [each for each in below if each[1] != cells]
     numeric, repeating = _standing_out(cells, below)
     # A missing or odd rating doesn't make a header, but pandas' nameless index does.
@@ -281,19 +345,27 @@ def _is_header(row: Row, below: list[Row], roles: int, reading: Reading) -> bool
         return not is_numbered
     if not below or (is_prose and not repeating):  # Else it is a question, or of a rare class.
         return False
-    problem = f"can't tell whether {quoted(cells)} is a header"
-    raise reading.error(line, f"{problem}; pass --header {line} or --header none")
+    raise _header_question(row, "--header none", reading)
 
 
 def _look_like_names(cells: Sequence[str], below: list[Row]) -> bool:
-    """Whether a cell ends in a usual name, or all are single words not cased like their columns."""
-    last_words = {simplified(x.split()[-1]) for x in cells if x.strip()}
-    pairs = zip(cells, _by_column([x for _, x in below], len(cells)), strict=True)
-    cases = [(x.strip()[:1], statistics.mode(y[0].isupper() for y in ys)) for x, ys in pairs if ys]
-    is_alike = all(x.isupper() if is_upper else x.islower() for x, is_upper in cases)
-    is_one_word = all(len(x.split()) < 2 for x in cells)
-    is_usual = any(last_words.intersection(names.split()) for names in USUAL_NAMES.values())
-    return is_usual or (is_one_word and (not is_alike or "_" in "".join(cells)))
+    """Whether a brief row shows more signs of a header than a text with a rare label would.
+
+    How its label is spelt is no sign: `Excellent,Superb` looks just like `Meinung,Urteil`.
+    """
+    usual, names, unseen = " ".join(USUAL_NAMES.values()).split(), 0, 0
+    columns = _by_column([x for _, x in below], len(cells))
+    for cell, values in zip(map(str.strip, cells), columns, strict=True):
+        if not (words := cell.replace("_", " ").split()):
+            continue
+        is_unlike_texts = len(words) > 1 or (cell.islower() and all(x[0].isupper() for x in values))
+        if _repeats(values):
+            unseen += cell not in values
+        elif values and cell.isidentifier() and is_unlike_texts:
+            return True
+        names += bool(re.fullmatch(r"[^\W\d]+\d+", cell)) or simplified(words[-1]) in usual
+    is_over_numbers = any(_standing_out(cells, below[1:])[0])  # With a second header row between.
+    return names > 1 or unseen > 1 or is_over_numbers
 
 
 def _is_prose(cells: Sequence[str]) -> bool:

@@ -35,6 +35,7 @@ class Record(NamedTuple):
     text: str
     label: str | tuple[str, ...] | None  # A tuple under `multi_label`.
     place: Place
+    kept: tuple[Any, ...] = ()  # The values of the columns that `Reading.kept` names.
 
 
 class Reading:
@@ -46,6 +47,7 @@ class Reading:
         self.unit, self.records = "line", 0
         self.head_size = 2 * MAX_CLASSES if labelled else 200  # Enough for classes to repeat.
         self.pipe: Pipe | None = None
+        self.kept: list[str] = []  # The names that --keep-column found, once the header is read.
         self.warnings: list[str] = []
         self._notes: dict[str, None] = {}
         self._labels: dict[str, str] = {}  # The first spelling of each.
@@ -75,7 +77,16 @@ class Reading:
             self.note(f"encoding {found}, unless you pass --encoding")
         return given or found
 
-    def record(self, place: Place, text: Any, label: Any = None, id: Any = ...) -> Record:
+    def check_kept_without_columns(self) -> None:
+        """Lets --keep-column name only the text, in input that has no columns."""
+        if others := [x for x in self.options.keep_column if x.casefold() not in ("text", "1")]:
+            problem = f"has no column {quoted(others)}; --keep-column can keep only its 'text'"
+            raise UserError(f"{self.name} is not read as a table, and {problem}")
+        self.kept = ["text"] if self.options.keep_column else []
+
+    def record(
+        self, place: Place, text: Any, label: Any = None, id: Any = ..., kept: tuple[Any, ...] = ()
+    ) -> Record:
         """The next record, from a file's raw values. One without a label is counted as skipped."""
         self.records += 1
         if len(text := cell_text(text)) > MAX_CHARACTERS:
@@ -86,7 +97,8 @@ class Reading:
         if self.labelled:
             is_multi = self.options.multi_label
             name = self._label_set(place, label) if is_multi else self._label(place, label, text)
-        return Record(self.records if id is ... else id, text, name, place)
+        kept = kept or (text,) * len(self.kept)  # Without cells, the text is the only column.
+        return Record(self.records if id is ... else id, text, name, place, kept)
 
     def is_missing(self, name: str) -> bool:
         return bool(MISSING.fullmatch(name)) and name not in self.options.keep_label

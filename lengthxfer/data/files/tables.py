@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import re
 import warnings
 import zipfile
@@ -16,6 +17,8 @@ from lengthxfer.data.files.sources import LONGEST_LINE
 from lengthxfer.errors import TEXT_TOO_LONG, UserError, quoted
 
 _ROWS_AT_ONCE = 200
+# Texts pack to about a quarter. These ratios, near each codec's best, take one endless repetition.
+_RATIO_OF_A_RUN = {"SNAPPY": 20, "LZ4": 200, "GZIP": 500, "ZSTD": 500, "BROTLI": 500}
 
 
 def read_rows(rows: Iterator[Row], reading: Reading) -> Iterator[Record]:
@@ -58,20 +61,25 @@ def read_objects(objects: Iterator[tuple[int, Any]], reading: Reading) -> Iterat
     paths = {simplified(path): path for _, fields in head[::-1] for path in _paths(fields)}
     options = reading.options
     filtered = [condition.partition("=")[0] for condition in options.where]
-    listed = f"{options.text_column},{options.label_column}".split(",")
-    for path in *map(str.strip, listed), options.id_column, *filtered:
-        may_come_later = path == options.label_column and len(head) == reading.head_size
-        exists = may_come_later or any(_value_at(x, path) not in (None, []) for _, x in head)
-        if path and exists and not path.isdecimal():
-            paths.setdefault(simplified(path), path)
+
+    def add_paths(listed: str, *others: str) -> None:
+        for path in *map(str.strip, listed.split(",")), *others:
+            may_come_later = path == options.label_column and len(head) == reading.head_size
+            exists = may_come_later or any(_value_at(x, path) not in (None, []) for _, x in head)
+            if path and exists and not path.isdecimal():
+                paths.setdefault(simplified(path), path)
+
+    add_paths(f"{options.text_column},{options.label_column}", options.id_column, *filtered)
+    width = len(paths)
+    add_paths(",".join(options.keep_column))
     if not (names := list(paths.values())):
         raise reading.error(head[0][0], "there are no columns or keys")
     body = [[_value_at(fields, name) for name in names] for _, fields in head]
-    columns = Columns(names, body, head[0][0], reading)
+    columns = Columns(names, body, head[0][0], reading, only_kept=len(names) - width)
     # Where a list has a set of labels for each annotation, an empty one was never annotated.
     of_sets = [i for i in columns.label if "." in names[i] and not _lists_names(body, i)]
     for line, fields in objects:
-        cells = {i: _value_at(fields, names[i]) for i in columns.used}
+        cells = {i: _value_at(fields, names[i]) for i in columns.used + columns.kept}
         yield from columns.records(line, cells | {i: None for i in of_sets if cells[i] == []})
 
 
@@ -176,9 +184,9 @@ def _parquet_rows(file: Any, reading: Reading) -> Iterator[dict[str, Any]]:
 
     table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     for group in map(table.metadata.row_group, range(table.num_row_groups)):
-        chunks = map(group.column, range(group.num_columns))
-        if any(x.total_uncompressed_size > LONGEST_LINE * max(x.num_values, 1) for x in chunks):
-            raise UserError(f"{reading.name}: {TEXT_TOO_LONG}")
+        for chunk in map(group.column, range(group.num_columns)):
+            if _has_a_huge_cell(chunk):
+                raise UserError(f"{reading.name}, column {chunk.path_in_schema!r}: {TEXT_TOO_LONG}")
     metadata = json.loads((table.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
     features = metadata.get("info", {}).get("features", {})
     for batch in table.iter_batches(batch_size=_ROWS_AT_ONCE, use_threads=False):
@@ -186,6 +194,16 @@ def _parquet_rows(file: Any, reading: Reading) -> Iterator[dict[str, Any]]:
         if (plain := _without_nanoseconds(rows.type)) != rows.type:
             rows = rows.cast(plain)
         yield from (_with_class_names(row, features) for row in rows.to_pylist())
+
+
+def _has_a_huge_cell(chunk: Any) -> bool:
+    """Judges a column of a row group by its metadata, which has its size but no cell's."""
+    size = chunk.total_uncompressed_size
+    ratio = _RATIO_OF_A_RUN.get(chunk.compression, math.inf)
+    # A dictionary stores equal texts once, so the repetition lies within one of them.
+    is_dictionary = chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"
+    is_one_run = is_dictionary and size > ratio * chunk.total_compressed_size
+    return bool(size > LONGEST_LINE * (1 if is_one_run else max(chunk.num_values, 1)))
 
 
 def _with_class_names(value: Any, feature: Any) -> Any:

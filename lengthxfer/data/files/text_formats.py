@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from lengthxfer.data.files.columns import USUAL_NAMES, filled, likely_header
+from lengthxfer.data.files.columns import MAX_TITLE_LINES, USUAL_NAMES, filled, likely_header
 from lengthxfer.data.files.json_documents import document_rows, parse_json
 from lengthxfer.data.files.reading import Reading, Record, Row
 from lengthxfer.data.files.sources import Line
@@ -17,11 +17,15 @@ from lengthxfer.errors import MAX_CHARACTERS, UserError
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)")
 _DAT_LINE = re.compile(r"(.*)\t\t *([\d.]+) *\t\t *([\d.]+)\s*")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,}) *(\w*)\s*")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _NO_SEPARATOR = "\uffff"  # Not a character, so that a file of one column keeps its commas.
 
 
 def read_text(lines: Iterator[Line], reading: Reading) -> Iterator[Record]:
     head, lines = reading.peek(lines)
+    if opening := _opening_fence(head, reading):
+        head, lines = reading.peek(_within_fence(lines, *opening, reading))
     format = reading.options.input_format or _detect_format(head, reading)
     if format in ("csv", "strict-csv"):
         separator = _choose_separator(head, reading, is_table=True)
@@ -36,14 +40,45 @@ def read_text(lines: Iterator[Line], reading: Reading) -> Iterator[Record]:
             "--separator with the character between them, or "
             "--input-format label-first if the first word is the label"
         )
+    reading.check_kept_without_columns()
     reading.note("one text to a line")
     return (reading.record(number, line) for number, line in lines)
+
+
+def _opening_fence(head: list[Line], reading: Reading) -> tuple[int, str] | None:
+    """Finds the line and the marks of a Markdown code fence that wraps the file's content."""
+    if reading.options.input_format == "lines":
+        return None
+    above = [(number, line) for number, line in head if line.strip()][: MAX_TITLE_LINES + 1]
+    # After a quote, a fence may be part of a cell.
+    for i, (number, line) in enumerate(itertools.takewhile(lambda x: '"' not in x[1], above)):
+        if fence := _FENCE.fullmatch(line):
+            is_table = reading.suffix in _TABLE_SUFFIXES or f".{fence[2]}" in _TABLE_SUFFIXES
+            return (number, fence[1]) if is_table or not i else None
+    return None
+
+
+def _within_fence(
+    lines: Iterator[Line], start: int, marks: str, reading: Reading
+) -> Iterator[Line]:
+    """Yields the lines that a fence encloses, and counts the others as skipped."""
+    is_closed = False
+    for number, line in lines:
+        is_fence = number > start and line.lstrip().startswith(marks) and _FENCE.fullmatch(line)
+        if is_fence and is_closed:
+            advice = "remove those around the table, or pass --input-format lines"
+            raise reading.error(number, f"there are several code fences; {advice}")
+        is_closed = is_closed or bool(is_fence)
+        if number > start and not is_closed:
+            yield number, line
+        elif line.strip():
+            reading.skip(number, "a code fence, or outside it")
 
 
 def _detect_format(head: list[Line], reading: Reading) -> str:
     options, suffix = reading.options, reading.suffix
     lines = [line for _, line in head if line.strip()] or [""]
-    if suffix in (".csv", ".tsv", ".tab"):
+    if suffix in _TABLE_SUFFIXES:
         is_fasttext = re.match(r"__label__[^\s,;]+[,;]?\s", lines[0])
         return (
             "fasttext"
@@ -57,8 +92,10 @@ def _detect_format(head: list[Line], reading: Reading) -> str:
         return "fasttext"
     if _DAT_LINE.fullmatch(lines[0]):
         return "dat"
-    names_the_text = re.sub('[" _]', "", lines[0]).lower() in USUAL_NAMES["text"].split()
-    names_the_text = names_the_text or (bool(lines[0]) and lines[0] == options.text_column)
+    rows = [(number, [line]) for number, line in head if line.strip()]
+    name = lines[likely_header(rows, options)[0]] if rows else ""
+    names_the_text = re.sub('[" _]', "", name).lower() in USUAL_NAMES["text"].split()
+    names_the_text = names_the_text or (bool(name) and name == options.text_column)
     is_one_column = names_the_text and suffix != ".txt" and len(head) > 1
     has_table_flags = options.text_column or options.separator or options.header
     is_table = is_one_column or (has_table_flags and not options.borrowed)

@@ -213,7 +213,7 @@ def test_flags_settle_columns_and_sheets(read):
 
 def test_unfamiliar_and_missing_headers_lose_no_row(read):
     rows = [(f"the text of row {i}, at length", "ab"[i % 2]) for i in range(9)]
-    assert read(table(rows, ("Kommentar", "Urteil"), delimiter=";")) == rows
+    assert read(table(rows, ("Kommentar", "Urteil"), delimiter=";"), header="1") == rows
     assert read(table(rows[1:], rows[0])) == rows
     assert read("".join(f"{b}\t{a}\n" for a, b in rows), "a.txt") == rows
     with pytest.raises(UserError, match="whether 'Kommentar' is a header"):

@@ -44,11 +44,22 @@ def test_a_sparse_column_without_a_rival_is_the_text(read):
 
 
 @pytest.mark.parametrize(
-    "first", ["Best purchase yet,superb", "Excellent,superb", "love it,Superb", "Wow!,superb"]
+    "first",
+    [
+        "Best purchase yet,superb",
+        "Excellent,superb",
+        "Excellent,Superb",
+        "EXCELLENT,SUPERB",
+        "Excellent,very_good",
+        "Great content,superb",
+        "love it,Superb",
+        "Wow!,superb",
+    ],
 )
 def test_a_short_first_row_of_a_rare_class_is_not_lost(read, first):
     with pytest.raises(UserError, match="pass --header 1 or --header none"):
         read(lines(first, *ROWS))
+    assert read(lines(first, *ROWS), header="none") == [tuple(first.split(",")), *ROWS]
 
 
 @pytest.mark.parametrize("label", ["", "NA", "5 stars"])
@@ -58,10 +69,83 @@ def test_a_first_row_with_an_odd_rating_is_not_lost(read, label):
 
 
 @pytest.mark.parametrize(
-    "header", ["wording,verdict", "Meinung,Urteil", "Customer comment,Our verdict", "Q_1,v2"]
+    "header", ["wording,verdict", "Ticket_Wording,Team", "Customer comment,Our category", "Q1,v2"]
 )
 def test_unfamiliar_names_are_still_a_header(read, header):
     assert read(lines(header, *ROWS)) == ROWS
+
+
+@pytest.mark.parametrize("name", ["a.csv", "no_suffix"])
+@pytest.mark.parametrize(
+    "top",
+    [
+        "All that our customers wrote in May\ntext",
+        "Report, May 2024\n\nReview",
+        "Report\nMade on Monday\nPage 1\n\ncomment",
+        "Reviews\ntext",
+    ],
+)
+def test_a_title_above_a_lone_name_is_no_text(read, top, name):
+    assert read(lines(top, *TEXTS), name, labelled=False) == TEXTS
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "All that our customers wrote in May\nKommentar",
+        "Report\n\nKommentar",
+        "Reviews\n\nKommentar",
+        "Reviews\nComment",
+    ],
+)
+def test_what_may_be_a_name_under_a_title_is_asked_about(read, top):
+    line, name = len(top.splitlines()), top.splitlines()[-1]
+    with pytest.raises(UserError, match=f"whether '{name}' is a header; pass --header {line} or"):
+        read(lines(top, *TEXTS), labelled=False)
+    assert read(lines(top, *TEXTS), labelled=False, header=str(line)) == TEXTS
+    assert read(lines(top, *TEXTS), labelled=False, text_column=name) == TEXTS
+
+
+@pytest.mark.parametrize("top", ["text\nComment", "text\n\nFine", "review\nFine", "post\nContent."])
+def test_a_brief_first_text_is_no_name(read, top):
+    assert read(lines(top, *TEXTS), labelled=False) == top.split("\n")[1:] + TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "above", "rows", "below"),
+    [
+        ("a.csv", "```csv", ["text,label", *ROWS], "```"),
+        ("a.csv", "\n~~~", ROWS, "~~~\n"),
+        ("a.csv", "Here it is:\n\n```", ["text,label", *ROWS], "```\nMore, if you like?"),
+        ("a.md", "Here it is:\n```csv", ["text,label", *ROWS], ""),
+        ("a.txt", "```json", map(json.dumps, OBJECTS), "```"),
+        ("a.json", "```json", [json.dumps(OBJECTS, indent=1)], "```"),
+    ],
+)
+def test_a_code_fence_is_no_part_of_the_table(read, name, above, rows, below):
+    assert read(lines(above, *rows, below), name) == ROWS
+    assert "a code fence" in read.account
+
+
+def test_the_rule_of_a_markdown_table_is_no_row(read):
+    rows = (f"| {text} | {label} |" for text, label in ROWS)
+    found = read(lines("```", "| Meinung | Urteil |", "| :--- | --- |", *rows, "```"), "a.md")
+    assert [(text.strip(), label) for text, label in found] == ROWS
+
+
+def test_a_header_in_a_fence_goes_by_its_line_or_its_row(read):
+    for header in "1", "2":
+        assert read(lines("```", "Meinung,Urteil", *ROWS, "```"), header=header) == ROWS
+
+
+def test_a_fence_within_the_texts_is_text(read):
+    text = "It fails:\n```\nx = 1\n```\nWhy?"
+    table = lines("text,label", f'"{text}",bug')
+    assert read(table) == read(f"````\n{table}````\n") == [(text, "bug")]
+    with pytest.raises(UserError, match="several code fences"):
+        read(f"```\n{table}```\n")
+    assert read(text, "a.txt", labelled=False) == text.split("\n")
+    assert read("```\na\n", "a.txt", labelled=False, input_format="lines") == ["```", "a"]
 
 
 @pytest.mark.parametrize("tail", ["; more to follow", ";-)", " | Shop News", "\tsee above"])
@@ -141,6 +225,20 @@ def test_a_cell_over_the_limit_is_refused_before_parquet_is_unpacked(read, monke
     monkeypatch.setattr(tables, "LONGEST_LINE", 1000)
     with pytest.raises(UserError, match="a text is over the limit"):
         read(file.getvalue(), "a.parquet", labelled=False)
+
+
+@pytest.mark.parametrize("codec", ["snappy", "lz4", "gzip", "zstd", "brotli"])
+def test_one_huge_cell_among_many_shows_in_parquets_metadata(read, monkeypatch, codec):
+    def packed(texts, **options):
+        table, file = pyarrow.table({"text": texts}), io.BytesIO()
+        pyarrow.parquet.write_table(table, file, compression=codec, **options)
+        return read(file.getvalue(), "a.parquet", labelled=False)
+
+    monkeypatch.setattr(tables, "LONGEST_LINE", 100_000)
+    with pytest.raises(UserError, match="column 'text': a text is over the limit"):
+        packed([*TEXTS * 9, "a" * 1_000_000])
+    assert len(packed([f"{TEXTS[0]} {i}" for i in range(5000)])) == 5000
+    assert len(packed(["a" * 1000] * 1000, use_dictionary=False)) == 1000
 
 
 def test_reading_ahead_and_joining_lines_stop_at_a_size(monkeypatch):
