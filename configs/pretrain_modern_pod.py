@@ -19,6 +19,7 @@ def get_config() -> ConfigDict:
     model.rotary_base = 10_000.0
     # Pooled in pairs between [CLS] and [SEP], these rows become 256 and 2,048 positions.
     config.data.length, config.data.max_length, config.data.held_out_rows = 510, 4094, 4096
+    config.data.separate_documents = True
     train.steps, train.batch_size, train.long_share = 100_000, 1024, 0.1
     train.learning_rate, train.warmup_share = 8e-4, 0.02
     train.dtype, train.remat = "bfloat16", True

@@ -3,11 +3,12 @@
     pip install -e '.[benchmark,cuda]'
     python -m experiments.accelerator
 
-All texts are random ones. The exit status is 1 if a check fails. A check that would only
-compare the CPU with itself is skipped.
+All texts are random ones. The exit status is 1 if a check fails, or if JAX finds only a CPU.
+With --cpu it runs there, and skips the checks that would compare the CPU with itself.
 """
 
 import argparse
+import functools
 import itertools
 import os
 import sys
@@ -26,10 +27,9 @@ from experiments.common.configs import Row, make_config, paper_recipe
 from experiments.common.tables import print_table
 from experiments.speed import made_up
 from experiments.speed.workloads.configs import WORKLOADS
-from experiments.speed.workloads.report import measure, print_report
 from experiments.speed.workloads.steps import only_on
 from lengthxfer import console
-from lengthxfer.ops import attention
+from lengthxfer.ops import attention, splash
 from lengthxfer.tasks import TASKS
 from lengthxfer.training.logs import read_metrics
 
@@ -75,19 +75,28 @@ def training_checks(runs: dict[str, Row], folder: Path) -> Iterator[Check]:
         yield f"{name}: bfloat16 and remat", _difference(halved, usual), 5e-2
 
 
-def attention_check() -> Check:
-    """Compares cuDNN's kernel with the definition in values and gradients, on heads of 20."""
-    query, key, value = jax.random.normal(jax.random.key(0), (3, 4, 127, 10, 20), jnp.bfloat16)
-    mask = jnp.arange(127) < jnp.array([[127], [90], [33], [1]])
-    if not attention.has_fused_kernel(query):
-        return "Fused attention", "skipped: it needs an NVIDIA GPU from Ampere on", 5e-2
+def attention_checks() -> Iterator[Check]:
+    """Compares the fused kernels with the definition, in values and gradients."""
+    lengths = jnp.array([[255], [190], [33], [1]])
+    padded = jnp.arange(255) < lengths
+    packed = padded * (1 + jnp.arange(255) // 100)
+    cases = {"padded": (20, padded, None), "packed": (64, packed, None), "local": (64, packed, 32)}
+    for name, (size, mask, window) in cases.items():
+        inputs = jax.random.normal(jax.random.key(0), (3, 4, 255, 10, size), jnp.bfloat16)
+        has_splash = jax.default_backend() == "tpu" and splash.suits(inputs[0])
+        gap: float | str = "skipped: this device has no kernel for it"
+        if has_splash or (attention.has_fused_kernel(inputs[0]) and not window):
+            cpu = jax.devices("cpu")[0]
+            found = _attended(inputs, mask, window)
+            gap = _difference(found, _attended(*jax.device_put((inputs, mask), cpu), window))
+        yield f"Fused attention, {name}", gap, 5e-2
 
-    def outputs(form: Any) -> np.ndarray:
-        context, backward = jax.vjp(lambda *inputs: form(*inputs, mask), query, key, value)
-        return np.asarray(jnp.stack([context, *backward(value)]), np.float32)
 
-    fused = outputs(lambda *inputs: attention.fused(*inputs, implementation="cudnn"))
-    return "Fused attention", _difference(fused, outputs(attention.all_at_once)), 5e-2
+@functools.partial(jax.jit, static_argnums=2)
+def _attended(inputs: jax.Array, mask: jax.Array, window: int | None) -> jax.Array:
+    is_token = mask.astype(bool)[..., None, None]
+    context, backward = jax.vjp(lambda *x: attention.attend(*x, mask, window=window), *inputs)
+    return (jnp.stack([context, *backward(inputs[2] * is_token)]) * is_token).astype(jnp.float32)
 
 
 def timed_rows(corpus: Path) -> dict[str, Row]:
@@ -105,9 +114,15 @@ def _difference(found: Any, expected: Any) -> float:
 
 
 def main() -> int:
-    argparse.ArgumentParser(description=__doc__.splitlines()[0]).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cpu", action="store_true", help="accept a CPU as the device")
+    accepts_cpu = parser.parse_args().cpu
     console.keep_freed_memory()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
+    if jax.default_backend() == "cpu" and not accepts_cpu:
+        sys.exit("JAX finds only a CPU. Install the cuda, cuda12 or tpu extra, or pass --cpu.")
+    from experiments.speed.workloads.report import measure, print_report  # It needs PyTorch.
+
     started, has_failed, table = time.monotonic(), False, []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -115,7 +130,7 @@ def main() -> int:
         made_up.write_data(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
         checks = training_checks(small_runs(folder / "corpus"), folder / "runs")
-        for check, gap, tolerance in [*checks, attention_check()]:
+        for check, gap, tolerance in [*checks, *attention_checks()]:
             if isinstance(gap, str):
                 table.append([check, "", "", gap])
                 continue

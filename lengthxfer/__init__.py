@@ -11,11 +11,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lengthxfer.classifier import LengthTransferClassifier, load
     from lengthxfer.data.own_sets import register_data
+    from lengthxfer.inference.embedding import embed
     from lengthxfer.methods.registry import register_method
 
-__all__ = ["LengthTransferClassifier", "load", "register_data", "register_method"]
+__all__ = ["LengthTransferClassifier", "embed", "load", "register_data", "register_method"]
 __version__ = "0.1.0"
-_HOMES = {"register_data": "data.own_sets", "register_method": "methods.registry"}
+_HOMES = {
+    "embed": "inference.embedding",
+    "register_data": "data.own_sets",
+    "register_method": "methods.registry",
+}
 
 
 def __getattr__(name: str) -> Any:

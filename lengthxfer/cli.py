@@ -1,4 +1,4 @@
-"""Train a classifier on your own texts, then predict, evaluate, explain and export."""
+"""Train a classifier on your own texts, then predict, evaluate, explain, embed and export."""
 
 import argparse
 import logging
@@ -23,8 +23,9 @@ def _parser() -> console.Parser:
             "--register", metavar="FILE", help="a config file with your own method"
         )
         if name != "train":
-            command.add_argument("model", metavar="MODEL", help="a saved model's folder")
-        count = "?" if name in ("predict", "explain") else None
+            kinds = "an encoder's hub name or folder, a workdir or " * (name == "embed")
+            command.add_argument("model", metavar="MODEL", help=f"{kinds}a saved model's folder")
+        count = "?" if name in ("predict", "explain", "embed") else None
         command.add_argument("file", metavar="FILE", nargs=count, help=FILE_HELP)
         add_reading_flags(command, labelled=not count)
         return command
@@ -54,7 +55,12 @@ def _parser() -> console.Parser:
 
     predict = add("predict", "give each text a label and probabilities")
     predict.add_argument("--out", metavar="FILE", help="write here, not to standard output")
-    predict.add_argument("--format", choices=["jsonl", "csv"], help="default: by --out, or jsonl")
+    predict.add_argument(
+        "--format", choices=["jsonl", "csv", "parquet", "xlsx"], help="default: by --out, or jsonl"
+    )
+    predict.add_argument(
+        "--keep-column", action="append", metavar="NAME", help="copy it from FILE; repeat, or A,B"
+    )
     predict.add_argument(
         "--min-confidence", metavar="P", type=float, help="give no label below this probability"
     )
@@ -74,6 +80,9 @@ def _parser() -> console.Parser:
     explain = add("explain", "give each sentence its probabilities and weight, as JSON Lines")
     explain.add_argument("--out", metavar="FILE", help="write here, not to standard output")
     explain.add_argument("--html", metavar="FILE", help="also write a page with coloured sentences")
+
+    embed = add("embed", "give each text a vector: the mean of an encoder's last states")
+    embed.add_argument("--out", metavar="FILE", required=True, help="the .npy file to write")
 
     summary = "write a preset's model for ONNX Runtime, or a BERT for transformers"
     export = commands.add_parser("export", help=summary, description=summary, allow_abbrev=False)
@@ -117,6 +126,10 @@ def _run(arguments: Sequence[str] | None) -> None:
         from lengthxfer.commands.train import train
 
         train(flags, others, options)
+    elif flags.command == "embed":
+        from lengthxfer.commands.embed import embed
+
+        embed(flags.model, file, options, flags.out)
     elif flags.command == "evaluate":
         from lengthxfer.commands.evaluate import evaluate
 

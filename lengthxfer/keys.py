@@ -232,9 +232,9 @@ VECTORS = Key(
 PRETRAINED = Key(
     "model.pretrained",
     "",
-    "A finished pretraining workdir, or a BERT, RoBERTa, XLM-R or ModernBERT by hub name or "
-    "folder. It brings its architecture and vocabulary. In the transfer task it replaces the "
-    "vectors and the CNN.",
+    "A finished pretraining workdir, or a BERT, DistilBERT, RoBERTa, XLM-R, MPNet or ModernBERT by "
+    "hub name or folder. It brings its architecture and vocabulary. In the transfer task it "
+    "replaces the vectors and the CNN.",
 )
 
 
@@ -671,6 +671,12 @@ TASK_KEYS = {
             "train.next_sentence",
             True,
             "False drops the next-sentence loss, and makes each row one piece of running text.",
+        ),
+        Key(
+            "data.separate_documents",
+            False,
+            "End each file or record with [SEP], and let no token attend beyond its own.",
+            used_if=lambda config: not config.train.next_sentence,
         ),
         Key("train.validate_every", 250, "Steps between scores on the held-out rows.", POSITIVE),
         Key("model.name", "bert", "The model.", one_of(("bert",))),

@@ -46,9 +46,10 @@ def _format(cell: Any) -> str:
     return f"{cell:.3f}" if isinstance(cell, float) else f"{cell:,}"
 
 
-def progress_bar(title: str, total: int, unit: str, *, shown: bool, done: int = 0) -> tqdm:
+def progress_bar(title: str, total: int | None, unit: str, *, shown: bool, done: int = 0) -> tqdm:
     """Shows how much of `total` is done, and the time left at the measured rate."""
     counts = f"{{n}}/{{total}} {unit}, at most {{remaining}} left{{postfix}}"
+    counts = f"{{n}} {unit} in {{elapsed}}" if total is None else counts
     options = {"desc": title, "total": total, "initial": done, "disable": not shown, "leave": False}
     if sys.stderr.isatty():
         return tqdm(bar_format="{desc} {bar} " + counts, **options)

@@ -32,6 +32,8 @@ class Sequences(struct.PyTreeNode):
     positions: Array  # [B]: the released name of `batch_index`. Not the tokens' positions.
     type_ids: Array = None  # [B, L]: 1 in the second text of a pair.
     predict_at: Array = None  # [B, M]: the positions of the tokens that masked-LM must predict.
+    # [B, L], for packed rows: a number for each text in a row, counting up from 1. Padding has 0.
+    segment_ids: Array = None
 
     @property
     def batch_index(self) -> Array:

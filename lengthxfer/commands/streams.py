@@ -37,6 +37,7 @@ def in_batches(
     handle: Callable[[list[Record], Reading], None],
     *,
     labelled: bool = False,
+    for_blank: str = "",
 ) -> Reading:
     """Calls `handle` on batches of records, early if a pipe pauses, then prints what was read."""
     pending: list[Record] = []
@@ -58,7 +59,7 @@ def in_batches(
     flush()
     print(*file.reading.summary(), sep="\n", file=sys.stderr)
     if blank:
-        answer = blank_answer(multi_label=options.multi_label)
+        answer = for_blank or blank_answer(multi_label=options.multi_label)
         print(f"  blank texts, given {answer}: {blank:,}", file=sys.stderr)
     return file.reading
 

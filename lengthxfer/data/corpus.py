@@ -91,11 +91,15 @@ class Corpus:
         # All that decides the passages, for caches.
         self.key = [self.checksums, read] if self._read_records else self.checksums
 
-    def passages(self, split: str) -> Iterator[str]:
-        """Yields a split's text in order, some 4,000 characters at most at a time."""
+    def passages(self, split: str, *, with_ends: bool = False) -> Iterator[str]:
+        """Yields a split's text in order, some 4,000 characters at most at a time.
+
+        `with_ends` adds an empty passage after each file or record.
+        """
         documents = self._records(split) if self._read_records else self._text_files(split)
-        passages = itertools.chain.from_iterable(map(_passages, documents))
-        if (first := next(passages, None)) is None:
+        ended = (itertools.chain(_passages(each), [""] * with_ends) for each in documents)
+        passages = itertools.chain.from_iterable(ended)
+        if (first := next(filter(None, passages), None)) is None:
             unit = "record" if self._read_records else "file"
             raise UserError(f"the corpus has no {split} text; every tenth {unit} is held out")
         yield first

@@ -32,8 +32,13 @@ class MaskedPairs:
         *,
         pairs: bool = True,
         share: float = _MASKED_SHARE,
+        separate: bool = False,
     ) -> None:
-        """`share` of the tokens are to be predicted. Without `pairs`, a row is `[CLS] A [SEP]`."""
+        """`share` of the tokens are to be predicted. Without `pairs`, a row is `[CLS] A [SEP]`.
+
+        With `separate` too, each [SEP] in the stream ends a segment of the row.
+        """
+        self._separate = separate and not pairs
         self._stream, self._special, self._seed = stream, special, seed
         self._rows, self._share = self._pairs if pairs else self._single_texts, share
         self._tokens = length - (3 if pairs else 2)  # Of text, in a row and in a window.
@@ -62,6 +67,9 @@ class MaskedPairs:
             type_ids=(np.arange(pairs.shape[1]) > cut + 1).astype(np.int32),
             predict_at=predict_at,
         )
+        if self._separate:
+            follows_an_end = np.pad(pairs[:, :-2] == self._special.sep, ((0, 0), (1, 1)))
+            inputs = inputs.replace(segment_ids=1 + follows_an_end.cumsum(axis=1, dtype=np.int32))
         labels = {
             "tokens": np.take_along_axis(pairs, predict_at, axis=1),
             "is_random": is_random[:, 0].astype(np.int32),
@@ -169,12 +177,21 @@ class Curriculum:
         length: int,
         max_length: int,
         seed: int,
+        separate: bool = False,
     ) -> None:
         """`train` holds the pretrain task's `train` keys, which `keys.py` describes."""
         rows, pairs, share = train["batch_size"], train["next_sentence"], train["mask_share"]
         self._shapes = [(rows, length), (max(1, round(rows * length / max_length)), max_length)]
         self._pairs = [
-            MaskedPairs(stream, special, tokens, 2 * seed + phase, pairs=pairs, share=share)
+            MaskedPairs(
+                stream,
+                special,
+                tokens,
+                2 * seed + phase,
+                pairs=pairs,
+                share=share,
+                separate=separate,
+            )
             for phase, (_, tokens) in enumerate(self._shapes)
         ]
         steps_per_epoch = -(-self._pairs[0].rows_per_pass // rows)

@@ -9,7 +9,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from lengthxfer.storage import cache_folder, fingerprint, write_once
-from lengthxfer.text.subwords import token_ids
+from lengthxfer.text.subwords import special_tokens, token_ids
 
 _DTYPE = np.dtype("<i4")
 _BLOCK, _MAX_BLOCKS_COUNTED = 1 << 20, 256
@@ -28,11 +28,16 @@ class TokenStream:
 
     @classmethod
     def cached(cls, passages: Iterator[str], tokenizer: Tokenizer, key: object) -> "TokenStream":
-        """Opens the passages' tokens. The passages are read only if the cache lacks them."""
+        """Opens the passages' tokens, of which an empty one is [SEP].
+
+        The passages are read only if the cache lacks them.
+        """
 
         def write(file: IO[bytes]) -> None:
+            end = [special_tokens(tokenizer).sep]
             while some := list(itertools.islice(passages, 1024)):
-                file.writelines(ids.astype(_DTYPE).tobytes() for ids in token_ids(tokenizer, some))
+                for passage, ids in zip(some, token_ids(tokenizer, some), strict=True):
+                    file.write(np.asarray(ids if passage else end, _DTYPE).tobytes())
 
         write_once(path := cls.cache_path(tokenizer, key), write)
         return cls(path)

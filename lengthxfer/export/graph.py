@@ -15,6 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from lengthxfer.inference.ensemble import EnsembleScorer
 from lengthxfer.models import BertConfig
+from lengthxfer.models.transformer import distance_buckets
 
 _OPSET, _IR_VERSION = 17, 8  # ONNX Runtime has read these since 1.13.
 Params = Mapping[str, Any]
@@ -88,10 +89,17 @@ def _bert(op: _Graph, config: BertConfig, params: Params) -> str:
     hidden = op("Add", op("Gather", params["tokens"]["embedding"], "ids"), positions_KxH)
     hidden = norm(hidden, params["norm"])
     hiding_Bx1x1xK = op("Unsqueeze", op("Mul", op("Sub", "mask", 1.0), 1e9), [1, 2])
+    if config.relative_buckets:
+        buckets = distance_buckets(config.max_positions, config.relative_buckets)
+        ends = op("Tile", op("Shape", "ids", start=1), [2])
+        buckets_KxK = op("Slice", buckets, [0, 0], ends)
     for layer in (params[f"layer_{index}"] for index in range(config.layers)):
         query, value = (heads(dense(hidden, layer[x]), [0, 2, 1, 3]) for x in ("query", "value"))
         products = op("MatMul", query, heads(dense(hidden, layer["key"]), [0, 2, 3, 1]))
         products = op("Mul", products, (config.hidden_size / config.heads) ** -0.5)
+        if config.relative_buckets:
+            bias_NxKxK = op("Gather", layer["distances"]["embedding"].T, buckets_KxK, axis=1)
+            products = op("Add", products, bias_NxKxK)
         context = op("MatMul", op("Softmax", op("Add", products, hiding_Bx1x1xK)), value)
         context = op("Reshape", op("Transpose", context, perm=[0, 2, 1, 3]), [0, 0, -1])
         attended = op("Add", hidden, dense(context, layer["attention_output"]))

@@ -131,7 +131,7 @@ class Classifier:
         prior = np.tile(self.class_prior, (len(texts), 1))
         heads = {PREDICTION: prior.copy()}
         attention = [np.zeros(0)] * len(texts)  # Empty where all segments count equally.
-        for indices in _chunks(texts):
+        for indices in chunks(texts):
             chunk = [index for index in indices if not is_blank(_whole(texts[index]))]
             if not chunk:
                 continue
@@ -148,7 +148,7 @@ class Classifier:
 
     def explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
         """Yields each text's prediction, with that for each of its sentences alone."""
-        for chunk in _chunks(texts):
+        for chunk in chunks(texts):
             yield from self._explain([texts[index] for index in chunk])
 
     def _explain(self, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
@@ -225,13 +225,13 @@ def _whole(text: Text) -> str:
     return text if isinstance(text, str) else "".join(text)
 
 
-def _chunks(texts: Sequence[Text]) -> Iterator[list[int]]:
+def chunks(texts: Sequence[Text], most_characters: int = CHARACTERS_AT_ONCE) -> Iterator[list[int]]:
     """Yields the indices of as many texts as may be in memory as tokens."""
     chunk, characters = [], 0
     for index, text in enumerate(texts):
         chunk.append(index)
         characters += len(_whole(text))
-        if len(chunk) == TEXTS_AT_ONCE or characters >= CHARACTERS_AT_ONCE:
+        if len(chunk) == TEXTS_AT_ONCE or characters >= most_characters:
             yield chunk
             chunk, characters = [], 0
     if chunk:

@@ -127,7 +127,7 @@ class FrozenBackbone:
     def __init__(self, source: Pretrained, frozen: FrozenBert, segmenter: Segmenter) -> None:
         self.checksums, self.frozen, layers = source.checksums, frozen, frozen.config.layers
         self.tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
-        self.cache = FeatureCache([source.checksums, layers, frozen.pooled, *frozen.arithmetic()])
+        self.cache = self._cache_of(frozen)
         above = [f"layer_{index}" for index in range(layers, source.config.layers)]
         self._weights = {name: x for name, x in source.params["bert"].items() if name not in above}
 
@@ -149,6 +149,10 @@ class FrozenBackbone:
     def scorer(self, model: nn.Module, trained: Params, devices: Devices) -> DocumentScorer:
         params = trained | {"frozen": self.frozen_params}
         return DocumentScorer(model, params, self.tokens, self.frozen, devices, self.cache)
+
+    def _cache_of(self, frozen: FrozenBert) -> FeatureCache:
+        layers = frozen.config.layers
+        return FeatureCache([self.checksums, layers, frozen.pooled, *frozen.arithmetic()])
 
     def _read(self, params: Params, texts: Sequence[Text]) -> tuple[list[Document], np.ndarray]:
         documents = self.tokens.encode(texts)
@@ -219,6 +223,11 @@ class BertBackbone(FrozenBackbone):
 
     def encoder(self) -> nn.Module:
         return TextBert(dataclasses.replace(self.frozen.config, layers=len(self._tuned_params)))
+
+    def rounded_mean_states(self, segments: Sequence[np.ndarray]) -> np.ndarray:
+        """Returns `FrozenBert.mean_states` in half precision, which is good enough to train on."""
+        frozen = dataclasses.replace(self.frozen, half_precision=True)
+        return frozen.mean_states(frozen.on_device(self._weights), segments, self._cache_of(frozen))
 
     def encoder_params(self, documents: Sequence[Document], vectors: np.ndarray | None) -> Params:
         """Returns an encoder's first weights, which standardise its outputs on these documents."""

@@ -199,9 +199,9 @@ class Views:
                 for start, end in itertools.pairwise(self._bounds)
             ]
         )
-        params = encoder.frozen.on_device(encoder.frozen_params)
-        subwords = [self._tokens.subwords(self._sentences[i]) for i in read]
-        found = encoder.frozen.mean_states(params, subwords, encoder.cache)
+        found = encoder.rounded_mean_states(
+            [self._tokens.subwords(self._sentences[i]) for i in read]
+        )
         weights = self._mean_NxS[:, read]
         states_SxH = (weights @ found / weights.sum(axis=1)[:, None])[self.text_S]
         states_SxH[read] = found

@@ -5,7 +5,7 @@ H hidden size.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -20,14 +20,18 @@ class _Shortened(NamedTuple):
     """A text after the conv-pool layers, if any, and where to find M of its tokens."""
 
     hidden: jax.Array  # [B, K, H]
-    mask: jax.Array  # [B, K]
+    mask: jax.Array  # [B, K]: true on tokens, or their segment ids.
     positions: jax.Array  # [B, M]
     own: jax.Array | int  # [B, M, H]: what is added to the last states at those positions.
     layers_left: Sequence[BertLayer]
 
 
 class Bert(nn.Module):
-    """Maps `Sequences` to hidden states [B, K, H] and their mask [B, K]. [CLS] comes first."""
+    """Maps `Sequences` to hidden states [B, K, H] and their mask [B, K]. [CLS] comes first.
+
+    With `segment_ids`, the texts of a row don't attend to each other, and learned positions start
+    again with each. A conv-pool layer's filters still reach across their boundary.
+    """
 
     config: BertConfig
 
@@ -47,8 +51,8 @@ class Bert(nn.Module):
     def __call__(self, texts: Sequences, *, train: bool = False) -> tuple[jax.Array, jax.Array]:
         hidden_BxKxH, mask_BxK, _, _, layers = self._lower_layers(texts.ids[:, :0], texts, train)
         for layer in layers:
-            hidden_BxKxH = layer(hidden_BxKxH, mask_BxK, texts.batch_index, train)
-        return self.final_norm(hidden_BxKxH), mask_BxK
+            hidden_BxKxH = _in_turn(layer, hidden_BxKxH, mask_BxK, texts.batch_index, train)
+        return self.final_norm(hidden_BxKxH), mask_BxK.astype(bool)
 
     def states_at(
         self, places_BxM: jax.Array, texts: Sequences, hidden_BxKxH: jax.Array, mask_BxK: jax.Array
@@ -73,7 +77,7 @@ class Bert(nn.Module):
         wanted = jnp.pad(positions_BxM, ((0, 0), (1, 0)))
         for layer in layers:
             only = wanted if layer is layers[-1] else None
-            hidden = layer(hidden, mask_BxK, texts.batch_index, train, only)
+            hidden = _in_turn(layer, hidden, mask_BxK, texts.batch_index, train, only)
         hidden = hidden if layers else pick(hidden, wanted)
         return self.final_norm(hidden[:, 0]), self.final_norm(hidden[:, 1:] + own)
 
@@ -82,8 +86,11 @@ class Bert(nn.Module):
         if not c.pools_states:
             return _Shortened(hidden, mask, *self._locate(places_BxM, texts, mask), self.layer)
         for layer in self.layer[: c.conv_pool_after]:
-            hidden = layer(hidden, mask, texts.batch_index, train)
-        pooled, mask, position_BxL, unpooled_BxLxH = self.conv_pool(hidden, mask)
+            hidden = _in_turn(layer, hidden, mask, texts.batch_index, train)
+        pooled, mask, position_BxL, unpooled_BxLxH = self.conv_pool(hidden, mask.astype(bool))
+        if texts.segment_ids is not None:  # A position on a boundary belongs to the later text.
+            rows_Bx1, ids_BxK = jnp.arange(len(mask))[:, None], jnp.zeros(mask.shape, jnp.int32)
+            mask *= ids_BxK.at[rows_Bx1, position_BxL].max(texts.segment_ids)
         positions_BxM = pick(position_BxL, places_BxM)
         own_BxMxH = pick(unpooled_BxLxH, places_BxM) - pick(pooled, positions_BxM)
         return _Shortened(pooled, mask, positions_BxM, own_BxMxH, self.layer[c.conv_pool_after :])
@@ -96,7 +103,13 @@ class Bert(nn.Module):
         vectors, mask, types = self.tokens(texts.ids), texts.mask.astype(bool), _type_ids(texts)
         if self.config.pools_tokens:
             vectors, mask, types = self._pool_tokens(vectors, mask, types)
-        hidden_BxKxH = self._embed(vectors, jnp.arange(mask.shape[1]), types)
+        positions = jnp.arange(mask.shape[1])
+        if texts.segment_ids is not None:
+            if self.config.pools_tokens:
+                raise ValueError("the paper's conv-pool layers can't read packed rows")
+            mask = jnp.asarray(texts.segment_ids)
+            positions -= jax.lax.cummax(positions * (mask != jnp.roll(mask, 1, axis=1)), axis=1)
+        hidden_BxKxH = self._embed(vectors, positions, types)
         return self.dropout(hidden_BxKxH, texts.batch_index, train=train), mask
 
     def _locate(
@@ -134,6 +147,20 @@ class Bert(nn.Module):
         if not c.is_modern:
             vectors += self.types(jnp.minimum(types, c.token_types - 1))  # RoBERTa has only one.
         return self.norm(vectors)
+
+
+def _in_turn(layer: BertLayer, hidden_BxKxH: jax.Array, *more: Any) -> jax.Array:
+    """Applies a layer. Under remat, no work on its weights or their gradients may leave its turn.
+
+    The compiler would otherwise hold many layers' worth of both, where FSDP has room for one.
+    """
+    if not layer.config.remat or layer.is_initializing():
+        return layer(hidden_BxKxH, *more)
+    weights, hidden_BxKxH = jax.lax.optimization_barrier((layer.variables["params"], hidden_BxKxH))
+    apply = nn.map_variables(
+        lambda x: x(hidden_BxKxH, *more), "params", lambda _: {"params": weights}
+    )
+    return jnp.asarray(apply(layer))
 
 
 def _type_ids(texts: Sequences) -> jax.Array:

@@ -15,7 +15,7 @@ from einops import rearrange
 
 from lengthxfer.models.conv_pool import ConvPool, ResidualConvPool
 from lengthxfer.models.layers import RowDropout, gelu, pick
-from lengthxfer.ops.attention import attend, attend_locally
+from lengthxfer.ops.attention import all_at_once, attend, visible
 from lengthxfer.ops.products import matmul
 
 INITIALIZER = nn.initializers.truncated_normal(0.02)
@@ -37,6 +37,8 @@ class BertConfig:
         global_every: The first layer and every so many after it see the whole text.
         conv_pool_after: Put residual conv-pool layers after this many transformer layers. None
             is the paper's conv-pool layers, which read the token vectors.
+        relative_buckets: As in MPNet and T5, each head adds to its scores a bias for the distance,
+            which falls into one of so many buckets.
     """
 
     vocabulary_size: int
@@ -61,6 +63,7 @@ class BertConfig:
     attention_window: int = 64
     global_every: int = 3
     conv_pool_after: int | None = None
+    relative_buckets: int = 0
 
     @property
     def is_modern(self) -> bool:
@@ -127,10 +130,7 @@ class BertConfig:
 
 
 class BertDense(nn.Module):
-    """A linear layer that returns `dtype`, and multiplies in bfloat16 if that or its kernel is.
-
-    `nn.Dense` asks for a bfloat16 result, for which a CPU widens the operands and gains nothing.
-    """
+    """A linear layer that returns `dtype`, and multiplies in bfloat16 if that or its kernel is."""
 
     size: int
     use_bias: bool
@@ -167,7 +167,10 @@ class BertLayer(nn.Module):
         train: bool,
         only_BxI: jax.Array | None = None,
     ) -> jax.Array:
-        """Returns the new states [B, I, H] of all K positions, or `only` of some."""
+        """Returns the new states [B, I, H] of all K positions, or `only` of some.
+
+        The mask is true on tokens or, for packed rows, has their segment ids.
+        """
         c = self.config
 
         def dropout(values: jax.Array) -> jax.Array:
@@ -216,11 +219,17 @@ class BertLayer(nn.Module):
             turns = _turns(stride * np.arange(mask_BxK.shape[1]), query.shape[-1], base)
             query = _rotate(query, turns if only_BxI is None else turns[only_BxI])
             key = _rotate(key, turns)
-        if is_local:
-            window = max(1, c.attention_window // stride)
-            context = attend_locally(query, key, value, mask_BxK, window, only_BxI)
+        if c.relative_buckets:
+            buckets_KxK = jnp.asarray(distance_buckets(mask_BxK.shape[1], c.relative_buckets))
+            table = nn.Embed(c.relative_buckets, c.heads, name="distances")
+            bias = table(buckets_KxK[None] if only_BxI is None else buckets_KxK[only_BxI])
+            is_visible = visible(mask_BxK, only_BxI)
+            context = all_at_once(query, key, value, is_visible, dropout, jnp.moveaxis(bias, 3, 1))
         else:
-            context = attend(query, key, value, mask_BxK, dropout)
+            window = max(1, c.attention_window // stride) if is_local else None
+            context = attend(
+                query, key, value, mask_BxK, dropout, window=window, places_BxI=only_BxI
+            )
         return c.dense(c.hidden_size, "attention_output")(context.reshape(states_BxIxH.shape))
 
     @nn.nowrap
@@ -230,6 +239,17 @@ class BertLayer(nn.Module):
         if c.is_modern:
             expanded *= c.dense(c.feed_forward_size, "gate")(states_BxIxH)
         return c.dense(c.hidden_size, "contract")(expanded)
+
+
+def distance_buckets(length: int, count: int) -> np.ndarray:
+    """Returns the bucket [queries, keys] of each distance (Raffel et al., 2020).
+
+    Each direction has half of the buckets. Half of those are exact, and the rest grow up to 128.
+    """
+    ahead, exact = np.arange(length) - np.arange(length)[:, None], count // 4
+    steps = np.log2(np.maximum(abs(ahead), exact) / exact) / np.log2(128 / exact) * exact
+    far = np.minimum(exact + steps.astype(int), count // 2 - 1)
+    return np.asarray((ahead > 0) * (count // 2) + np.minimum(abs(ahead), far), np.int32)
 
 
 def _turns(places_K: np.ndarray, size: int, base: float) -> jax.Array:

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +16,30 @@ def matmul(inputs: jax.Array, weights: jax.Array) -> jax.Array:
     return _widening_matmul(inputs, weights.astype(inputs.dtype))
 
 
-@jax.custom_jvp
+@jax.custom_vjp
 def _widening_matmul(left: jax.Array, right: jax.Array) -> jax.Array:
+    """A CPU multiplies in bfloat16 only if the result is float32. Else it widens the operands."""
     return jnp.matmul(left, right, preferred_element_type=jnp.float32)
 
 
-@_widening_matmul.defjvp
-def _with_rounded_tangent(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    # By JAX's own rule, the backward pass would multiply by a float32 gradient.
-    _, tangent = jax.jvp(jnp.matmul, primals, tangents)
-    return _widening_matmul(*primals), tangent.astype(jnp.float32)
+def _gradients(operands: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    # By JAX's own rule, these two products would take the gradient in float32.
+    left, right = operands
+    rows, matrix = left.reshape(-1, left.shape[-1]), right.reshape(len(right), -1)
+    gradient = gradient.astype(left.dtype).reshape(len(rows), -1)
+    found = _widening_matmul(gradient, matrix.T), _widening_matmul(rows.T, gradient)
+    return found[0].astype(left.dtype).reshape(left.shape), found[1].astype(right.dtype).reshape(
+        right.shape
+    )
 
 
-def true_float32() -> AbstractContextManager[Any]:
+_widening_matmul.defvjp(lambda *operands: (_widening_matmul(*operands), operands), _gradients)
+
+
+def true_float32() -> Any:
     """Keeps accelerators from rounding float32 operands, unless the user has set a precision.
 
-    By default, a TPU rounds them to bfloat16, and an NVIDIA GPU to TF32.
+    By default, a TPU rounds them to bfloat16, and an NVIDIA GPU to TF32. It can decorate, too.
     """
     return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
 

@@ -1,4 +1,4 @@
-"""Weights for `lengthxfer.models.Bert`: ours, or the hub's BERT, RoBERTa, XLM-R and ModernBERT."""
+"""Weights for `lengthxfer.models.Bert`: ours, or those of the hub's usual encoders."""
 
 from lengthxfer.pretrained import hugging_face, stored
 from lengthxfer.pretrained.stored import Pretrained

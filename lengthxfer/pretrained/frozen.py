@@ -12,8 +12,8 @@ import io
 import logging
 import sqlite3
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -21,7 +21,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from lengthxfer.batching.documents import Bucketed, Document
-from lengthxfer.batching.sequences import Sequences, batch_sequences
+from lengthxfer.batching.packing import PackedBatch, packed_batches
+from lengthxfer.batching.sequences import Sequences
 from lengthxfer.errors import UserError
 from lengthxfer.models.bert import Bert
 from lengthxfer.models.transformer import BertConfig, BertLayer
@@ -32,7 +33,8 @@ from lengthxfer.terminal import progress_bar
 from lengthxfer.text.tokens import even_windows
 
 _WAIT_SECONDS = 120  # For another run's write.
-_TOKENS_IN_A_BATCH = 1024  # On a CPU.
+_TOKENS_IN_A_BATCH = 512  # On a CPU.
+_BATCHES_AT_ONCE = 2  # Between its products, one batch leaves cores idle.
 _ACCELERATOR_FACTOR = 16
 _MOST_BYTES_IN_MEMORY = 1 << 30  # More states than this go to a temporary file, which is mapped.
 _log = logging.getLogger(__name__)
@@ -89,7 +91,8 @@ class FrozenBert:
         config: With as many layers as are frozen.
         cls, sep: The tokeniser's ids of the two tokens that frame a segment.
         pooled: One row for a segment, and not for each token.
-        half_precision: Its states are float16, and it multiplies in bfloat16 where that is faster.
+        half_precision: It multiplies in bfloat16 where that is faster, and tokens' states are
+            float16.
     """
 
     config: BertConfig
@@ -157,36 +160,49 @@ class FrozenBert:
 
         def placed(path: Any, array: Any) -> jax.Array:
             is_rounded = rounds and path[-1].key == "kernel" and array.ndim == 2
-            return jnp.asarray(np.asarray(array, jnp.bfloat16) if is_rounded else array)
+            return jax.device_put(np.asarray(array, jnp.bfloat16) if is_rounded else array)
 
         on_host = {name: params[name] for name in ("tokens", "projection") if name in params}
         return dict(jax.tree.map_with_path(placed, params | dict.fromkeys(on_host))) | on_host
 
     @property
     def _dtype(self) -> np.dtype[Any]:
-        return np.dtype("<f2" if self.half_precision else "<f4")
+        return np.dtype("<f2" if self.half_precision and not self.pooled else "<f4")
 
     def _encoded(
         self, params: dict[str, Any], keys: Sequence[bytes], *, shown: bool
     ) -> Iterator[list[tuple[bytes, bytes]]]:
         """Yields some windows with their states' bytes, a batch at a time."""
-        total = sum(len(_ids(key)) for key in keys)
-        with progress_bar("Encoding", total, "tokens", shown=shown and bool(keys)) as progress:
-            for members, rows, length in _batches(keys):
-                states = self._states(params, members, rows, length)
-                contents = (each.astype(self._dtype).tobytes() for each in states)
-                yield list(zip(members, contents, strict=True))
-                progress.update(sum(len(_ids(key)) for key in members))
+        ids, config = list(map(_ids, keys)), self.config
+        budget = _TOKENS_IN_A_BATCH * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_FACTOR)
+        # Other layouts would make a text's states depend on its place in the row.
+        shares_rows = config.is_original and not config.conv_pool_layers
+        batches = packed_batches(list(map(len, ids)), budget, config.max_length, shares_rows)
+
+        @true_float32()
+        def encode(batch: PackedBatch) -> list[tuple[bytes, bytes]]:
+            states = self._states(params, batch.sequences(ids), shares_rows)
+            contents = (each.astype(self._dtype).tobytes() for each in states)
+            return list(zip((keys[i] for row in batch.rows for i in row), contents, strict=True))
+
+        total, threads = sum(map(len, ids)), ThreadPoolExecutor(_BATCHES_AT_ONCE)
+        try:
+            with progress_bar("Encoding", total, "tokens", shown=shown and bool(keys)) as progress:
+                for found in threads.map(encode, batches):
+                    yield found
+                    progress.update(sum(len(_ids(key)) for key, _ in found))
+        finally:
+            threads.shutdown(cancel_futures=True)
 
     def _windows(self, segment: Any) -> Iterator[bytes]:
         for window in even_windows(np.asarray(segment) - 1, self.config.max_length - 2):
             yield np.concatenate([[self.cls], window, [self.sep]]).astype("<i4").tobytes()
 
     def _states(
-        self, params: dict[str, Any], members: Sequence[bytes], rows: int, length: int
+        self, params: dict[str, Any], texts: Sequences, is_packed: bool
     ) -> list[np.ndarray]:
-        ids = [_ids(key) for key in [*members, *[b""] * (rows - len(members))]]
-        texts = batch_sequences(ids, min(length, self.config.max_length))
+        """Returns the states [positions, H] of each text in a batch, or their mean."""
+        texts = texts if is_packed else texts.replace(segment_ids=None)
         # Only the batch's token vectors go to the device.
         inputs = params | {
             "tokens": {"embedding": params["tokens"]["embedding"][texts.ids.ravel()]}
@@ -198,13 +214,15 @@ class FrozenBert:
         if one_by_one:
             inputs = {name: each for name, each in inputs.items() if not name.startswith("layer_")}
         embed, apply_layer = _compiled(self.config, self.config.layers - one_by_one)
-        with true_float32():
-            hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
-            for index in range(one_by_one):
-                hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
+        hidden_BxKxH, mask_BxK = embed(inputs, texts.replace(ids=own_ids))
+        mask_BxK = texts.segment_ids if is_packed else mask_BxK
+        for index in range(one_by_one):
+            hidden_BxKxH = apply_layer(params[f"layer_{index}"], hidden_BxKxH, mask_BxK)
         hidden_BxKxH, mask_BxK = jax.device_get((hidden_BxKxH, mask_BxK))
         states = [
-            hidden_BxKxH[row][mask_BxK[row]].astype(np.float32) for row in range(len(members))
+            hidden_KxH[ids_K == text].astype(np.float32, copy=False)
+            for hidden_KxH, ids_K in zip(hidden_BxKxH, mask_BxK, strict=True)
+            for text in range(1, 1 + int(ids_K.max()))
         ]
         return [each.mean(axis=0) for each in states] if self.pooled else states
 
@@ -238,24 +256,6 @@ def _compiled(config: BertConfig, layers: int) -> tuple[Callable[..., Any], Call
         return BertLayer(config).apply({"params": params}, hidden_BxKxH, mask_BxK, None, False)
 
     return jax.jit(embed), jax.jit(apply_layer)
-
-
-def _batches(keys: Sequence[bytes]) -> Iterator[tuple[list[bytes], int, int]]:
-    """Yields windows of about one length, with their batch's rows and length."""
-    budget = _TOKENS_IN_A_BATCH * (1 if jax.default_backend() == "cpu" else _ACCELERATOR_FACTOR)
-    by_length = defaultdict(list)
-    for key in keys:
-        tokens = len(_ids(key))
-        step = max(4, 2 ** (tokens - 1).bit_length() // 16)
-        by_length[-(-tokens // step) * step].append(key)
-    for length, group in sorted(by_length.items()):
-        many, start = max(1, budget // length), 0
-        while start < len(group):
-            # A batch reads all the weights however small it is, so there is a size in between.
-            fitting = [size for size in (many, many // 4) if size <= len(group) - start]
-            rows = max(1, many // 16, *fitting)
-            yield group[start : start + rows], rows, length
-            start += rows
 
 
 def _ids(key: bytes) -> np.ndarray:

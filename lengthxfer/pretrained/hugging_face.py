@@ -20,9 +20,9 @@ from lengthxfer.text.subwords import parse_tokenizer, special_spellings
 
 _CONFIG, _TOKENIZER, _WEIGHTS = "config.json", "tokenizer.json", "model.safetensors"
 FILES = (_CONFIG, _TOKENIZER, _WEIGHTS, "tokenizer_config.json")
-_HEADS = re.compile(r"(cls|lm_head|head|decoder|classifier|qa_outputs)\.")
+_HEADS = re.compile(r"(cls|lm_head|head|decoder|(pre_)?classifier|qa_outputs|vocab_\w+)\.")
 # Buffers that hold no weights, and the token vectors' copy in the masked-LM head.
-_UNREAD = re.compile(r".*(embeddings\.(position|token_type)_ids|decoder\.weight)$")
+_UNREAD = re.compile(r".*(embeddings\.(position|token_type)_ids|(decoder|projector)\.weight)$")
 _SIZES = {
     "vocabulary_size": "vocab_size",
     "hidden_size": "hidden_size",
@@ -56,6 +56,34 @@ _ROBERTA = _BERT | {
     "token_norm": "lm_head.layer_norm",
     "token_bias": "lm_head",
 }
+_MPNET = _ROBERTA | {
+    "query": "encoder.layer.{}.attention.attn.q",
+    "key": "encoder.layer.{}.attention.attn.k",
+    "value": "encoder.layer.{}.attention.attn.v",
+    "attention_output": "encoder.layer.{}.attention.attn.o",
+    "attention_norm": "encoder.layer.{}.attention.LayerNorm",
+    "distances": "encoder.layer.{}.relative_attention_bias",
+}
+_DISTILBERT = _BERT | {
+    "query": "transformer.layer.{}.attention.q_lin",
+    "key": "transformer.layer.{}.attention.k_lin",
+    "value": "transformer.layer.{}.attention.v_lin",
+    "attention_output": "transformer.layer.{}.attention.out_lin",
+    "attention_norm": "transformer.layer.{}.sa_layer_norm",
+    "expand": "transformer.layer.{}.ffn.lin1",
+    "contract": "transformer.layer.{}.ffn.lin2",
+    "output_norm": "transformer.layer.{}.output_layer_norm",
+    "token_transform": "vocab_transform",
+    "token_norm": "vocab_layer_norm",
+    "token_bias": "vocab_projector",
+}
+_DISTILBERT_KEYS = {
+    "hidden_size": "dim",
+    "num_hidden_layers": "n_layers",
+    "num_attention_heads": "n_heads",
+    "intermediate_size": "hidden_dim",
+    "hidden_act": "activation",
+}
 # Modules of ours with one name lie side by side in it, in this order.
 _MODERNBERT = {
     "tokens": "embeddings.tok_embeddings",
@@ -76,14 +104,20 @@ _MODERNBERT = {
     "lone_head": "classifier",
 }
 _MODULES = {"bert": _BERT, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA, "modernbert": _MODERNBERT}
+_MODULES |= {"distilbert": _DISTILBERT, "mpnet": _MPNET}
+_WITHOUT_TYPES = "distilbert", "mpnet"
 
 
 def read(name: str) -> Pretrained:
-    """Reads a BERT, RoBERTa, XLM-R or ModernBERT, with its pooler and masked-LM head, if any."""
+    """Reads an encoder of a type in `_MODULES`, with its pooler and masked-LM head, if any."""
     config, theirs = _read_config(model_file(name, _CONFIG))
     paths = {file: model_file(name, file) for file in (_TOKENIZER, _WEIGHTS)}
     tensors = read_tensors(paths[_WEIGHTS], lambda key: not _UNREAD.match(key))
     weights = {_standard_name(key): tensors.pop(key) for key in list(tensors)}
+    if theirs["model_type"] in _WITHOUT_TYPES:
+        weights[f"{_BERT['types']}.weight"] = np.zeros((1, config.hidden_size), np.float32)
+    if (shared := weights.pop("encoder.relative_attention_bias.weight", None)) is not None:
+        weights |= {f"{_MPNET['distances'].format(i)}.weight": shared for i in range(config.layers)}
 
     shapes = expected_shapes(config)
     encoder = [path for path in shapes if path.startswith("bert/")]
@@ -176,7 +210,7 @@ def _read_config(path: Path) -> tuple[BertConfig, dict[str, Any]]:
 
 def _standard_name(key: str) -> str:
     """Drops the model's prefix, and gives a layer norm's weights today's names."""
-    key = re.sub(r"^(bert|roberta|model)\.", "", key)
+    key = re.sub(r"^(bert|roberta|model|distilbert|mpnet)\.", "", key)
     return key.replace("LayerNorm.gamma", "LayerNorm.weight").replace(
         "LayerNorm.beta", "LayerNorm.bias"
     )
@@ -210,8 +244,10 @@ def their_names(paths: Iterable[str], model_type: str) -> dict[str, list[str]]:
 def our_config(theirs: Mapping[str, Any]) -> BertConfig:
     """Reads a config.json. RoBERTa's `max_positions` leaves out the rows that it never reads."""
     _require(theirs, model_type=tuple(_MODULES))
+    if (kind := theirs["model_type"]) == "distilbert":
+        theirs = {**theirs, **{usual: theirs[own] for usual, own in _DISTILBERT_KEYS.items()}}
     sizes = {ours: theirs[name] for ours, name in _SIZES.items()}
-    if theirs["model_type"] == "modernbert":
+    if kind == "modernbert":
         return _modern_config(theirs, sizes)
     _require(
         theirs,
@@ -219,11 +255,12 @@ def our_config(theirs: Mapping[str, Any]) -> BertConfig:
         position_embedding_type=("absolute", None),
         is_decoder=(False, None),
     )
-    if theirs["model_type"] != "bert":  # It counts positions from one after the padding id.
+    if kind not in ("bert", "distilbert"):  # It counts positions from one after the padding id.
         sizes["max_positions"] -= theirs.get("pad_token_id", 1) + 1
     return BertConfig(
         **sizes,
-        token_types=theirs.get("type_vocab_size", 2),
+        token_types=1 if kind in _WITHOUT_TYPES else theirs.get("type_vocab_size", 2),
+        relative_buckets=theirs["relative_attention_num_buckets"] if kind == "mpnet" else 0,
         layer_norm_epsilon=theirs.get("layer_norm_eps", 1e-12),
     )
 
@@ -256,6 +293,8 @@ def their_config(config: BertConfig) -> dict[str, Any]:
             "this model has conv-pool layers, which no model in transformers has; "
             "to export, pretrain and fine-tune one with model.conv_pool_layers=0"
         )
+    if config.relative_buckets:
+        raise UserError("an MPNet can't be exported for transformers; start from another encoder")
     if not config.is_modern == config.is_rotary == config.is_pre_norm:
         raise UserError(
             "this model mixes BERT's layout with ModernBERT's, which no model in transformers "

@@ -71,11 +71,13 @@ class CorpusTokens:
             self._config, self._source, self._workdir, corpus.sample(), corpus.key
         )
         tokenizer, streams = self._parse(content), []
+        with_ends = self._config.data.separate_documents and not self._config.train.next_sentence
         for split in SPLITS:
-            key = [corpus.key, split]
+            key = [corpus.key, split, *["with ends"] * with_ends]
             if not self._fetch(TokenStream.cache_path(tokenizer, key)):
                 _log.info("Tokenising the corpus's %s split", split)
-            streams.append(TokenStream.cached(corpus.passages(split), tokenizer, key))
+            passages = corpus.passages(split, with_ends=with_ends)
+            streams.append(TokenStream.cached(passages, tokenizer, key))
         if min(stream.length for stream in streams) < length:
             raise UserError(
                 f"the corpus has {streams[0].length} training and {streams[1].length} held-out "

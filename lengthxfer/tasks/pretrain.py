@@ -38,6 +38,10 @@ def run(config: ConfigDict, folder: Folder) -> dict[str, Any]:
     longest = config.data.max_length or architecture.max_length
     if config.data.length > longest:
         raise UserError(f"data.length must not exceed the longest length, {longest}")
+    if config.data.separate_documents and architecture.pools_tokens:
+        raise UserError(
+            "data.separate_documents needs model.conv_pool_after, or no conv-pool layer"
+        )
     corpus = CorpusTokens(config, source, workdir.path)
     with workdir.claim(corpus.checksums | (source.checksums if source else {})):
         return workdir.results() or _pretrain(config, corpus, source, architecture, workdir)
@@ -62,8 +66,15 @@ def _pretrain(
         architecture = dataclasses.replace(architecture, vocabulary_size=tokenizer.get_vocab_size())
     special, devices = special_tokens(tokenizer), Devices.all(config.train)
     length, max_length = config.data.length, config.data.max_length or architecture.max_length
+    separate = config.data.separate_documents
     plan = Curriculum(
-        training, special, config.train, length=length, max_length=max_length, seed=config.seed
+        training,
+        special,
+        config.train,
+        length=length,
+        max_length=max_length,
+        seed=config.seed,
+        separate=separate,
     )
     _log.info(
         "%d training and %d held-out tokens, of %d kinds; %d steps; workdir %s",
@@ -76,7 +87,9 @@ def _pretrain(
 
     # Every seed and step is scored on the same rows, with the same masks.
     size, next_sentence = config.train.batch_size, config.train.next_sentence
-    pairs = MaskedPairs(held_out, special, config.data.length, seed=0, pairs=next_sentence)
+    pairs = MaskedPairs(
+        held_out, special, config.data.length, seed=0, pairs=next_sentence, separate=separate
+    )
     held_out_batches = [
         pairs.batch(step, size, devices.shards, devices.own_shards)
         for step in range(-(-config.data.held_out_rows // size))

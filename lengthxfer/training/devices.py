@@ -1,13 +1,14 @@
 """Where arrays lie, and running a function on every device's share of a batch."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from lengthxfer.errors import UserError
@@ -15,6 +16,8 @@ from lengthxfer.ops.products import true_float32
 
 AXIS = "data"
 _WHOLE = PartitionSpec()
+# For a CPU, XLA would drop the barriers that keep each layer's gathers in their turn.
+_KEEPING_BARRIERS = {"xla_disable_hlo_passes": "cse_barrier_expander"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,23 +130,32 @@ class Devices:
             check_vma=False,  # As under pmap, where no gradient is summed implicitly.
         )
 
+    def map_dealt(self, function: Callable[[jax.Array], jax.Array], stack: jax.Array) -> jax.Array:
+        """Applies `function` to a stack of arrays, of which each device takes its own few."""
+        count = len(self.members)
+        if count == 1:
+            return function(stack)
+        padded = jnp.pad(stack, [(0, -len(stack) % count), *[(0, 0)] * (stack.ndim - 1)])
+        if self.parallel == "pmap":
+            own = padded.reshape(count, -1, *stack.shape[1:])[jax.lax.axis_index(AXIS)]
+            return jnp.asarray(jax.lax.all_gather(function(own), AXIS, tiled=True))[: len(stack)]
+        on_each = self.on_each(lambda _, own: function(own), gives=PartitionSpec(AXIS))
+        return jnp.asarray(on_each(None, padded))[: len(stack)]
+
     def constrain(self, tree: Any) -> Any:
         """Keeps a new state in its layout, within a compiled function."""
-        if self.sharding != "fsdp":
+        if self.parallel == "pmap" or len(self.members) == 1:
             return tree
         return jax.lax.with_sharding_constraint(tree, self.shardings(tree))
 
     def compile(self, function: Callable[[Any, Any], Any], *, donate: bool) -> Any:
         """Compiles `function(shared, batch)`, for a batch from `distribute`."""
-
-        @functools.wraps(function)
-        def in_full_precision(shared: Any, batch: Any) -> Any:
-            with true_float32():
-                return function(shared, batch)
-
+        in_full_precision = true_float32()(function)
         donated = (0,) if donate else ()
         if self.parallel == "jit":
-            return jax.jit(in_full_precision, donate_argnums=donated)
+            is_cpu = self.members[0].platform == "cpu"
+            options = _KEEPING_BARRIERS if is_cpu and self.sharding == "fsdp" else None
+            return jax.jit(in_full_precision, donate_argnums=donated, compiler_options=options)
         return jax.pmap(
             in_full_precision,
             AXIS,
@@ -157,13 +169,27 @@ class Devices:
         return NamedSharding(Mesh(self.members, (AXIS,)), spec)
 
 
-def gathered(tree: Any, specs: Any) -> Any:
-    """Makes arrays whole on each device. In the backward pass, that sums and cuts the gradient."""
+class _Part(struct.PyTreeNode, nn.meta.AxisMetadata[jax.Array]):
+    """A device's part of a parameter. Flax unboxes it, and so gathers it, where it is read.
 
-    def gather(array: jax.Array, spec: PartitionSpec) -> jax.Array:
-        return jax.lax.all_gather(array, AXIS, axis=len(spec) - 1, tiled=True) if spec else array
+    Under `nn.remat` a layer's weights are then whole only while that layer is computed.
+    """
 
-    return jax.tree.map(gather, tree, specs)
+    value: jax.Array
+    axis: int = struct.field(pytree_node=False)
+
+    def unbox(self) -> jax.Array:
+        return jnp.asarray(jax.lax.all_gather(self.value, AXIS, axis=self.axis, tiled=True))
+
+    def _unchanged(self, *_: Any) -> Any:
+        return self
+
+    replace_boxed = add_axis = remove_axis = _unchanged  # type: ignore[assignment]
+
+
+def gathered_when_read(params: Any, specs: Any) -> Any:
+    """Lets a model read parts as whole arrays. The backward pass sums and cuts their gradients."""
+    return jax.tree.map(lambda x, spec: _Part(x, len(spec) - 1) if spec else x, params, specs)
 
 
 def sum_over_shards(function: Callable[[Any], Any], shards: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from optax.contrib import MuonDimensionNumbers
+
+from lengthxfer.training.muon import muon
 
 ADADELTA_RHO = 0.95
 _TABLES = ("embedding", "table")  # The parameters of `nn.Embed`, and of our `Embedding`.
@@ -43,7 +44,7 @@ def make_optimizer(
         tuned: Top-level names of pretrained encoders, which take Adam at `train.tuning_rate`.
     """
     rate = _schedule(train, steps)
-    transform = _update_rule(train["optimizer"], rate, train["weight_decay"], heads)
+    transform = _update_rule(train, rate, heads)
     if l2 is not None:
         penalty = optax.add_decayed_weights(2 * l2, lambda params: _matrices_of(heads, params))
         transform = optax.chain(penalty, transform)
@@ -82,9 +83,10 @@ def averaged_weights(state: optax.OptState) -> dict[str, Any]:
 
 
 def _update_rule(
-    name: str, rate: optax.ScalarOrSchedule, weight_decay: float, heads: Collection[str]
+    train: Mapping[str, Any], rate: optax.ScalarOrSchedule, heads: Collection[str]
 ) -> optax.GradientTransformation:
     """Returns Adadelta with Kim's settings, Adam with Keras's, AdamW with RoBERTa's, or Muon."""
+    name, weight_decay = train["optimizer"], train["weight_decay"]
     if name == "adadelta":
         return optax.adadelta(rate, rho=ADADELTA_RHO, eps=1e-6)
     if name == "adam":
@@ -103,17 +105,8 @@ def _update_rule(
         is_hidden = path[0].key not in heads and path[-1].key not in _TABLES
         return "muon" if is_hidden and array.ndim > 1 else "adamw"
 
-    def axes(params: Any) -> Any:
-        # A convolution's kernel counts as a matrix [width * inputs, outputs].
-        return jax.tree.map(lambda x: MuonDimensionNumbers(tuple(range(x.ndim - 1)), -1), params)
-
-    # At an RMS of 0.2 its updates have Adam's size, so both share a rate (Liu et al., 2025).
-    muon = optax.contrib.muon(
-        rate, weight_decay=weight_decay, muon_weight_dimension_numbers=axes, consistent_rms=0.2
-    )
-    return optax.partition(
-        {"muon": muon, "adamw": adamw}, lambda params: jax.tree.map_with_path(rule_of, params)
-    )
+    rules = {"muon": muon(rate, weight_decay, train["dtype"]), "adamw": adamw}
+    return optax.partition(rules, lambda params: jax.tree.map_with_path(rule_of, params))
 
 
 def _schedule(train: Mapping[str, Any], steps: int) -> optax.ScalarOrSchedule:

@@ -16,7 +16,7 @@ from lengthxfer.batching.batches import Batch
 from lengthxfer.training import profiling
 from lengthxfer.training.devices import (
     Devices,
-    gathered,
+    gathered_when_read,
     sum_over_devices,
     sum_over_shards,
 )
@@ -52,7 +52,9 @@ def make_step(model: nn.Module, stage: Stage, optimizer: Optimizer, devices: Dev
         )((state.params, key), batch)
 
         trained = stage.trained(state.params)
-        updates, optimizer_state = optimizer.transform.update(gradients, state.optimizer, trained)
+        updates, optimizer_state = optax.with_extra_args_support(optimizer.transform).update(
+            gradients, state.optimizer, trained, devices=devices
+        )
         params = state.params | optax.apply_updates(trained, updates)
         metrics["gradient_norm"] = optax.tree.norm(gradients)
         metrics["learning_rate"] = jnp.asarray(optimizer.learning_rate(state.step), jnp.float32)
@@ -70,7 +72,7 @@ def _gradients(
 
     @jax.jit  # So that the passes below share one trace.
     def terms(trained: Params, shard: Batch) -> dict[str, Mean]:
-        variables = {"params": gathered(params | trained, specs)}
+        variables = {"params": gathered_when_read(params | trained, specs)}
         rngs = {"dropout": jax.random.wrap_key_data(key)}
         outputs = model.apply(variables, shard.inputs, train=True, rngs=rngs)
         return {name: term(outputs, shard) for name, term in stage.terms.items()}

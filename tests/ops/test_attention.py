@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from lengthxfer.ops import attention
+from lengthxfer.ops import attention, splash
+from lengthxfer.ops.products import true_float32
 from tests import toys
 
 RANDOM = np.random.default_rng(0)
@@ -103,3 +104,39 @@ def test_the_kernel_is_used_only_where_it_applies(
     for platform in "cuda", "cpu":
         program = lowered(platform, lambda *x: attention.attend(*x, MASK, dropout), *inputs)
         assert ("cosine" in program) == (is_fused and platform == "cuda")
+
+
+def definition(query, key, value, ids, window):
+    places = np.arange(ids.shape[1])
+    is_near = abs(places[:, None] - places) <= (window or len(places))
+    return attention.all_at_once(query, key, value, (ids[:, :, None] == ids[:, None]) & is_near)
+
+
+@pytest.mark.parametrize(
+    ("form", "window"),
+    [
+        *[(attention.attend, window) for window in (None, 20, 100)],
+        *[(functools.partial(splash.attend, interpret=True), window) for window in (None, 20)],
+        (lambda *x, window: attention.fused(*x[:3], attention.visible(x[3]), "xla"), None),
+    ],
+)
+def test_packed_texts_see_only_themselves_in_values_and_gradients(form, window):
+    ids = np.repeat([1, 2, 3, 0], [100, 7, 150, 4])[None]
+    inputs = RANDOM.normal(size=(3, 1, 261, 2, 64)).astype(np.float32)
+    is_token = ids[..., None, None] > 0
+
+    def value_and_gradients(form):
+        context, backward = jax.vjp(lambda *x: form(*x, ids, window=window) * is_token, *inputs)
+        return context, backward(inputs[0])
+
+    both = jax.jit(value_and_gradients, static_argnums=0)
+    toys.assert_trees_close(both(form), both(definition), 1e-4)
+
+
+def test_true_float32_does_not_reach_the_splash_kernel():
+    states, mask = jnp.ones((1, 256, 1, 64), jnp.bfloat16), np.ones((1, 256), bool)
+    with true_float32():
+        gradient = jax.grad(lambda x: splash.attend(x, x, x, mask, window=None).sum())
+        program = str(jax.make_jaxpr(gradient)(states))
+    assert program.count("pallas_call") == 3
+    assert "HIGHEST" not in program

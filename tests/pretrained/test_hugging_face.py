@@ -19,15 +19,17 @@ def save(folder, family="Bert", head="ForPreTraining"):
     import torch  # Slow, so only the worker that runs these tests imports it.
     import transformers
 
+    names = {"hidden_dim": 20} if family == "DistilBert" else {}
     config = getattr(transformers, f"{family}Config")(
+        **names,
         vocab_size=50,
         hidden_size=12,
         num_hidden_layers=2,
         num_attention_heads=3,
         intermediate_size=20,
-        max_position_embeddings=14,
+        max_position_embeddings=142 if family == "MPNet" else 14,
         type_vocab_size=2 if family == "Bert" else 1,
-        layer_norm_eps=1e-3,
+        layer_norm_eps=1e-12 if names else 1e-3,
     )
     torch.manual_seed(0)
     model = getattr(transformers, family + head)(config).eval()
@@ -64,6 +66,18 @@ def test_hidden_states_match_transformers(tmp_path, family, head):
             hidden[:, 0] @ ours.params["pooler"]["kernel"] + ours.params["pooler"]["bias"]
         )
         np.testing.assert_allclose(pooled, wanted.pooler_output.detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize(("family", "length"), [("DistilBert", 14), ("MPNet", 140)])
+def test_encoders_without_token_types_match_transformers(tmp_path, family, length):
+    import torch
+
+    theirs, ours = save(tmp_path, family, "ForMaskedLM"), pretrained.load(str(tmp_path))
+    texts = models.batch_sequences([5 + np.arange(length) % 40, [9, 8, 7]])
+    hidden, _ = jax.jit(models.Bert(ours.config).apply)({"params": ours.params["bert"]}, texts)
+    wanted = theirs(*(torch.tensor(x).long() for x in (texts.ids, texts.mask))).last_hidden_state
+    np.testing.assert_allclose(hidden[texts.mask], wanted.detach().numpy()[texts.mask], atol=1e-4)
+    assert "token_bias" in ours.params
 
 
 @pytest.mark.parametrize("length", [9, 30])
@@ -125,7 +139,7 @@ def test_missing_or_unexpected_weights_are_an_error(tmp_path, change, message):
         pretrained.load(str(tmp_path))
 
 
-@pytest.mark.parametrize("change", [{"model_type": "distilbert"}, {"hidden_act": "relu"}])
+@pytest.mark.parametrize("change", [{"model_type": "albert"}, {"hidden_act": "relu"}])
 def test_other_architectures_are_refused(tmp_path, change):
     save(tmp_path)
     path = tmp_path / "config.json"

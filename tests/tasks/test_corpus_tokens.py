@@ -5,13 +5,16 @@ import sys
 import threading
 
 import fsspec
+import numpy as np
 import pytest
 from etils import epath
 from etils.epath import backend
 
 from lengthxfer.data.corpus import Corpus
+from lengthxfer.data.masking import MaskedPairs
 from lengthxfer.errors import UserError
 from lengthxfer.tasks.corpus import CorpusTokens
+from lengthxfer.text.subwords import special_tokens
 from lengthxfer.training import hosts
 from tests import toys
 
@@ -54,7 +57,7 @@ def load(config, workdir):
 
 
 def forbid_reading(monkeypatch):
-    def passages(*_):
+    def passages(*_, **__):
         yield pytest.fail("the corpus was read again")
 
     monkeypatch.setattr(Corpus, "passages", passages)
@@ -116,3 +119,19 @@ def test_only_the_leader_reads_the_corpus_and_its_failure_stops_all(config, tmp_
     assert other[:2] == leader[:2]
     assert "there is no corpus" in leader[2]
     assert "another process failed" in other[2]
+
+
+def test_separate_records_end_with_sep_and_are_segments_of_their_rows(config, tmp_path):
+    config.data.separate_documents, config.train.next_sentence = True, False
+    tokenizer, _, (stream, _) = CorpusTokens(config, None, epath.Path(tmp_path / "run")).load()
+    special = special_tokens(tokenizer)
+    assert (stream.take(np.arange(stream.length)) == special.sep).sum() == 45
+    batch = MaskedPairs(stream, special, 32, 0, pairs=False, separate=True).batch(0, 4, 1, range(1))
+    inputs, tokens = toys.first_shard(batch.inputs), batch.labels["tokens"][0]
+    np.put_along_axis(inputs.ids, inputs.predict_at, tokens, axis=1)
+    is_new = np.diff(inputs.segment_ids[:, :-1]) > 0
+    assert is_new.any(axis=1).all()
+    np.testing.assert_array_equal(is_new, inputs.ids[:, :-2] == special.sep)
+
+    config.model.architecture, config.model.conv_pool_layers = "modern", 1
+    assert np.isfinite(toys.run(config, tmp_path / "whole")["mlm_loss"])

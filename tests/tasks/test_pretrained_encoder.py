@@ -75,9 +75,9 @@ def test_the_cache_goes_by_content_and_settings(bert, monkeypatch, tmp_path):
     monkeypatch.setenv("LENGTHXFER_CACHE", str(tmp_path))
     encoded, states = [], FrozenBert._states
 
-    def counted(self, params, members, *shape):
-        encoded.extend(members)
-        return states(self, params, members, *shape)
+    def counted(self, params, *batch):
+        encoded.extend(found := states(self, params, *batch))
+        return found
 
     def rows(texts, **keys):
         encoded.clear()

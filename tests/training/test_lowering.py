@@ -61,7 +61,10 @@ def pretraining_step(config):
     trainer = Trainer(model, [stage], [make_optimizer(resolved(config).train, 100)], devices)
     params = jax.eval_shape(lambda: bert.initial_params(model, None, jax.random.key(0)))
     rows, length = config.train.batch_size, config.data.length
-    return trainer, params, toys.masked_batch(rows, length, devices.shards)
+    batch = toys.masked_batch(rows, length, devices.shards)
+    if config.data.separate_documents:
+        batch = batch.replace(inputs=batch.inputs.replace(segment_ids=batch.inputs.ids))
+    return trainer, params, batch
 
 
 def lowered(name, folder, overrides=()):
@@ -102,14 +105,13 @@ def reduced_values(text):
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_step_in_bfloat16_stays_on_the_devices_and_only_sums_gradients(name, tmp_path):
-    overrides = {"train.dtype": "bfloat16"}
-    if load_config(name).train.optimizer == "muon":  # Its own products are in float32.
-        overrides["train.optimizer"] = "adamw"
-    texts, trained = lowered(name, tmp_path, overrides)
+    texts, trained = lowered(name, tmp_path, {"train.dtype": "bfloat16"})
+    assert ("tpu_custom_call" in texts[0]) == (name == "pretrain_modern_pod")  # Splash attention.
     gradients = sum(leaf.size for leaf in jax.tree.leaves(trained))
     for text in texts:
         assert not re.search("callback|infeed|outfeed|stablehlo.(send|recv)", text)
-        assert not float32_products(text)
+        # Splash attention's backward pass has one dot product for each query, and no matrix.
+        assert len(float32_products(text)) <= text.count("tpu_custom_call") // 3
         assert set(re.findall(rf"stablehlo\.({COLLECTIVES})", text)) == {"all_reduce"}
         assert 0 < reduced_values(text) - gradients < 20  # The rest are losses and counts.
         assert not re.search(rf"tensor<\d+x\d+x{POD_VOCABULARY}x|<\d{{4}}x{POD_VOCABULARY}x", text)

@@ -3,6 +3,8 @@ import numpy as np
 import optax
 import pytest
 
+from lengthxfer.training.devices import Devices
+from lengthxfer.training.muon import muon
 from lengthxfer.training.optimizers import averaged_weights
 from tests import toys
 
@@ -76,15 +78,43 @@ def test_muon_orthogonalises_hidden_matrices_and_leaves_the_rest_to_adamw():
     gradients = {x: {y: random.normal(size=z).astype("f4")} for x, (y, z) in shapes.items()}
     gradients["layer"]["kernel"] *= np.geomspace(1, 30, 8, dtype="f4")
     params = jax.tree.map(np.zeros_like, gradients)
-    muon, adamw = (
+    with_muon, adamw = (
         first_updates({"optimizer": name}, params, gradients, heads=["head"])
         for name in ("muon", "adamw")
     )
-    update = muon.pop("layer")["kernel"]
+    update = with_muon.pop("layer")["kernel"]
     singular_values = np.linalg.svdvals(update.reshape(24, 8))
     assert singular_values.max() < 2 * singular_values.min()
     assert np.sqrt(np.mean(update**2)) == pytest.approx(0.2, rel=0.25)
-    toys.assert_trees_close(muon, {name: adamw[name] for name in muon})
+    toys.assert_trees_close(with_muon, {name: adamw[name] for name in with_muon})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "parallel", "count", "tolerance"),
+    [("float32", "jit", 1, 1e-4), ("float32", "pmap", 2, 1e-4), ("bfloat16", "jit", 4, 0.05)],
+)
+def test_muon_has_the_updates_and_the_state_of_optaxs(dtype, parallel, count, tolerance):
+    random, devices = np.random.default_rng(0), Devices(tuple(jax.devices()[:count]), parallel)
+    shapes = {"tall": (12, 4), "wide": (4, 12), "again": (4, 12), "other": (3, 5)}
+    params = {name: random.normal(size=shape).astype("f4") for name, shape in shapes.items()}
+    ours, theirs = (
+        muon(1.0, 0.1, dtype),
+        optax.contrib.muon(1.0, weight_decay=0.1, consistent_rms=0.2),
+    )
+    step = devices.compile(
+        lambda x, _: ours.update(x, ours.init(x), x, devices=devices), donate=False
+    )
+    found = step(params, devices.distribute(np.zeros(count)))
+    toys.assert_trees_close(found, theirs.update(params, theirs.init(params), params), tolerance)
+
+
+def test_no_device_repeats_anothers_iterations():
+    def operations(count):
+        devices, transform = Devices(tuple(jax.devices()[:count])), muon(1.0, 0.0, "float32")
+        update = jax.jit(lambda x: transform.update(x, transform.init(x), x, devices=devices))
+        return update.lower(list(np.ones((8, 256, 256), "f4"))).compile().cost_analysis()["flops"]
+
+    assert operations(8) < operations(1) / 6
 
 
 def test_clipping_scales_the_whole_gradient():

@@ -15,20 +15,31 @@ from lengthxfer.training.step import Trainer
 from tests import toys
 
 
-def test_a_base_size_state_falls_about_eightfold():
-    model = BertForPretraining(BertConfig(30_522, 768, 12, 12, 3072))
-    params = jax.eval_shape(lambda: bert.initial_params(model, None, jax.random.key(0)))
+def compiled_step(model, sharding, settings=(), count=8):
+    devices = Devices(tuple(jax.devices()[:count]), sharding=sharding)
+    trainer = Trainer(model, [PRETRAINING], [toys.optimizer(settings, task="pretrain")], devices)
+    key = jax.random.key(0)
+    state = jax.eval_shape(
+        lambda: trainer.first_state(0, bert.initial_params(model, None, key), key)
+    )
+    state = jax.tree.map(lambda x, to: x.update(sharding=to), state, devices.shardings(state))
+    batch = devices.distribute(toys.masked_batch(count, 128, shards=count))
+    return trainer.step_fns[0].lower(state, batch).compile()
 
-    def bytes_on_a_device(sharding):
-        devices = Devices(tuple(jax.devices()), sharding=sharding)
-        trainer = Trainer(model, [PRETRAINING], [toys.optimizer(task="pretrain")], devices)
-        state = jax.eval_shape(lambda x: trainer.first_state(0, x, jax.random.key(0)), params)
-        pairs = zip(*map(jax.tree.leaves, (state, devices.shardings(state))), strict=True)
-        return sum(np.prod(each.shard_shape(x.shape)) * x.dtype.itemsize for x, each in pairs)
 
-    whole = bytes_on_a_device("replicated")
-    assert whole == pytest.approx(3 * 4 * 110e6, rel=0.01)
-    assert whole / bytes_on_a_device("fsdp") == pytest.approx(8, abs=0.1)
+@pytest.mark.release
+def test_a_base_models_whole_memory_falls_fivefold():
+    model = BertForPretraining(BertConfig(30_522, 768, 12, 12, 3072, remat=True, dropout=0))
+    whole, part = (compiled_step(model, x).memory_analysis() for x in ("replicated", "fsdp"))
+    assert whole.argument_size_in_bytes / part.argument_size_in_bytes == pytest.approx(8, abs=0.1)
+    totals = [x.argument_size_in_bytes + x.temp_size_in_bytes for x in (whole, part)]
+    assert totals[0] > 5 * totals[1]
+
+
+def test_no_device_holds_all_the_layers_at_once():
+    model = BertForPretraining(BertConfig(64, 1024, 6, 2, 1024, remat=True, dropout=0))
+    layers = 6 * 6 * 1024**2 * 4
+    assert compiled_step(model, "fsdp").memory_analysis().temp_size_in_bytes < 0.75 * layers
 
 
 def test_each_device_holds_only_its_part_after_a_step():
