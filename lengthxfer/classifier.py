@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -81,12 +82,13 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Iterable[str],
-        y: Iterable[Any],
+        X: Iterable[str] | None = None,
+        y: Iterable[Any] | None = None,
         unlabeled: Iterable[str] | None = None,
         *,
         target_labeled: tuple[Iterable[str], Iterable[Any]] | None = None,
         sample_weight: Iterable[float] | None = None,
+        labels: Iterable[Any] | Mapping[Any, str] | None = None,
     ) -> Self:
         """Trains on the texts `X` and their labels `y`.
 
@@ -95,8 +97,16 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
             target_labeled: A few such texts, and their labels. They calibrate the model, and train
                 the presets' too. `about_["target_validation"]` has the cross-validated accuracy.
             sample_weight: For each text of `X`. Only their ratios matter, and 0 leaves a text out.
+            labels: The labels' names, or a description for each. Without `y`, the model learns
+                from these and the texts alone, and has no validation score.
         """
+        if labels is not None and y is None:
+            unlabeled = [
+                x for each in (X, unlabeled) if each is not None for x in arrays.texts(each)
+            ]
+            X, y = [], []
         own = arrays.own_texts(X, y, unlabeled, target_labeled, sample_weight, self.multi_label)
+        own = dataclasses.replace(own, descriptions=arrays.descriptions(labels))
 
         # Late: a loaded model needs nothing that trains.
         from lengthxfer.fitting import own_texts
@@ -115,7 +125,8 @@ class LengthTransferClassifier(ClassifierMixin, BaseEstimator):
         # The caller's global settings are for its own pipelines, and would break ours.
         usual = config_context(enable_metadata_routing=False, transform_output="default")
         with usual, own_texts.fitted(plan) as model:
-            own_texts.add_report(model, plan.splits)
+            if not plan.from_names:
+                own_texts.add_report(model, plan.splits)
         if own.one_hot:
             model.about["one_hot"] = own.one_hot
         self._adopt(model.for_serving())

@@ -25,9 +25,9 @@ def _parser() -> console.Parser:
         if name != "train":
             kinds = "an encoder's hub name or folder, a workdir or " * (name == "embed")
             command.add_argument("model", metavar="MODEL", help=f"{kinds}a saved model's folder")
-        count = "?" if name in ("predict", "explain", "embed") else None
+        count = None if name == "evaluate" else "?"
         command.add_argument("file", metavar="FILE", nargs=count, help=FILE_HELP)
-        add_reading_flags(command, labelled=not count)
+        add_reading_flags(command, labelled=name in ("train", "evaluate"))
         return command
 
     train = add("train", "train a model on a labelled file")
@@ -35,6 +35,9 @@ def _parser() -> console.Parser:
     train.add_argument("--out", metavar="MODEL", required=True, help="the folder to save it as")
     train.add_argument("--overwrite", action="store_true", help="replace a model saved there")
     train.add_argument("--unlabeled", metavar="FILE", help="texts like those you will classify")
+    train.add_argument(
+        "--labels", metavar="FILE", help="a table of label and description; it can replace FILE"
+    )
     train.add_argument("--target-labeled", metavar="FILE", help="a few of those, with labels")
     train.add_argument(
         "--preset", default="fast", help="fast (the default) or best (adds a transformer)"
@@ -98,11 +101,14 @@ def _parser() -> console.Parser:
 def _run(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, others = parser.parse_known_args(arguments)
-    if flags.file is None and len(others) == 1 and not others[0].startswith("--"):
-        flags.file = others.pop()  # argparse loses an optional FILE that follows a flag.
+    if flags.file is None and others and not others[0].startswith("--"):
+        flags.file = others.pop(0)  # argparse loses an optional FILE that follows a flag.
     if others and flags.command != "train":
         parser.error(f"stray argument {others[0]!r}")
-    if flags.file is None and sys.stdin.isatty():
+    if flags.file is None and flags.command == "train":
+        if not flags.labels:
+            parser.error("give a labelled FILE, or --labels and --unlabeled")
+    elif flags.file is None and sys.stdin.isatty():
         parser.error("give a FILE, or - to type texts")
     logging.getLogger("lengthxfer").setLevel(logging.INFO)
 

@@ -346,6 +346,19 @@ ENSEMBLE = (
     ),
     Key("model.self_training", True, "Train again with soft labels for the unlabelled texts."),
     Key(
+        "model.teacher",
+        "",
+        "A sentence encoder that helps to label the unlabelled texts, or a saved model to distil. "
+        "It is no part of the new model. The presets take the MiniLM of their language.",
+        used_if=lambda config: config.model.self_training,
+    ),
+    Key(
+        "model.decisive_labels",
+        "",
+        "Labels, with commas between, that one sentence gives to a text whatever the others say. "
+        "Empty leaves it to the long texts, and 'none' is none.",
+    ),
+    Key(
         "model.training_sentences",
         8,
         "The most sentences of a text that the encoder reads in training. Prediction reads all.",

@@ -16,10 +16,11 @@ from experiments.common.training import cached
 from experiments.presets import suite
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.data.splits import LabelledTexts
-from lengthxfer.fitting import presets
+from lengthxfer.fitting import names_alone, presets
 from lengthxfer.fitting.fit import fit
 from lengthxfer.inference.classifier import Classifier
 from lengthxfer.methods import backbones, ensemble, views
+from lengthxfer.pretrained.frozen import FrozenBert
 from lengthxfer.pretrained.vectors import SubwordVectors
 from lengthxfer.text.segments import Segmenter
 from lengthxfer.text.tokens import SentenceTokens
@@ -45,17 +46,27 @@ def train(
     *,
     seed: int = 0,
     ordinal: bool | None = False,
+    names: Sequence[str] | None = None,
 ) -> Classifier:
+    """Trains with the suite's `names` of the classes, or others. It needs no labelled text."""
     keep_compiled_programs()
     labels, classes = labelled.labels.tolist(), None
     if labelled.labels.ndim > 1:
         labels, classes = list(map(np.flatnonzero, labels)), list(range(len(labels[0])))
     known = (target.texts, target.labels.tolist()) if target else ((), ())
-    own = OwnTexts(labelled.texts, labels, pool, *known, classes=classes)
-    splits, _ = split_own_texts(own, seed=seed, ordinal=ordinal)
-    splits = dataclasses.replace(splits, segmenter=suite.segmenter(name))
+    named = dict(enumerate(suite.NAMES.get(name, ()) if names is None else names))
+    named = {x: words for x, words in named.items() if x in labels or not labels}
+    own = OwnTexts(labelled.texts, labels, pool, *known, classes=classes, descriptions=named)
+    config, segmenter = changed(config, {"seed": seed}), suite.segmenter(name)
     with _reading_once(), tempfile.TemporaryDirectory() as folder:
-        return fit(changed(config, {"seed": seed}), splits, folder)
+        if not labels:
+            bare = dataclasses.replace(names_alone.names_as_splits(own), segmenter=segmenter)
+            own = names_alone.with_labelled_texts(own, config, bare)
+            length = config.data.direction.split("_to_")[1]
+            config.data.direction = f"{length}_to_{length}"
+        splits, _ = split_own_texts(own, seed=seed, ordinal=ordinal)
+        model = fit(config, dataclasses.replace(splits, segmenter=segmenter), folder)
+    return model if labels else names_alone.less_sure(model)
 
 
 def probabilities(model: Classifier, name: str, texts: Sequence[str]) -> np.ndarray:
@@ -154,6 +165,9 @@ def _reading_once() -> Iterator[None]:
         mock.patch.object(SubwordVectors, "checksums", remembered(SubwordVectors.checksums)),
         mock.patch.object(ensemble, "open_vectors", remembered(ensemble.open_vectors)),
         mock.patch.object(views, "reduce_table", by_sample(views.reduce_table)),
+        mock.patch.object(
+            FrozenBert, "on_device", remembered(FrozenBert.on_device, lambda x, _: x)
+        ),
         mock.patch.object(backbones, "load_pretrained", remembered(backbones.load_pretrained)),
     ):
         yield

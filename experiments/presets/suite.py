@@ -112,6 +112,19 @@ SETS = (*BENCHMARK, *_PAIRED)
 TITLES = (*map(str.upper, BENCHMARK), "Kindle", "Newsgroups", "Reuters", "MasakhaNEWS")
 NOT_ENGLISH = ("mov_ko", "masakhanews")
 UNEVEN = {"kindle_stars": "Kindle's five stars", "kindle_rare": "Kindle, at most two stars"}
+# Plain words for each set's classes, in their order.
+NAMES = dict.fromkeys([*BENCHMARK, "kindle"], ("negative", "positive")) | {
+    "newsgroups": (
+        *("computer graphics", "for sale", "cars", "hockey"),
+        *("medicine", "space", "Christianity", "guns"),
+    ),
+    "reuters": (
+        *("acquisitions", "crude oil", "earnings", "interest rates"),
+        *("foreign exchange", "shipping", "sugar", "trade"),
+    ),
+    "masakhanews": ("business", "health", "politics", "sports", "technology"),
+}
+TOPICS = ("newsgroups", "reuters", "masakhanews")
 SHARES = (0.1, 0.25, 0.75, 0.9)
 TASKS = [(name, direction) for name in SETS for direction in DIRECTIONS]
 
@@ -138,6 +151,15 @@ def segmenter(name: str) -> Segmenter:
 
 def draw(texts: LabelledTexts, count: int, seed: int) -> LabelledTexts:
     return texts.take(np.random.default_rng(seed).permutation(len(texts.texts))[:count])
+
+
+def even_draw(texts: LabelledTexts, count: int, seed: int) -> LabelledTexts:
+    """Draws as many texts of each class."""
+    shuffled = draw(texts, len(texts.texts), seed)
+    classes = np.unique(texts.labels)
+    return shuffled.take(
+        np.concatenate([np.flatnonzero(shuffled.labels == x)[:count] for x in classes])
+    )
 
 
 def thinned(pool: LabelledTexts, share: float | None) -> LabelledTexts:

@@ -13,13 +13,13 @@ _LEAST_WEIGHT = 0.05  # Of the expected one. On a handful of texts, chance may i
 
 
 class Stack(NamedTuple):
-    """logits = sum_k weights_k scores_k + bias"""
+    """logits = sum_k weights_k scores_k + bias. A weight may have an entry for each class."""
 
     weights_K: np.ndarray
     bias_C: np.ndarray
 
     def __call__(self, scores_KxNxC: np.ndarray) -> np.ndarray:
-        return np.asarray(np.tensordot(self.weights_K, scores_KxNxC, 1) + self.bias_C)
+        return np.asarray(sum(map(np.multiply, self.weights_K, scores_KxNxC)) + self.bias_C)
 
 
 def fit_stack(

@@ -15,6 +15,7 @@ from typing import IO, Any
 from lengthxfer.console import raising_on_sigterm
 from lengthxfer.data.classes import checked_classes, classes_of_label_sets
 from lengthxfer.data.files import STDIN, RecordFile
+from lengthxfer.data.files.labels import label_name
 from lengthxfer.data.files.reading import Reading, Record
 from lengthxfer.data.own_sets import read_other_file
 from lengthxfer.data.own_splits import OwnTexts
@@ -65,11 +66,16 @@ def in_batches(
 
 
 def read_training_files(
-    file: str, unlabeled: str | None, target_labeled: str | None, options: ReadOptions
+    file: str | None, unlabeled: str | None, target_labeled: str | None, options: ReadOptions
 ) -> OwnTexts:
-    """Reads the labelled file and any others, and prints what it read."""
+    """Reads the files that are named, and prints what it read. The options describe the first."""
     if [file, unlabeled, target_labeled].count(STDIN) > 1:
         raise UserError("only one of the files can be standard input")
+    if file is None and unlabeled and not target_labeled:
+        pool = _read(RecordFile(unlabeled, options, labelled=False))
+        return OwnTexts([], [], [x.text for x in pool], classes=[] if options.multi_label else None)
+    if file is None:
+        raise UserError("without a labelled FILE, give --unlabeled and no --target-labeled")
     records = _read(RecordFile(file, options, labelled=True))
     labels: list[Any] = [record.label for record in records]
     classes = classes_of_label_sets(labels) if options.multi_label else None
@@ -85,6 +91,16 @@ def read_training_files(
         target_labels=[record.label for record in target],
         classes=classes,
     )
+
+
+def read_descriptions(name: str) -> dict[str, str]:
+    """Reads a table with the column `label`, and perhaps `description`."""
+    options = ReadOptions(text_column="label", keep_column=("description",), borrowed=True)
+    found: dict[str, str] = {}
+    for record in _read(RecordFile(name, options, labelled=False)):
+        label, description = label_name(record.text), "".join(str(x or "") for x in record.kept)
+        found[label] = f"{found.get(label, '')} {description}".strip()
+    return found
 
 
 def _read(file: RecordFile) -> list[Record]:

@@ -2,18 +2,19 @@
 
 import argparse
 import contextlib
+import dataclasses
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lengthxfer.commands.streams import read_training_files
+from lengthxfer.commands.streams import read_descriptions, read_training_files
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.labels import label_name
 from lengthxfer.data.own_splits import ClassWeights
 from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.data.splits import Splits
-from lengthxfer.errors import MAX_CLASSES, UserError
+from lengthxfer.errors import MAX_CLASSES, UserError, quoted
 from lengthxfer.evaluation.metrics import class_shares
 from lengthxfer.evaluation.predictions import predicted_labels
 from lengthxfer.fitting import own_texts
@@ -24,6 +25,9 @@ from lengthxfer.inference.classifier import Classifier
 from lengthxfer.terminal import table
 
 MAX_CLASSES_LISTED = 30
+_NO_SCORE = """
+There is no score to show, since no text came with a label. To get one, label about 80 texts, \
+drawn at random, and run `lengthxfer evaluate` on them. Training on them will improve the model."""
 _METRICS = {
     "balanced_accuracy": "balanced accuracy",
     "micro_f1": "micro F1",
@@ -40,7 +44,9 @@ def train(flags: argparse.Namespace, override_flags: Sequence[str], options: Rea
     folder.check_destination(flags.out, overwrite=flags.overwrite)
     if flags.label_separator and not flags.multi_label:
         raise UserError("--label-separator needs --multi-label")
+    descriptions = read_descriptions(flags.labels) if flags.labels else {}
     own = read_training_files(flags.file, flags.unlabeled, flags.target_labeled, options)
+    own = dataclasses.replace(own, descriptions=descriptions)
     _print_labels([x for each in own.labels for x in each] if own.classes else own.labels)
     plan = own_texts.plan(
         own,
@@ -57,9 +63,12 @@ def train(flags: argparse.Namespace, override_flags: Sequence[str], options: Rea
     with own_texts.fitted(plan) as model:
         folder.save(model, flags.out, overwrite=flags.overwrite)
     try:  # The baselines come after the saving, so that no failure of theirs costs the model.
-        own_texts.add_report(model, plan.splits)
-        folder.update_about(flags.out, model.about)
-        print("", *describe_fit(model, plan.splits), sep="\n")
+        if plan.from_names:
+            print(_NO_SCORE)
+        else:
+            own_texts.add_report(model, plan.splits)
+            folder.update_about(flags.out, model.about)
+            print("", *describe_fit(model, plan.splits), sep="\n")
     finally:
         print(f"\nSaved the model in {flags.out}", flush=True)
     _print_warnings(model.about["warnings"])
@@ -100,6 +109,10 @@ def describe_fit(model: Classifier, splits: Splits) -> Iterator[str]:
     yield ""
     if "views" in about:
         yield f"Views: {', '.join(f'{view} {part:.0%}' for view, part in about['views'].items())}"
+    if about.get("uses_names"):
+        yield "The labels' names agree with the texts, and count as evidence"
+    if labels := about.get("decisive_labels"):
+        yield f"One sentence is enough for {quoted(labels)} (model.decisive_labels)"
     if model.ratings:
         why = "as given" if splits.ratings else "assumed; --no-ordinal makes them mere classes"
         yield f"Ratings: the labels lie on a scale ({why})"

@@ -63,6 +63,13 @@ def own_texts(
     )
 
 
+def descriptions(labels: Any) -> dict[Any, str]:
+    """Checks a list of labels, or a mapping from labels to their descriptions."""
+    if isinstance(labels, Mapping):
+        return dict(zip(_labels(list(labels)), texts(list(labels.values())), strict=True))
+    return dict.fromkeys([] if labels is None else _labels(labels), "")
+
+
 def numbered(y: Any, classes: Sequence[Any], *, multi_label: bool) -> np.ndarray:
     """Returns class numbers [N], or 0 and 1 as [N, C]. A text with an unknown label gets -1."""
     number_of = class_finder(classes)

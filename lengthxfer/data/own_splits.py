@@ -15,6 +15,7 @@ from lengthxfer.data.classes import (
     in_rating_order,
     lookalike_warnings,
 )
+from lengthxfer.data.names import class_words
 from lengthxfer.data.splits import LabelledTexts, Splits, copy_key, dealt
 from lengthxfer.errors import UserError, quoted
 from lengthxfer.text.words import normalise
@@ -32,6 +33,7 @@ class OwnTexts:
         weights: Of each labelled text, all above 0.
         classes: Of multi-label data.
         one_hot: The columns of the indicator matrix, if single labels came as one.
+        descriptions: Of some labels, and perhaps empty. Without texts, these are the classes.
     """
 
     texts: Sequence[str]
@@ -42,6 +44,7 @@ class OwnTexts:
     weights: Sequence[float] | None = None
     classes: list[Any] | None = None
     one_hot: list[Any] | None = None
+    descriptions: Mapping[Any, str] = dataclasses.field(default_factory=dict)
 
 
 def split_own_texts(
@@ -89,6 +92,7 @@ def split_own_texts(
     may_be_ratings = ordinal is None and not multi_label and are_consecutive_numbers(classes)
     unlabelled = sorted(normalise(text).strip() for text in own.unlabelled)
     labelled_too = set(map(copy_key, target.texts if target else ()))
+    names = class_words(classes, _by_class(own.descriptions, classes))
     splits = Splits.of(
         classes,
         training,
@@ -97,8 +101,19 @@ def split_own_texts(
         class_weights=None if multi_label else class_weights(weights, classes, training.labels),
         ratings=None if may_be_ratings else bool(ordinal),
         target=target,
+        names=names if all(names) else (),
     )
     return splits, warnings
+
+
+def _by_class(descriptions: Mapping[Any, str], classes: list[Any]) -> dict[Any, str]:
+    numbers = dict(zip(descriptions, map(class_finder(classes), descriptions), strict=True))
+    if unknown := [str(label) for label, number in numbers.items() if number is None]:
+        raise UserError(
+            f"no training text has the label {quoted(unknown)}; add one, or leave it out of the "
+            "table of labels"
+        )
+    return {classes[x]: descriptions[label] for label, x in numbers.items() if x is not None}
 
 
 def _in_shuffled_order(

@@ -98,6 +98,7 @@ class Splits:
         target: A few labelled texts of the target's kind, which only a user can give.
         class_weights: [classes], in the loss and in validation.
         ratings: Whether the classes lie on a scale. None leaves it to the validation texts.
+        names: Words for each class, from its label and description, if all classes have some.
     """
 
     classes: list[Any]
@@ -109,6 +110,7 @@ class Splits:
     ratings: bool | None = False
     segmenter: Segmenter = dataclasses.field(default_factory=Segmenter)
     target: LabelledTexts | None = None
+    names: Sequence[str] = ()
 
     @classmethod
     def of(

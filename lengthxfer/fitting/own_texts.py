@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import shutil
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,7 +17,7 @@ from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.predictions import predicted_labels, same_labels
-from lengthxfer.fitting import presets
+from lengthxfer.fitting import names_alone, presets
 from lengthxfer.fitting.fit import build_method, fit
 from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.inference.classifier import Classifier
@@ -36,6 +37,7 @@ class Plan:
     Attributes:
         choices: A line on each setting that was chosen from the texts.
         arguments: The estimator's arguments as JSON, so that a loaded model can be cloned.
+        from_names: No text came with a label, so there is nothing to score the model on.
     """
 
     config: ConfigDict
@@ -43,6 +45,7 @@ class Plan:
     choices: list[str]
     warnings: list[str]
     arguments: dict[str, Any]
+    from_names: bool = False
 
 
 def plan(
@@ -63,17 +66,26 @@ def plan(
     if (own.classes is not None or own.weights is not None) and not METHODS[name].takes_any_labels:
         feature = "sample_weight" if own.classes is None else "multi-label data"
         raise UserError(f"{name} can't train on {feature}; leave out model.name")
-    splits, warnings = split_own_texts(own, class_weight, config.seed, ordinal)
-    choices = presets.adapt_to_texts(
-        config, splits, own.texts, preset=preset, language=language, given=given
-    )
+    warnings: list[str]
+    from_names = bool(own.descriptions) and not own.texts
+    adapt = functools.partial(presets.adapt_to_texts, preset=preset, language=language, given=given)
+    if from_names:
+        if not METHODS[name].takes_any_labels:
+            raise UserError(f"{name} can't train on names alone; leave out model.name")
+        names = names_alone.names_as_splits(own)
+        _, *choices = adapt(config, names, names.unlabelled)
+        own, ordinal = names_alone.with_labelled_texts(own, config, names), bool(ordinal)
+        splits, warnings = split_own_texts(own, class_weight, config.seed, ordinal)[0], []
+    else:
+        splits, warnings = split_own_texts(own, class_weight, config.seed, ordinal)
+        choices = adapt(config, splits, own.texts)
     weights: Any = class_weight
     if isinstance(weights, Mapping):  # JSON's keys would all be strings.
         weights = [[np.asarray(x).item() for x in pair] for pair in weights.items()]
     arguments = {"preset": preset, "direction": direction, "language": language}
     extra = {"class_weight": weights, "random_state": config.seed, "config": overrides or None}
     extra |= {"multi_label": splits.multi_label, "ordinal": ordinal}
-    return Plan(config, splits, choices, warnings, arguments | extra)
+    return Plan(config, splits, choices, warnings, arguments | extra, from_names)
 
 
 @contextlib.contextmanager
@@ -87,7 +99,7 @@ def fitted(plan: Plan) -> Iterator[Classifier]:
     with filelock.FileLock(checkpoints.with_suffix(".lock")):
         model = fit(plan.config, plan.splits, checkpoints, method=method)
         model.about["estimator"] = plan.arguments
-        yield model
+        yield names_alone.less_sure(model) if plan.from_names else model
         if checkpoints.exists():  # A method that takes seconds writes none.
             shutil.rmtree(checkpoints)
 

@@ -26,6 +26,7 @@ PRESETS = ("fast", "best")
 _PRESETS_METHOD = "ensemble"
 # The encoder of `best` and its layers, by whether the texts are English.
 _BEST_ENCODERS = {True: (ENGLISH_ENCODER, 10), False: (MULTILINGUAL_VECTORS, None)}
+_WEIGHTS = {"model.vectors", "model.pretrained", "model.teacher"}
 _DATA_KEYS = ("data.direction", "data.max_length")  # The others choose among named sets.
 _MAX_SENTENCES_IN_A_SHORT_TEXT = 3
 _CLEARLY_LONGER = 1.25
@@ -163,6 +164,8 @@ def choose_weights(
     model = config.model
     if preset == "best":
         _choose_encoder(config, given, is_english=is_english)
+    if model.name == _PRESETS_METHOD and not _WEIGHTS.intersection(given):
+        model.teacher = ENGLISH_VECTORS if is_english else MULTILINGUAL_VECTORS
     if model.pretrained:
         if "model.vectors" in given and config.task == "transfer":
             _log.warning("warning: this model does not use model.vectors")

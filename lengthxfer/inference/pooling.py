@@ -22,7 +22,7 @@ from lengthxfer.text.tokens import SentenceTokens
 
 _SCORES_AT_ONCE = 4_000_000
 _SHARE_OF_MAXIMUM = 0.25
-_WEIGHT_OF_BOILERPLATE = 1e-9  # Not 0, since a text may have nothing else.
+_WEIGHT_OF_BOILERPLATE = 1e-20  # Not 0, since a text may have nothing else.
 _LEAST_FAMILIARITY = 0.05  # Under an even prior, the evidence still decides.
 
 
@@ -73,6 +73,8 @@ class Pooling:
         boilerplate: The `sentence_hash` of each sentence that counts for nothing.
         multi_label: The classes are independent, and one sentence may carry a label. So a part of
             a text's evidence is its sentences' highest score.
+        decisive: The classes for which one sentence is enough. Their evidence is the highest score,
+            which for a single label counts from the sentence's best other class.
     """
 
     prior: tuple[float, ...]
@@ -80,6 +82,7 @@ class Pooling:
     usual: tuple[float, float] = (0.0, 0.0)
     boilerplate: tuple[int, ...] = ()
     multi_label: bool = False
+    decisive: tuple[int, ...] = ()
 
     def evidence(self, score: Callable[[slice], np.ndarray], sentences: Sentences) -> np.ndarray:
         """Returns [N, C]. `score` gives a run of sentences' scores, so that few are in memory."""
@@ -87,16 +90,32 @@ class Pooling:
         mean_NxC = np.zeros((len(sentences.starts_N), len(self.prior)))
         top_NxC = np.full_like(mean_NxC, -np.inf)
         for run in (slice(start, start + step) for start in range(0, len(text_S), step)):
-            scores_SxC, (texts, firsts) = score(run), np.unique(text_S[run], return_index=True)
-            mean_NxC[texts] += weighted_sums(scores_SxC, sentences.weights_S[run], firsts)
-            top_NxC[texts] = np.maximum(top_NxC[texts], np.maximum.reduceat(scores_SxC, firsts))
-        return np.asarray(mean_NxC + self.multi_label * _SHARE_OF_MAXIMUM * (top_NxC - mean_NxC))
+            weights_S, (texts, firsts) = sentences.weights_S[run], np.unique(text_S[run], True)
+            scores_SxC, counting_SxC = self._relative(score(run), weights_S)
+            mean_NxC[texts] += weighted_sums(scores_SxC, weights_S, firsts)
+            top_NxC[texts] = np.maximum(top_NxC[texts], np.maximum.reduceat(counting_SxC, firsts))
+        return np.asarray(mean_NxC + self._shares_of_maximum() * (top_NxC - mean_NxC))
 
     def parts(self, scores_SxC: np.ndarray, weights_S: np.ndarray) -> np.ndarray:
         """Returns [S, C], which add up to the evidence of a single text."""
-        share = self.multi_label * _SHARE_OF_MAXIMUM
-        is_top_SxC = np.arange(len(weights_S))[:, None] == scores_SxC.argmax(axis=0)
-        return np.asarray(((1 - share) * weights_S[:, None] + share * is_top_SxC) * scores_SxC)
+        (scores_SxC, counting_SxC), share_C = (
+            self._relative(scores_SxC, weights_S),
+            self._shares_of_maximum(),
+        )
+        is_top_SxC = np.arange(len(weights_S))[:, None] == counting_SxC.argmax(axis=0)
+        return np.asarray(((1 - share_C) * weights_S[:, None] + share_C * is_top_SxC) * scores_SxC)
+
+    def _shares_of_maximum(self) -> np.ndarray:
+        is_decisive_C = np.isin(range(len(self.prior)), self.decisive)
+        return np.where(is_decisive_C, 1, self.multi_label * _SHARE_OF_MAXIMUM)
+
+    def _relative(self, scores_SxC: np.ndarray, weights_S: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Returns the scores as they are pooled, and again with -inf for boilerplate."""
+        if self.decisive and not self.multi_label:
+            scores_SxC = scores_SxC - np.delete(scores_SxC, self.decisive, 1).max(1, keepdims=True)
+        return scores_SxC, np.where(
+            weights_S[:, None] > _WEIGHT_OF_BOILERPLATE**0.5, scores_SxC, -np.inf
+        )
 
     def strengths(self, sentences: Sentences, signs_Nx2: np.ndarray) -> np.ndarray:
         """Returns [N], given the texts' `familiarity_signs`."""

@@ -5,12 +5,13 @@ that its own label had no part in, on which the views are weighted and the sum i
 model is the mean of the five. With a pool, it is trained again with soft labels for those texts.
 docs/presets.md shows what each step gains.
 
-Shapes: N texts (labelled, labelled target, pool), P in the pool, K views, D features, C classes,
-F folds.
+Shapes: N texts (labelled, labelled target, pool, a teacher's sentences, the classes' names), L
+labelled, P in the pool, S sentences, K views, D features, C classes, F folds.
 """
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,14 +22,16 @@ from lengthxfer.calibration.calibrate import Target, calibrate
 from lengthxfer.calibration.rescaling import lie_on_a_scale
 from lengthxfer.calibration.stacking import Stack, fit_stack
 from lengthxfer.data.classes import rating_values
+from lengthxfer.data.names import NAME_WEIGHT
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import log_loss
-from lengthxfer.evaluation.predictions import centred_logits, is_right, log_odds, softmax, spread
+from lengthxfer.evaluation.predictions import centred_logits, is_right, log_odds, spread
 from lengthxfer.inference.pooling import Pooling
+from lengthxfer.methods import decisive, teachers
 from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.methods.method import Trained, held_out_of
-from lengthxfer.methods.ridge import ridge
+from lengthxfer.methods.ridge import even_weights, ridge
 from lengthxfer.methods.views import View, Views
 from lengthxfer.pretrained.vectors import open_vectors
 from lengthxfer.training.progress import ACCURACY, History
@@ -38,47 +41,84 @@ _LEAST_TARGET_TEXTS = 20  # To measure what their length does to the scores.
 _CORRELATION = 0.45  # Chosen on dev. Pseudo-texts understate it: their sentences are independent.
 _USUAL_SIGNS = 0.5, 0.75  # The shares of a median text's signs of familiarity that cost nothing.
 _TARGET_LABEL_WEIGHT = 2.0
+_LABELS_THAT_OUTWEIGH_A_NAME = 100  # Of a class. From here on, names change nothing.
+_LESSON_WEIGHT = 0.5
+# Of the stack's prior. On few texts, a class's bias out of fold is mostly noise.
+_DEVIATIONS, _DEVIATIONS_OF_A_MAXIMUM = (1, 0.25), (1, 10)
+_MOST_CLASSES_TO_SEARCH = 100  # For decisive ones, which takes every sentence's scores.
 _LARGEST_GAIN = 10  # By which the target's features or scores are scaled up.
 _LARGE_CLASS = 200  # Texts.
-_SHARPNESS = 3  # Of soft labels: the deviation of their logits.
-_RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
 
 
 class _Round(NamedTuple):
-    """One training, with probabilities from regressions that did not train on the text.
+    """The regressions of one training, and how their scores are combined.
 
     Attributes:
-        source_LxC: Of the labelled texts, on the scale that suits their length.
-        pool_FxPxC: From every fold's regressions. Soft labels made of these carry no label into
-            the fold that left it out.
+        weights: [F, D, C] for each view.
+        scores_KxNxC: From the regressions that did not train on the text.
     """
 
-    trained: Trained
-    source_LxC: np.ndarray
-    pool_FxPxC: np.ndarray
+    views: Sequence[View]
+    weights: list[np.ndarray]
+    scores_KxNxC: np.ndarray
+    of_source: Stack
+    of_target: Stack
+
+
+class _Problem(NamedTuple):
+    """What the regressions learn from.
+
+    Attributes:
+        soft_FxPxC: Labels for the pool. Each fold's come from its own earlier regressions, and so
+            carry no label into the fold that left it out.
+    """
+
+    fold: int
+    ratings: bool
+    uses_names: bool = False
+    soft_FxPxC: np.ndarray | None = None
 
 
 class Ensemble:
     """Trains the ensemble on some splits. Its folds and rounds share the features."""
 
     def __init__(self, config: ConfigDict, splits: Splits, folder: epath.Path | None) -> None:
-        model, self._splits = config.model, splits
+        model, self._splits, self._config = config.model, splits, config
         self._aim = Target(model.calibration, model.target_shares, config.data.direction)
-        self._penalty, self._self_training = model.ridge_penalty, model.self_training
+        self._decisive = decisive.named(
+            model.decisive_labels, splits.classes, multi_label=splits.multi_label
+        )
         self._known = splits.labelled + splits.target if splits.target else splits.labelled
-        pool = splits.pool()
-        texts = self._known.texts + pool * (len(pool) >= _LEAST_TARGET_TEXTS)
-        ends = len(splits.labelled.texts), len(self._known.texts)
-        self._source, self._target, self._pool = np.split(np.arange(len(texts)), ends)
-        others = np.concatenate([self._target, self._pool])
-        self._like_target = others if len(others) >= _LEAST_TARGET_TEXTS else self._source
+        pool = splits.pool() if len(splits.pool()) >= _LEAST_TARGET_TEXTS else []
+        self._texts, self._lessons = self._known.texts + pool, None
+        if teachers.is_saved_model(model.teacher):
+            documents, most = splits.segmented(self._texts), model.training_sentences
+            self._lessons = teachers.lessons(model.teacher, documents, splits.classes, most)
+        has_few = len(self._known.texts) < _LABELS_THAT_OUTWEIGH_A_NAME * len(splits.classes)
+        taught, names = (
+            self._lessons.sentences if self._lessons else [],
+            list(splits.names) * has_few,
+        )
+        self._texts += taught + names
+        sizes = (
+            len(splits.labelled.texts),
+            len(self._known.texts) - len(splits.labelled.texts),
+            len(pool),
+            len(taught),
+        )
+        rows = np.split(np.arange(len(self._texts)), np.cumsum(sizes))
+        self._source, self._target, self._pool, self._taught, self._names = rows
+        self._others = np.concatenate([self._target, self._pool])
+        has_others = len(self._others) >= _LEAST_TARGET_TEXTS
+        self._like_target = self._others if has_others else self._source
         self._views = Views(
             BertBackbone(config, splits.segmenter)
             if model.pretrained
             else open_vectors(model.vectors, model.embedding_size),
             splits.segmenter,
-            texts,
-            labelled=ends[0],
+            self._texts,
+            labelled=len(self._source),
+            others=len(taught) + len(names),
             classes=len(splits.classes),
             vector_size=model.embedding_size
             if model.pretrained or model.vectors != "random"
@@ -90,55 +130,124 @@ class Ensemble:
 
     def train(self, fold: int, folder: epath.Path) -> Trained:
         """Trains on the labels, and then again with the pool. It needs no checkpoint."""
-        splits, ratings = self._splits, bool(self._splits.ratings)
-        found = self._round(fold, ratings)
-        labels = splits.labelled.labels
-        if splits.ratings is None and lie_on_a_scale(found.source_LxC, labels):
-            # Numbered topics may lie on a line too, but one axis then predicts them worse.
-            as_ratings = self._round(fold, ratings=True)
-            if log_loss(as_ratings.source_LxC, labels) <= log_loss(found.source_LxC, labels):
-                found, ratings = as_ratings, True
-        # With several labels to a text it helps the common ones at the cost of the rare.
-        if self._self_training and len(self._pool) and not splits.multi_label:
-            calibration = calibrate(found.trained.held_out, splits, fold, self._aim).calibration
-            soft = [calibration(each) if calibration else each for each in found.pool_FxPxC]
-            soft_FxPxC = np.array(soft if ratings else list(map(_sharpened, soft)))
-            found = self._round(fold, ratings, soft_FxPxC)
+        splits, model, views = self._splits, self._config.model, self._views.all
+        problem, found = self._on_labels(fold)
+        classes = self._decisive if model.decisive_labels else self._found_decisive(problem, found)
+        # With several labels to a text, it helps the common ones at the cost of the rare.
+        learns_more = len(self._pool) or self._lessons
+        if model.self_training and learns_more and not splits.multi_label and not classes:
+            problem = problem._replace(soft_FxPxC=self._soft_labels(problem, found))
+            found = self._round(problem, views)
+        trained = self._trained(problem, found, classes)
         if splits.unlabelled and not len(self._pool):
             count = len(splits.unlabelled)
             unused = f"{count} unlabelled texts are too few to adapt the model to them"
-            return found.trained._replace(warnings=[unused])
-        return found.trained
+            return trained._replace(warnings=[unused])
+        return trained
 
-    def _round(self, fold: int, ratings: bool, soft_FxPxC: np.ndarray | None = None) -> _Round:
-        """Trains on the labels and, if they are given, on soft labels for the pool."""
-        splits, views, fold_N = self._splits, self._views.all, self._folds(fold)
-        soft = [None] * _FOLDS if soft_FxPxC is None else list(soft_FxPxC)
-        problems = [self._targets(fold, ratings, each) for each in soft]
-        weights = [self._regress(view, problems, fold_N) for view in views]
+    def _on_labels(self, fold: int) -> tuple[_Problem, _Round]:
+        """Takes the classes for ratings, or their names for evidence, if held-out labels agree."""
+        splits, views = self._splits, self._views.all
+        problem = _Problem(fold, bool(splits.ratings))
+        found, truth = self._round(problem, views), splits.labelled.labels
+
+        def source_LxC(found: _Round) -> np.ndarray:
+            evidence_NxC = found.of_source(found.scores_KxNxC)
+            return self._pooling.probabilities(evidence_NxC, self._strengths_N)[self._source]
+
+        rivals = [problem._replace(uses_names=True)] if len(self._names) else []
+        # Numbered topics may lie on a line too, but one axis then predicts them worse.
+        if splits.ratings is None and lie_on_a_scale(source_LxC(found), truth):
+            rivals.append(problem._replace(ratings=True))
+        tried = [*((rival, self._round(rival, views)) for rival in rivals), (problem, found)]
+        return min(tried, key=lambda each: log_loss(source_LxC(each[1]), truth))
+
+    def _soft_labels(self, problem: _Problem, found: _Round) -> np.ndarray:
+        """Labels the pool by a saved model or else by the views, with a sentence encoder's."""
+        splits, teacher, trained = (
+            self._splits,
+            self._config.model.teacher,
+            self._trained(problem, found),
+        )
+        if self._lessons:
+            soft = [self._lessons.texts_NxC[self._pool]] * _FOLDS
+        else:
+            if teacher:
+                encoder = teachers.sentence_encoder(self._config, splits.segmenter)
+                view = View("teacher", None, teachers.embeddings(encoder, self._texts), penalty=4)
+                found = self._round(problem, [*found.views, view], found.weights)
+            pairs = zip(found.views, found.weights, strict=True)
+            scores_FxKxPxC = np.stack(
+                [[x.texts_NxD[self._pool] @ z for z in y] for x, y in pairs], 1
+            )
+            strengths_P = self._strengths_N[self._pool]
+            soft = [
+                self._pooling.probabilities(found.of_target(x), strengths_P) for x in scores_FxKxPxC
+            ]
+        held_out = trained.held_out
+        held_out.known["pool"] = np.mean(soft, axis=0)
+        if len(self._pool) and (
+            calibration := calibrate(held_out, splits, problem.fold, self._aim).calibration
+        ):
+            soft = list(map(calibration, soft))
+        return np.array(
+            soft
+            if problem.ratings or not len(self._pool)
+            else [teachers.soft_labels(centred_logits(x)) for x in soft]
+        )
+
+    def _round(
+        self, problem: _Problem, views: Sequence[View], solved: Sequence[np.ndarray] = ()
+    ) -> _Round:
+        """Fits and stacks the regressions of the views. Those of the first may be `solved`."""
+        fold_N = self._folds(problem.fold)
+        targets = [self._targets(problem, index) for index in range(_FOLDS)]
+        weights = [*solved, *(self._regress(x, targets, fold_N) for x in views[len(solved) :])]
         scores_KxNxC = np.array(
             [_out_of_fold(x.texts_NxD, y, fold_N) for x, y in zip(views, weights, strict=True)]
         )
-        means = [each.mean(axis=0) for each in weights]
-        of_source = self._stack(scores_KxNxC)
-        of_target = self._for_target(of_source, scores_KxNxC, means)
+        of_source = self._stack(scores_KxNxC[:, self._source])
+        of_target = self._for_target(of_source, scores_KxNxC, [x.mean(axis=0) for x in weights])
+        return _Round(views, weights, scores_KxNxC, of_source, of_target)
+
+    def _trained(self, problem: _Problem, found: _Round, decisive: tuple[int, ...] = ()) -> Trained:
+        splits, fold, pooling = self._splits, problem.fold, self._pooling
+        if decisive:  # A maximum is not diluted, and needs no correction for length.
+            pooling = dataclasses.replace(pooling, decisive=decisive, correlation=1)
+            evidence_NxC = self._evidence(found, found.of_source, pooling, fold)
+            again = self._stack(evidence_NxC[None, self._source], _DEVIATIONS_OF_A_MAXIMUM, pooling)
+            stack = Stack(
+                again.weights_K * found.of_source.weights_K, again(found.of_source.bias_C[None])
+            )
+            is_plain_C = np.isin(range(len(stack.bias_C)), decisive) | (not splits.multi_label)
+            weights_KxC = np.where(
+                is_plain_C, stack.weights_K[:, None], found.of_target.weights_K[:, None]
+            )
+            of_target = Stack(
+                weights_KxC, np.where(is_plain_C, stack.bias_C, found.of_target.bias_C)
+            )
+            found = found._replace(of_source=stack, of_target=of_target)
+        strengths_N = pooling.strengths(self._views.sentences, self._views.signs_Nx2)
         source_NxC, target_NxC = (
-            self._probabilities(x, weights, scores_KxNxC, fold_N) for x in (of_source, of_target)
+            pooling.probabilities(self._evidence(found, stack, pooling, fold), strengths_N)
+            for stack in (found.of_source, found.of_target)
         )
-        pool_KxFxPxC = np.array(
-            [
-                [view.texts_NxD[self._pool] @ each for each in by_fold]
-                for view, by_fold in zip(views, weights, strict=True)
-            ]
-        )
-        parts_K = of_source.weights_K * [spread(x[self._source]) for x in scores_KxNxC]
-        shares = {x.name: float(y / parts_K.sum()) for x, y in zip(views, parts_K, strict=True)}
+        parts_K = found.of_source.weights_K * [spread(x[self._source]) for x in found.scores_KxNxC]
+        about = {
+            "views": {
+                x.name: float(y / parts_K.sum()) for x, y in zip(found.views, parts_K, strict=True)
+            },
+            "uses_names": problem.uses_names,
+            "decisive_labels": [splits.classes[index] for index in decisive],
+        }
         validation_VxC = source_NxC[splits.folds[fold].validation]
         score = is_right(validation_VxC, splits.validation(fold).labels).mean()
         history = History([{"name": "ridge", "steps": 0, "best_step": 0, ACCURACY: float(score)}])
-        final = [x * y for x, y in zip(of_target.weights_K, means, strict=True)]
-        scorer = self._views.scorer(self._pooling, final, of_target.bias_C)
-
+        final = [
+            x * y.mean(axis=0)
+            for x, y in zip(found.of_target.weights_K, found.weights, strict=True)
+        ]
+        scorer = self._views.scorer(pooling, final, found.of_target.bias_C)
         known = {
             "validation": validation_VxC,
             "target": target_NxC[self._target],
@@ -147,16 +256,38 @@ class Ensemble:
         held_out = dataclasses.replace(
             held_out_of(scorer, splits, fold), known=known, suits_target=True
         )
-        return _Round(
-            Trained(scorer, held_out, history, ratings, {"views": shares}),
-            source_NxC[self._source],
-            np.array(
-                [
-                    self._pooling.probabilities(of_target(each), self._strengths_N[self._pool])
-                    for each in pool_KxFxPxC.swapaxes(0, 1)
-                ]
-            ),
+        return Trained(scorer, held_out, history, problem.ratings, about)
+
+    def _found_decisive(self, problem: _Problem, found: _Round) -> tuple[int, ...]:
+        """Returns the classes that labelled long texts, or the pool, show to rest on a sentence."""
+        splits, sentences, classes = self._splits, self._views.sentences, len(self._splits.classes)
+        if problem.ratings or classes > _MOST_CLASSES_TO_SEARCH:
+            return ()
+
+        def odds(evidence: np.ndarray) -> np.ndarray:
+            return log_odds(self._pooling.probabilities(evidence, np.ones(len(evidence))))
+
+        whole_NxC = odds(found.of_source(found.scores_KxNxC))
+        each_SxC = odds(found.of_source(self._sentence_scores(found, problem.fold)))
+        top_NxC, has_LxC = (
+            np.maximum.reduceat(each_SxC, sentences.starts_N),
+            self._known.one_hot(classes) > 0,
         )
+        long = np.flatnonzero(np.bincount(sentences.text_S)[: len(has_LxC)] > 2)
+        shown = tuple(
+            index
+            for index, (has, whole, top) in enumerate(
+                zip(has_LxC.T, whole_NxC.T, top_NxC.T, strict=True)
+            )
+            if decisive.shown_by_labels(has[long], whole[long], top[long])
+            or (
+                self._aim.direction == "short_to_long"
+                and decisive.shown_by_pool(
+                    has[self._source], whole[self._source], whole[self._others], top[self._others]
+                )
+            )
+        )
+        return shown if splits.multi_label or len(shown) < classes else ()
 
     @functools.cached_property
     def _pooling(self) -> Pooling:
@@ -189,13 +320,14 @@ class Ensemble:
         fold_N[training] = 1 + self._known.take(training).stratified(_FOLDS - 1)
         if self._splits.target:
             fold_N[self._target] = self._splits.target.stratified(_FOLDS)
+        if self._lessons:
+            fold_N[self._taught] = fold_N[self._lessons.text_S]
+        fold_N[self._names] = -1  # No fold leaves them out.
         return fold_N
 
-    def _targets(
-        self, fold: int, ratings: bool, soft_PxC: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns what the regressions should predict [N, C], and the texts' weights [N]."""
-        splits, known = self._splits, self._known
+    def _targets(self, problem: _Problem, inner_fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """Returns what one fold's regressions should predict [N, C], and the texts' weights [N]."""
+        splits, known, (fold, ratings, uses_names, soft_FxPxC) = self._splits, self._known, problem
         truth_NxC = np.zeros((len(self._strengths_N), len(splits.classes)), np.float32)
         weights_N = np.zeros(len(truth_NxC), np.float32)
         truth_NxC[: len(known.texts)] = known.one_hot(len(splits.classes))
@@ -203,8 +335,15 @@ class Ensemble:
         weights_N[self._target] *= _TARGET_LABEL_WEIGHT
         if len(splits.folds) > 1:  # A task's folds differ by leaving these out.
             weights_N[splits.folds[fold].validation] = 0
-        if soft_PxC is not None:
-            truth_NxC[self._pool], weights_N[self._pool] = soft_PxC, 1
+        if uses_names:
+            truth_NxC[self._names], weights_N[self._names] = np.eye(len(self._names)), NAME_WEIGHT
+        if soft_FxPxC is not None:
+            truth_NxC[self._pool], weights_N[self._pool] = soft_FxPxC[inner_fold], 1
+            if self._lessons:
+                truth_NxC[self._taught], weights_N[self._taught] = (
+                    self._lessons.sentences_SxC,
+                    _LESSON_WEIGHT,
+                )
 
         source_LxC, of_source_L = truth_NxC[self._source], known.weights_or_ones()[self._source]
         centred_NxC = truth_NxC - np.average(source_LxC, axis=0, weights=of_source_L)
@@ -217,11 +356,9 @@ class Ensemble:
 
         # With balanced classes no intercept is needed, which would not carry over to other lengths.
         classes = len(splits.classes)
-        for rows in np.concatenate([self._source, self._target]), self._pool:
+        for rows in np.concatenate([self._source, self._target]), self._pool, self._taught:
             if weights_N[rows].any():
-                shares_C = np.average(truth_NxC[rows], axis=0, weights=weights_N[rows])
-                even_C = 1 / (classes * np.maximum(shares_C, min(_RAREST_SHARE, 0.1 / classes)))
-                weights_N[rows] *= truth_NxC[rows] @ even_C
+                weights_N[rows] = even_weights(truth_NxC[rows], weights_N[rows])
         return truth_NxC - 1 / classes, weights_N
 
     def _regress(
@@ -230,34 +367,42 @@ class Ensemble:
         """Returns the weights [F, D, C] of the regressions that each leave one fold out."""
         # A mean over many sentences is short. This is as if the target's had the source's norm.
         norm, gain_Nx1 = view.rms_norm(self._source), np.ones((len(fold_N), 1), np.float32)
-        if len(others := np.concatenate([self._target, self._pool])):
-            gain_Nx1[others] = norm / max(view.rms_norm(others), norm / _LARGEST_GAIN)
-        targets = [targets_NxC / gain_Nx1 for targets_NxC, _ in problems]
+        for rows in filter(len, (self._others, self._taught, self._names)):
+            gain_Nx1[rows] = norm / max(view.rms_norm(rows), norm / _LARGEST_GAIN)
         weights = [
-            np.broadcast_to((weights_N * (fold_N != fold))[:, None] * gain_Nx1**2, targets[0].shape)
-            for fold, (_, weights_N) in enumerate(problems)
+            np.broadcast_to((weights_N * (fold_N != fold))[:, None], targets_NxC.shape)
+            for fold, (targets_NxC, weights_N) in enumerate(problems)
         ]
-        penalty = self._penalty * view.penalty * norm**2
+        used = np.flatnonzero(problems[0][1])
         weights_DxK = ridge(
-            view.texts_NxD,
-            np.hstack(targets),
-            np.hstack(weights),
-            penalty,
-            sparsity=view.sparsity,
+            view.texts_NxD[used],
+            np.hstack([targets_NxC[used] for targets_NxC, _ in problems]),
+            np.hstack([each[used] for each in weights]),
+            self._config.model.ridge_penalty * view.penalty * norm**2,
+            naive_bayes=view.naive_bayes,
+            gains_Nx1=gain_Nx1[used],
         )
         return np.array(np.split(weights_DxK, _FOLDS, axis=1))
 
-    def _stack(self, scores_KxNxC: np.ndarray) -> Stack:
+    def _stack(
+        self,
+        scores_KxLxC: np.ndarray,
+        deviations: tuple[float, float] = _DEVIATIONS,
+        pooling: Pooling | None = None,
+    ) -> Stack:
         """Weights the views, and finds the bias, that best suit the labelled texts."""
-        splits, scores_KxLxC = self._splits, scores_KxNxC[:, self._source]
-        (views, _, classes), strengths_L = scores_KxNxC.shape, self._strengths_N[self._source]
+        splits, (views, _, classes) = self._splits, scores_KxLxC.shape
+        strengths_N = (pooling or self._pooling).strengths(
+            self._views.sentences, self._views.signs_Nx2
+        )
+        strengths_L = strengths_N[self._source]
         spreads_K = np.array([spread(strengths_L[:, None] * each) for each in scores_KxLxC])
         return fit_stack(
             scores_KxLxC,
             splits.labelled.one_hot(classes),
             splits.labelled.weights_or_ones(),
             Stack(classes**0.5 / (views * spreads_K), np.zeros(classes)),
-            deviations=(1, 1),
+            deviations=deviations,
             multi_label=splits.multi_label,
             strengths_N=strengths_L,
             prior_C=self._prior_C,
@@ -279,28 +424,25 @@ class Ensemble:
             # In a long text, neutral words outnumber the telling ones. They must not add up.
             truth_LxC = splits.labelled.one_hot(len(bias_C))
             parts = self._views.neutral_parts(truth_LxC, self._like_target)
-            neutral_C = weights_K @ [x @ y for x, y in zip(parts, weights, strict=True)]
+            neutral_C = sum(x * y @ z for x, y, z in zip(weights_K, parts, weights, strict=False))
             # Against a small class, those words also make up for its overfitting, and must stay.
             bias_C = bias_C - neutral_C * min(1, truth_LxC.sum(axis=0).min() / _LARGE_CLASS) ** 2
         return Stack(weights_K, bias_C)
 
-    def _probabilities(
-        self,
-        stack: Stack,
-        weights: list[np.ndarray],
-        scores_KxNxC: np.ndarray,
-        fold_N: np.ndarray,
-    ) -> np.ndarray:
-        """Returns each text's probabilities, out of fold."""
-        pooling, views = self._pooling, self._views
-        if not pooling.multi_label:  # The mean over sentences has been taken in the features.
-            return pooling.probabilities(stack(scores_KxNxC), self._strengths_N)
-        scores_KxSxC = [
-            _out_of_fold(x.sentences_SxF, list(map(x.for_sentences, y)), fold_N[views.text_S])
-            for x, y in zip(views.all, weights, strict=True)
-        ]
-        evidence_NxC = pooling.evidence(stack(np.array(scores_KxSxC)).__getitem__, views.sentences)
-        return pooling.probabilities(evidence_NxC, self._strengths_N)
+    def _evidence(self, found: _Round, stack: Stack, pooling: Pooling, fold: int) -> np.ndarray:
+        """Returns each text's evidence [N, C], out of fold."""
+        if not (pooling.multi_label or pooling.decisive):  # The features are means already.
+            return stack(found.scores_KxNxC)
+        scores_SxC = stack(self._sentence_scores(found, fold))
+        return pooling.evidence(scores_SxC.__getitem__, self._views.sentences)
+
+    def _sentence_scores(self, found: _Round, fold: int) -> np.ndarray:
+        """Returns [K, S, C], out of fold."""
+        fold_S = self._folds(fold)[self._views.text_S]
+        pairs = zip(found.views, found.weights, strict=True)
+        return np.array(
+            [_out_of_fold(x.sentences_SxF, list(map(x.for_sentences, y)), fold_S) for x, y in pairs]
+        )
 
 
 def check(config: ConfigDict) -> None:
@@ -312,11 +454,6 @@ def check(config: ConfigDict) -> None:
         raise UserError(
             "model.calibration=pseudo does not apply to model.name=ensemble; use none or unlabeled"
         )
-
-
-def _sharpened(probabilities_PxC: np.ndarray) -> np.ndarray:
-    logits_PxC = centred_logits(probabilities_PxC)
-    return softmax(_SHARPNESS * logits_PxC.shape[1] ** 0.5 * logits_PxC / spread(logits_PxC))
 
 
 def _out_of_fold(features_NxD: Any, weights: Any, fold_N: np.ndarray) -> np.ndarray:

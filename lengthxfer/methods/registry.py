@@ -78,7 +78,7 @@ METHODS = {
         check=lambda config: ensemble.check(config),
         pool="optional",
         takes_any_labels=True,
-        version=2,
+        version=3,
     ),
     "bow": Entry("transfer", lambda: linear.bag_of_words, is_baseline=True),
     "tfidf": Entry("transfer classify", lambda: linear.tfidf, is_baseline=True),

@@ -3,7 +3,7 @@
 scikit-learn's `Ridge` takes one weight for a row, and solves sparse targets one by one. Here each
 fold has weights of its own, and all share every pass over the features.
 
-Shapes: N rows, D features, K regressions.
+Shapes: N rows, D features, K regressions, C classes.
 """
 
 from typing import Any
@@ -12,6 +12,8 @@ import numpy as np
 
 _TOLERANCE = 1e-3  # Of the residual's norm, relative to the targets'.
 _MAX_STEPS = 60
+_SHARE_BY_RATIO = 0.75
+_RAREST_SHARE = 0.01  # No class is weighted up as if it were rarer.
 _AT_ONCE = 64  # Regressions.
 
 
@@ -21,25 +23,38 @@ def ridge(
     weights_NxK: np.ndarray,
     penalty: float,
     *,
-    sparsity: float = 0,
+    naive_bayes: bool = False,
+    gains_Nx1: np.ndarray | float = 1,
 ) -> np.ndarray:
-    """Returns the [D, K] whose column k minimises sum_n w_nk (x_n . b - t_nk)^2 + penalty |b|^2.
+    """Returns the [D, K] whose column k minimises sum_n w_nk (g_n x_n b - t_nk)^2 + penalty |b|^2.
 
-    The features may be sparse. There is no intercept. With `sparsity` it is solved a second time,
-    and that share of each feature's prior variance follows the size of its first coefficient. This
-    is a step towards the lasso, for a class that rests on a few words.
+    The features may be sparse. There is no intercept. With `naive_bayes`, most of a feature's prior
+    variance follows the size of its log count ratio, as in NB-SVM (Wang and Manning, 2012).
     """
     blocks = []
     for start in range(0, targets_NxK.shape[1], _AT_ONCE):
         targets, weights = (x[:, start : start + _AT_ONCE] for x in (targets_NxK, weights_NxK))
-        found_DxK = _solve(features_NxD, targets, weights, penalty, 1)
-        if sparsity:
-            sizes_DxK, squares_D = np.abs(found_DxK), (features_NxD**2).T @ weights.mean(axis=1)
-            usual_K = np.average(sizes_DxK, axis=0, weights=squares_D + 1e-12).astype(np.float32)
-            variances_DxK = 1 - sparsity + sparsity * sizes_DxK / usual_K.clip(1e-12)
-            found_DxK = _solve(features_NxD, targets, weights, penalty, variances_DxK)
-        blocks.append(found_DxK)
+        variances_DxK = _variances(features_NxD, targets, weights) if naive_bayes else 1
+        scaled = targets / gains_Nx1, weights * gains_Nx1**2
+        blocks.append(_solve(features_NxD, *scaled, penalty, variances_DxK))
     return np.hstack(blocks)
+
+
+def even_weights(truth_NxC: np.ndarray, weights_N: np.ndarray) -> np.ndarray:
+    """Returns weights [N] under which all classes, but for very rare ones, count alike."""
+    shares_C, classes = np.average(truth_NxC, axis=0, weights=weights_N), truth_NxC.shape[1]
+    even_C = 1 / (classes * np.maximum(shares_C, min(_RAREST_SHARE, 0.1 / classes)))
+    return np.asarray(weights_N * (truth_NxC @ even_C))
+
+
+def _variances(features_NxD: Any, targets_NxK: np.ndarray, weights_NxK: np.ndarray) -> np.ndarray:
+    lowest_K, highest_K = targets_NxK.min(axis=0), targets_NxK.max(axis=0)
+    inside_NxK = (targets_NxK - lowest_K) / np.maximum(highest_K - lowest_K, 1e-9)
+    has_DxN = (features_NxD > 0).T.astype(np.float32)
+    counts = (1 + has_DxN @ np.float32(x * weights_NxK) for x in (inside_NxK, 1 - inside_NxK))
+    ratios_DxK = np.abs(np.log(np.divide(*(x / x.sum(axis=0) for x in counts))))
+    usual_K = np.average(ratios_DxK, axis=0, weights=(features_NxD**2).sum(axis=0) + 1e-12)
+    return np.asarray(1 + _SHARE_BY_RATIO * (ratios_DxK / usual_K.clip(1e-12) - 1), np.float32)
 
 
 def _solve(

@@ -37,7 +37,7 @@ class View:
     Attributes:
         penalty: Of its ridge regression, in units of the features' mean squared norm.
         projection: [F, D], if the regression sees a projection of the sentences' features.
-        sparsity: As in `ridge`.
+        naive_bayes: As in `ridge`.
     """
 
     name: str
@@ -45,7 +45,7 @@ class View:
     texts_NxD: Any
     penalty: float
     projection: np.ndarray | None = None
-    sparsity: float = 0
+    naive_bayes: bool = False
 
     def for_sentences(self, weights_DxC: np.ndarray) -> np.ndarray:
         """Turns a regression's weights into weights [F, C] on the sentences' own features."""
@@ -63,6 +63,7 @@ class Views:
 
     Args:
         labelled: How many of the texts, from the first, are the source's.
+        others: How many, up to the last, stand for neither the source nor the target.
         vector_size: Of an encoder's token vectors, once reduced. 0 leaves the vectors' view out.
         sentences_read: The most sentences of a text that an encoder reads.
     """
@@ -74,6 +75,7 @@ class Views:
         texts: Sequence[str],
         *,
         labelled: int,
+        others: int,
         classes: int,
         vector_size: int,
         sentences_read: int,
@@ -96,14 +98,16 @@ class Views:
         self._vectors = np.pad(vectors[: tokens.size + 1], ((0, without_vector), (0, 0)))
 
         documents = self._tokens.encode(segmented)
-        self.boilerplate = _boilerplate(documents[:labelled], documents[labelled:])
+        self.boilerplate = _boilerplate(
+            documents[:labelled], documents[labelled : len(texts) - others]
+        )
         self.sentences = Sentences.of(documents, self.boilerplate)
         self._sentences, self.text_S = self.sentences.ids, self.sentences.text_S
         self._bounds = np.append(self.sentences.starts_N, len(self._sentences))
-        is_source_N = np.arange(len(texts)) < labelled
+        is_source_N, end = np.arange(len(texts) - others) < labelled, self._bounds[-1 - others]
         most_pairs = min(_MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES // classes)
         self._index = NgramIndex.of(
-            self._sentences, self.text_S, is_source_N, len(self._vectors), most_pairs
+            self._sentences[:end], self.text_S[:end], is_source_N, len(self._vectors), most_pairs
         )
         self._ngrams = self._index(self._sentences)
         self._mean_NxS = sparse.csr_array(
@@ -126,7 +130,7 @@ class Views:
         )
         texts = self._mean_NxS @ sentences
         texts.sort_indices()  # SciPy would later, and so change a second fit's rounding.
-        views = [View("n-grams", sentences, texts, penalty=1, sparsity=0.5)]
+        views = [View("n-grams", sentences, texts, penalty=1, naive_bayes=True)]
         if self._has_vectors:
             ids = self._rows[self._rows < len(self._vectors)]
             vectors = self._vectors[ids]
@@ -143,13 +147,13 @@ class Views:
         return views
 
     def neutral_parts(self, truth_LxC: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
-        """Returns each view's [D]: the part of some texts' mean features that tells no class.
+        """Returns [D] for each view of n-grams: the part of some texts' mean that tells no class.
 
         That part lies on the n-grams which all classes of the L labelled texts use about equally.
         So it hardly depends on the classes of the texts in `rows`.
         """
         ngrams, *others = self.all
-        source_LxF = ngrams.texts_NxD[: self._labelled]
+        source_LxF = ngrams.texts_NxD[: len(truth_LxC)]
         means_CxF = (truth_LxC / truth_LxC.sum(axis=0).clip(1)).T @ source_LxF
         # 0 if all classes use an n-gram alike, and 1 if only one class does.
         unevenness_F = means_CxF.std(axis=0) / means_CxF.mean(axis=0).clip(1e-9)
@@ -157,15 +161,8 @@ class Views:
         texts_F = np.bincount(source_LxF.indices, minlength=len(unevenness_F))
         neutral_F = (texts_F >= _FEWEST_TEXTS) * (1 - unevenness_F)
         part_F = (neutral_F * ngrams.texts_NxD[rows].mean(axis=0)).astype(np.float32)
-        return (
-            [part_F]
-            + [
-                np.zeros(x.texts_NxD.shape[1])  # The encoder's features belong to no n-gram.
-                if x.projection is None
-                else part_F[: len(x.projection)] @ x.projection
-                for x in others
-            ]
-        )
+        projections = [x.projection for x in others if x.projection is not None]
+        return [part_F, *(part_F[: len(each)] @ each for each in projections)]
 
     @functools.cached_property
     def signs_Nx2(self) -> np.ndarray:
@@ -192,13 +189,8 @@ class Views:
 
     def _states(self, encoder: BertBackbone) -> np.ndarray:
         """Encodes evenly spaced sentences of each text. The others get the mean of those."""
-        most = self._sentences_read
-        read = np.concatenate(
-            [
-                np.linspace(start, end - 1, min(end - start, most)).round().astype(int)
-                for start, end in itertools.pairwise(self._bounds)
-            ]
-        )
+        runs = itertools.pairwise(self._bounds)
+        read = np.concatenate([a + evenly_spaced(b - a, self._sentences_read) for a, b in runs])
         found = encoder.rounded_mean_states(
             [self._tokens.subwords(self._sentences[i]) for i in read]
         )
@@ -206,6 +198,10 @@ class Views:
         states_SxH = (weights @ found / weights.sum(axis=1)[:, None])[self.text_S]
         states_SxH[read] = found
         return np.asarray(states_SxH, np.float32)
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _boilerplate(source: Sequence[Document], target: Sequence[Document]) -> tuple[int, ...]:

@@ -83,6 +83,41 @@ def test_the_names_of_topics_change_nothing(names):
     assert "expected_rating" not in named.explain(texts[:1])[0]
 
 
+REFUNDS = [f"{a} my {b} refund back." for a in ("Send", "Pay", "Give") for b in ("full", "whole")]
+
+
+def with_refunds(count, sentences, seed):
+    """Every second text has a request among sentences that say nothing."""
+    texts, labels = noisy(count, sentences, 0.5, seed, telling=0)[0], np.arange(count) % 2
+    return [f"{x} {REFUNDS[i // 2 % 6] * (i % 2)}" for i, x in enumerate(texts)], labels
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("told_by", ["pool", "key", "target"])
+def test_one_decisive_sentence_is_not_drowned(told_by, multi_label):
+    short = noisy(200, 1, 0.5, 0, telling=0)[0] + REFUNDS * 10
+    as_labels = (lambda x: np.reshape(x, (-1, 1))) if multi_label else np.array
+    (long, truth), (texts, labels) = with_refunds(100, 15, 1), with_refunds(60, 25, 2)
+    told = {
+        "pool": {"unlabeled": long},
+        "key": {"config": {"model.decisive_labels": "0" if multi_label else "1"}},
+        "target": {"target_labeled": (long, as_labels(truth))},
+    }[told_by]
+    model = fitted(
+        short, as_labels([0] * 200 + [1] * 60), settings={"multi_label": multi_label}, **told
+    )
+    assert model.score(texts, as_labels(labels)) > 0.95
+    (found,) = model.explain(texts[1:2])
+    label = model.classes_[-1]
+    assert np.argmax([x["evidence"][label] for x in found["sentences"]]) == 25
+
+
+def test_hints_that_add_up_are_not_taken_for_decisive():
+    for share in 0.5, 0.05:
+        pool = noisy(400, 12, share, 1)[0]
+        assert not fitted(*noisy(600, 1, 0.5, 0, telling=1), pool).about_["decisive_labels"]
+
+
 @pytest.mark.parametrize("share", [1, 0.3])
 def test_a_signature_that_recurs_in_the_pool_counts_for_nothing(share):
     source, (pool, _), (texts, _) = (noisy(300, n, 0.5, n, telling=1) for n in (1, 2, 3))

@@ -28,11 +28,10 @@ def test_each_ridge_regression_is_scikit_learns(kind):
         np.testing.assert_allclose(found[:, k], expected.coef_, atol=2e-3)
 
 
-def test_sparsity_moves_weight_to_the_feature_that_matters():
-    features = np.random.default_rng(0).normal(size=(20, 60)).astype(np.float32)
-    plain, sparser = (
-        ridge(features, features[:, :1], np.ones((20, 1)), 5.0, sparsity=x)[:, 0] for x in (0, 0.8)
-    )
+def test_naive_bayes_moves_weight_to_the_feature_that_matters():
+    features = (np.random.default_rng(0).random((40, 60)) < 0.5).astype(np.float32)
+    problem = features, features[:, :1] - 0.5, np.ones((40, 1)), 20.0
+    plain, sparser = (ridge(*problem, naive_bayes=x)[:, 0] for x in (False, True))
     assert plain[0] + 0.1 < sparser[0] < 1
     assert np.abs(sparser[1:]).sum() < np.abs(plain[1:]).sum()
 
