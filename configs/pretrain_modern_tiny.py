@@ -18,4 +18,5 @@ def get_config() -> ConfigDict:
     config.data.name, config.data.length = "task:imdb", 256
     train.steps, train.validate_every, train.mask_share = 9000, 1000, 0.3
     train.learning_rate, train.warmup_share = 4e-3, 0.05
+    train.dtype = "auto"
     return config

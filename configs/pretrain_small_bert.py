@@ -14,5 +14,5 @@ from lengthxfer.config import default_config
 def get_config() -> ConfigDict:
     config = default_config("pretrain")
     config.model.dropout = 0.0  # No text is seen twice, and the masks are slow to draw.
-    config.train.steps = 1000
+    config.train.steps, config.train.dtype = 1000, "auto"
     return config

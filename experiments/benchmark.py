@@ -3,8 +3,8 @@
     pip install -e '.[benchmark]'
     python experiments/benchmark.py [WORKLOAD ...] [--json] [--scale 0.2] [--store MACHINE]
 
-The two sides take turns on the same items in one process, in full float32. Wherever they
-can start from the same weights, a workload also checks that they compute the same thing.
+The two sides take turns on the same items in one process, the peer at its best setting. Wherever
+they can start from the same weights, a workload also checks that they compute the same thing.
 """
 
 import argparse

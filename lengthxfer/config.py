@@ -103,7 +103,16 @@ def check_key(name: str, task: str) -> None:
 
 
 def resolved(config: ConfigDict) -> ConfigDict:
-    """Returns a copy in which the keys that were left unset have their method's values."""
+    """Returns a copy in which unset keys have their method's values, and "auto" the device's."""
+    copy = _with_unset_keys(config)
+    if copy.train.dtype == "auto":
+        from lengthxfer.ops.products import has_fast_bfloat16  # It takes hold of the devices.
+
+        copy.train.dtype = "bfloat16" if has_fast_bfloat16() else "float32"
+    return copy
+
+
+def _with_unset_keys(config: ConfigDict) -> ConfigDict:
     copy, values = config.copy_and_resolve_references(), flatten(config.to_dict())
     unset = METHODS[config.model.name].unset
     copy.update_from_flattened_dict({key: x for key, x in unset.items() if values[key] is None})
@@ -112,7 +121,7 @@ def resolved(config: ConfigDict) -> ConfigDict:
 
 def used_keys(config: ConfigDict) -> set[str]:
     """Returns the keys that have an effect under a config's method and its other values."""
-    entry, values = methods_of(config.task).get(config.model.name), resolved(config)
+    entry, values = methods_of(config.task).get(config.model.name), _with_unset_keys(config)
     keys = [*TASK_KEYS[config.task], *(entry.keys if entry else ())]
     return {key.name for key in keys if key.used_if(values)}
 

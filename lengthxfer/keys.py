@@ -210,8 +210,9 @@ TRAINING = (
     Key(
         "train.dtype",
         "float32",
-        "Of the computation. Weights and the optimiser stay in float32.",
-        one_of(("float32", "bfloat16")),
+        "Of the computation. Weights and the optimiser stay in float32. auto is bfloat16 on a "
+        "device that multiplies it natively, and else float32.",
+        one_of(("float32", "bfloat16", "auto")),
     ),
     Key("train.remat", False, "Compute layers again in the backward pass, to save memory."),
     Key(

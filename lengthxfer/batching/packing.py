@@ -47,7 +47,8 @@ def packed_batches(
     step = _STEP_WHEN_SHARED if shares_rows else _STEP_WHEN_ALONE
     while left:
         width = min(step * round_up(-(-left[-1] // step), 4), widest)
-        row, room = [], width
+        row: list[int] = []
+        room = width
         while (fitting := bisect.bisect(left, room)) and (shares_rows or not row):
             row.append(take(fitting - 1))
             room -= lengths[row[-1]]

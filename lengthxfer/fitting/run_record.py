@@ -58,7 +58,9 @@ class RunRecord:
     @property
     def values(self) -> dict[str, Any]:
         """The config by dotted key. Keys that were added after the run had their defaults in it."""
-        return flat_defaults(self.config["task"]) | flatten(self.config)
+        values = flat_defaults(self.config["task"]) | flatten(self.config)
+        # Rounding differs among machines anyway, so a run may go on under "auto".
+        return values | ({"train.dtype": "float32"} if values["train.dtype"] == "auto" else {})
 
     @property
     def changes(self) -> dict[str, Any]:

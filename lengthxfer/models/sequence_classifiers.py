@@ -1,5 +1,7 @@
 """The three small models of Marzban and Crick (section 3.3). Shapes as in `conv_pool.py`."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.sequences import Sequences
 from lengthxfer.models.conv_pool import ConvPool
 from lengthxfer.models.layers import Dense, Outputs, RowDropout
-from lengthxfer.ops.products import matmul
+from lengthxfer.ops.lstm import last_hidden_state
 
 
 class ConvPoolCNN(nn.Module):
@@ -70,21 +72,9 @@ class BackwardLSTM(nn.Module):
             name="inputs",
         )(inputs_BxLxE.swapaxes(0, 1))
 
-        State = tuple[jax.Array, jax.Array]
-
-        def read(state: State, position: State) -> tuple[State, None]:
-            (hidden, cell), (gates_BxG, is_token_B) = state, position
-            gates_BxG += matmul(hidden.astype(dtype), recurrent)
-            input_gate, forget_gate, candidate, output_gate = jnp.split(gates_BxG, 4, axis=1)
-            cell = nn.sigmoid(forget_gate) * cell + nn.sigmoid(input_gate) * jnp.tanh(candidate)
-            # Padding is read first, so holding the cell at zero passes over it.
-            cell = jnp.where(is_token_B[:, None], cell, 0)
-            return (nn.sigmoid(output_gate) * jnp.tanh(cell), cell), None
-
-        zeros = jnp.zeros((len(mask_BxL), size), gates_LxBxG.dtype)
-        step = jax.checkpoint(read, prevent_cse=False) if self.remat else read
-        (hidden, _), _ = jax.lax.scan(step, (zeros, zeros), (gates_LxBxG, mask_BxL.T), reverse=True)
-        return hidden.astype(dtype)
+        read = functools.partial(last_hidden_state, dtype=dtype)
+        read = jax.checkpoint(read) if self.remat else read  # type: ignore[assignment]
+        return read(gates_LxBxG, recurrent, mask_BxL.T).astype(dtype)
 
 
 def _word_vectors(model: ConvPoolCNN | LSTMClassifier, texts: Sequences, train: bool) -> jax.Array:

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax.ad_checkpoint import checkpoint_name
 
 from lengthxfer.ops import splash
+from lengthxfer.ops.products import stacked_matmul
 
 _CUDNN_CAPABILITY = 8.0
 _CUDNN_HEAD_MULTIPLE = 8
@@ -139,11 +140,12 @@ def all_at_once(
 ) -> jax.Array:
     """Attends by the definition. The mask is that of `visible`, and the bias adds to the scores."""
     query, key, value = (x.swapaxes(1, 2) for x in (query_BxIxNxQ, key_BxKxNxQ, value_BxKxNxQ))
-    scores = jnp.einsum("bniq,bnkq->bnik", query * query.shape[-1] ** -0.5, key)
+    scores = stacked_matmul(query * query.shape[-1] ** -0.5, key.mT)
     mask = mask.reshape(len(mask), 1, -1, mask.shape[-1])
-    scores = jnp.where(mask, scores.astype(jnp.float32) + bias_BxNxIxK, -1e9)
+    scores = jnp.where(mask, scores + bias_BxNxIxK, -1e9)
     weights = jax.nn.softmax(scores).astype(value.dtype)
-    return ((dropout(weights) if dropout else weights) @ value).swapaxes(1, 2)
+    context = stacked_matmul(dropout(weights) if dropout else weights, value)
+    return context.astype(value.dtype).swapaxes(1, 2)
 
 
 def by_heads(
@@ -160,7 +162,10 @@ def by_heads(
     texts, queries, heads, size = query_BxIxNxQ.shape
     shape = texts, heads, queries, mask.shape[-1]
     inputs = (
-        *(x.swapaxes(1, 2) for x in (query_BxIxNxQ * size**-0.5, key_BxKxNxQ, value_BxKxNxQ)),
+        *(
+            x.swapaxes(1, 2).astype(jnp.float32)
+            for x in (query_BxIxNxQ * size**-0.5, key_BxKxNxQ, value_BxKxNxQ)
+        ),
         jnp.repeat(mask[:, None], heads, axis=1),
         dropout(jnp.ones(shape, value_BxKxNxQ.dtype)) if dropout else None,
     )
@@ -170,7 +175,7 @@ def by_heads(
         jax.tree.map(lambda x: x.reshape(texts * heads, *x.shape[2:]), inputs),
         batch_size=math.gcd(texts * heads, _HEADS_AT_A_TIME),
     )
-    return context.reshape(texts, heads, queries, size).swapaxes(1, 2)
+    return context.reshape(texts, heads, queries, size).swapaxes(1, 2).astype(value_BxKxNxQ.dtype)
 
 
 def _one_head(
@@ -180,14 +185,14 @@ def _one_head(
     mask: jax.Array,
     dropout_IxK: jax.Array | None,
 ) -> jax.Array:
-    scores_IxK = jnp.einsum("iq,kq->ik", query_IxQ, key_KxQ).astype(jnp.float32)
+    scores_IxK = jnp.einsum("iq,kq->ik", query_IxQ, key_KxQ)
     scores_IxK = jnp.where(mask, scores_IxK, -1e9)
     top_Ix1 = checkpoint_name(jax.lax.stop_gradient(scores_IxK.max(1, keepdims=True)), "small")
     weights_IxK = jnp.exp(scores_IxK - top_Ix1)
     kept_IxK = weights_IxK if dropout_IxK is None else weights_IxK * dropout_IxK
-    sums = kept_IxK.astype(value_KxQ.dtype) @ value_KxQ, weights_IxK.sum(1, keepdims=True)
+    sums = kept_IxK @ value_KxQ, weights_IxK.sum(1, keepdims=True)
     context_IxQ, total_Ix1 = (checkpoint_name(each, "small") for each in sums)
-    return (context_IxQ / total_Ix1).astype(value_KxQ.dtype)
+    return context_IxQ / total_Ix1
 
 
 def fused(

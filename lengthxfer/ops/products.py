@@ -7,33 +7,47 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
 
 
 def matmul(inputs: jax.Array, weights: jax.Array) -> jax.Array:
     """Returns `inputs @ weights` in float32. With bfloat16 inputs, the weights are rounded too."""
-    if inputs.dtype != jnp.bfloat16:
-        return inputs @ weights
-    return _widening_matmul(inputs, weights.astype(inputs.dtype))
+    rows, matrix = inputs.reshape(-1, inputs.shape[-1]), weights.reshape(len(weights), -1)
+    found = stacked_matmul(rows, matrix) if inputs.dtype == jnp.bfloat16 else rows @ matrix
+    return found.reshape(*inputs.shape[:-1], *weights.shape[1:])
 
 
 @jax.custom_vjp
-def _widening_matmul(left: jax.Array, right: jax.Array) -> jax.Array:
-    """A CPU multiplies in bfloat16 only if the result is float32. Else it widens the operands."""
-    return jnp.matmul(left, right, preferred_element_type=jnp.float32)
+def stacked_matmul(left: jax.Array, right: jax.Array) -> jax.Array:
+    """Returns float32 [..., M, N] for [..., M, K] and [..., K, N].
+
+    All three products take their operands in `left`'s dtype. By JAX's own rule, those of the
+    backward pass would take the gradient in float32.
+    """
+    return _product(left, right, left.dtype)
 
 
 def _gradients(operands: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
-    # By JAX's own rule, these two products would take the gradient in float32.
     left, right = operands
-    rows, matrix = left.reshape(-1, left.shape[-1]), right.reshape(len(right), -1)
-    gradient = gradient.astype(left.dtype).reshape(len(rows), -1)
-    found = _widening_matmul(gradient, matrix.T), _widening_matmul(rows.T, gradient)
-    return found[0].astype(left.dtype).reshape(left.shape), found[1].astype(right.dtype).reshape(
-        right.shape
-    )
+    if left.size > gradient.size:  # Transpose the smaller of the two.
+        of_right = _product(gradient.mT, left, left.dtype).mT
+    else:
+        of_right = _product(left.mT, gradient, left.dtype)
+    return _product(gradient, right.mT, left.dtype).astype(left.dtype), of_right.astype(right.dtype)
 
 
-_widening_matmul.defvjp(lambda *operands: (_widening_matmul(*operands), operands), _gradients)
+stacked_matmul.defvjp(lambda *operands: (stacked_matmul(*operands), operands), _gradients)
+
+
+def _product(left: jax.Array, right: jax.Array, dtype: Any) -> jax.Array:
+    operands = _by_rows(left.astype(dtype)), _by_rows(right.astype(dtype))
+    return _by_rows(jnp.matmul(*operands, preferred_element_type=jnp.float32))
+
+
+def _by_rows(array: jax.Array) -> jax.Array:
+    """Keeps a CPU from folding a transpose into a product, for which it has no fast kernel."""
+    layout = Layout(tuple(range(array.ndim)))
+    return with_layout_constraint(array, layout) if jax.default_backend() == "cpu" else array
 
 
 def true_float32() -> Any:

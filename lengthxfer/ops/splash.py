@@ -36,7 +36,7 @@ def attend(
     shape = length + padding, length + padding
     seen = splash.FullMask(shape) if window is None else splash.LocalMask(shape, (window,) * 2, 0)
     # A narrow window would waste most of a large block.
-    block = math.gcd(length + padding, _LARGEST_BLOCK if window is None else _LANES)
+    block: Any = math.gcd(length + padding, _LARGEST_BLOCK if window is None else _LANES)
 
     def run(query: jax.Array, key: jax.Array, value: jax.Array, ids_BxK: jax.Array) -> Any:
         kernel = splash.make_splash_mha_single_device(

@@ -58,7 +58,7 @@ def _orthogonalised(updates: Any, dtype: str, devices: Devices) -> Any:
             leaves[i] = (scaled if matrices[i].shape == shape else scaled.T).reshape(
                 leaves[i].shape
             )
-    return tree.unflatten(leaves)
+    return jax.tree.unflatten(tree, leaves)
 
 
 def _newton_schulz(matrix_RxC: jax.Array) -> jax.Array:

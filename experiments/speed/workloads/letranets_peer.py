@@ -45,13 +45,22 @@ class Encoder(nn.Module):
 
 
 class Peer(nn.Module):
-    """LeTraNets and its optimiser, starting from our parameters."""
+    """LeTraNets and its optimiser, from our parameters. Frozen `vectors` replace a table."""
 
     def __init__(
-        self, params: dict[str, Any], dropout: float, regularization: float, short_source: bool
+        self,
+        params: dict[str, Any],
+        dropout: float,
+        regularization: float,
+        short_source: bool,
+        autocast: Any,
+        vectors: np.ndarray | None = None,
     ) -> None:
         super().__init__()
-        self.table = _parameter(params["embedding"]["table"])
+        self.table = (
+            _parameter(params["embedding"]["table"]) if vectors is None else tensor(vectors).float()
+        )
+        self.autocast = autocast
         self.lone, self.bag = Encoder(params["lone_encoder"]), Encoder(params["bag_encoder"])
         self.query = _parameter(params["attention"]["query"])
         layers = {name: params[f"{name}_head"] for name in ("lone", "bag", "joint")}
@@ -64,7 +73,8 @@ class Peer(nn.Module):
 
     def step(self, examples: Examples) -> float:
         self.optimizer.zero_grad()
-        loss = self.loss(examples)
+        with self.autocast:
+            loss = self.loss(examples)
         loss.backward()
         self.optimizer.step()
         with torch.no_grad():
@@ -103,7 +113,9 @@ class Peer(nn.Module):
                 self._encode(self.lone, whole),
                 self._bags(self._encode(self.bag, segments), batch),
             )
-            probabilities.append(self._dense("joint", torch.cat(both, dim=1)).softmax(dim=1))
+            probabilities.append(
+                self._dense("joint", torch.cat(both, dim=1)).float().softmax(dim=1)
+            )
         return torch.cat(probabilities).cpu().numpy()[order.argsort()]
 
     def _look_up(self, documents: Sequence[Document]) -> list[Buckets]:

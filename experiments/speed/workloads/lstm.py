@@ -1,6 +1,9 @@
 """An epoch of the encoder-LSTM on IMDb, beside `torch.nn.LSTM` on the same batches."""
 
+import contextlib
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import torch
@@ -8,7 +11,7 @@ from ml_collections import ConfigDict
 from torch import nn
 from torch.nn import functional
 
-from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
+from experiments.speed.workloads.peer_device import PEER_DEVICE, in_each_precision, tensor
 from experiments.speed.workloads.race import Workload, check_steps
 from experiments.speed.workloads.steps import method_on_first_device, stepper
 from lengthxfer.batching.batches import Batch
@@ -23,21 +26,26 @@ def epoch(config: ConfigDict, scale: float) -> Workload:
     steps = range(max(1, round(fold.steps_per_epoch * scale)))
     batches = [fold.training(0, step) for step in steps]
 
-    def sides() -> tuple:
-        peer = _Peer(jax.device_get(params), config.train.l2)
-        return stepper(method.trainer, params), peer.step
+    def peer(autocast: Any = contextlib.nullcontext()) -> Callable[[Batch], float]:  # noqa: B008
+        return _Peer(jax.device_get(params), config.train.l2, autocast).step
 
     shapes = list({batch.inputs.ids.shape: batch for batch in batches}.values())
-    tokens = sum(batch.inputs.mask.sum() for batch in batches)
-    same = functools.partial(check_steps, sides, batches[:3])
-    return Workload(shapes, batches, tokens, *sides(), check=same)
+    tokens, ours = (
+        sum(batch.inputs.mask.sum() for batch in batches),
+        stepper(method.trainer, params),
+    )
+    same = functools.partial(
+        check_steps, lambda: (stepper(method.trainer, params), peer()), batches[:3]
+    )
+    return Workload(shapes, batches, tokens, ours, in_each_precision(peer), check=same)
 
 
 class _Peer(nn.Module):
     """The encoder-LSTM from our parameters. It pads only to each batch's longest text."""
 
-    def __init__(self, params: Params, l2: float) -> None:
+    def __init__(self, params: Params, l2: float, autocast: Any) -> None:
         super().__init__()
+        self.autocast = autocast
         table, lstm, head = params["embedding"]["table"], params["lstm"], params["lone_head"]
         size, hidden = table.shape[1], len(lstm["recurrent"])
         self.embedding = nn.Embedding(len(table), size, padding_idx=0)
@@ -56,7 +64,14 @@ class _Peer(nn.Module):
         self.l2, self.optimizer = l2, torch.optim.Adam(self.parameters(), eps=1e-7, fused=True)
 
     def step(self, shards: Batch) -> float:
-        batch = jax.tree.map(lambda array: tensor(array[0]), shards)
+        with self.autocast:
+            loss = self.loss(jax.tree.map(lambda array: tensor(array[0]), shards))
+        self.optimizer.zero_grad()
+        (loss + self.l2 * self.head.weight.square().sum()).backward()
+        self.optimizer.step()
+        return loss.item()
+
+    def loss(self, batch: Batch) -> torch.Tensor:
         lengths_B = batch.inputs.mask.sum(dim=1)
         hidden_BxExL = self.embedding(batch.inputs.ids[:, : max(16, lengths_B.max())]).mT
         for convolution in self.convolutions:
@@ -70,8 +85,4 @@ class _Peer(nn.Module):
         states_BxLxH, _ = self.lstm(hidden_BxExL.mT[rows_B[:, None], backwards_BxL])
         is_real_B = batch.labels >= 0
         logits = self.head(states_BxLxH[rows_B, lengths_B - 1])[is_real_B, 0]
-        loss = functional.binary_cross_entropy_with_logits(logits, batch.labels[is_real_B].float())
-        self.optimizer.zero_grad()
-        (loss + self.l2 * self.head.weight.square().sum()).backward()
-        self.optimizer.step()
-        return loss.item()
+        return functional.binary_cross_entropy_with_logits(logits, batch.labels[is_real_B].float())
