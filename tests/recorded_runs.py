@@ -27,7 +27,7 @@ from tests import toys
 
 TRANSFER = toys.SETTINGS | {"train.steps": 8, "train.learning_rate": 10.0}
 PRETRAINING = toys.PRETRAINING_SETTINGS | {"data.name": "corpus", "model.tokenizer": "vectors"}
-PRETRAINING |= {"train.learning_rate": 0.01, "model.dropout": 0.1}
+PRETRAINING |= {"train.learning_rate": 0.01, "model.dropout": 0.1, "train.dtype": "float32"}
 
 # The shipped config or the preset that each run starts from, and its overrides.
 RUNS = {

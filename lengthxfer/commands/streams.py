@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import json
 import os
@@ -95,11 +96,20 @@ def read_training_files(
 
 def read_descriptions(name: str) -> dict[str, str]:
     """Reads a table with the column `label`, and perhaps `description`."""
-    options = ReadOptions(text_column="label", keep_column=("description",), borrowed=True)
+    strict = ReadOptions(text_column="label")
+    lenient = dataclasses.replace(strict, keep_column=("description",), borrowed=True)
+    try:  # The first reading insists on the labels, and the second takes any descriptions.
+        _, records = (
+            list(RecordFile(name, x, labelled=False).with_text()) for x in (strict, lenient)
+        )
+    except UserError as error:
+        cause = re.split("; (?:pass )?--", str(error))[0]  # No flag applies to this file.
+        raise UserError(f"--labels takes a table with a column 'label': {cause}") from None
     found: dict[str, str] = {}
-    for record in _read(RecordFile(name, options, labelled=False)):
+    for record in records:
         label, description = label_name(record.text), "".join(str(x or "") for x in record.kept)
         found[label] = f"{found.get(label, '')} {description}".strip()
+    print(f"{name}: {len(found):,} labels, {sum(map(bool, found.values())):,} with a description")
     return found
 
 

@@ -127,7 +127,7 @@ class FrozenBackbone:
     def __init__(self, source: Pretrained, frozen: FrozenBert, segmenter: Segmenter) -> None:
         self.checksums, self.frozen, layers = source.checksums, frozen, frozen.config.layers
         self.tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
-        self.cache = self._cache_of(frozen)
+        self.cache = self.cache_of(frozen)
         above = [f"layer_{index}" for index in range(layers, source.config.layers)]
         self._weights = {name: x for name, x in source.params["bert"].items() if name not in above}
 
@@ -150,7 +150,7 @@ class FrozenBackbone:
         params = trained | {"frozen": self.frozen_params}
         return DocumentScorer(model, params, self.tokens, self.frozen, devices, self.cache)
 
-    def _cache_of(self, frozen: FrozenBert) -> FeatureCache:
+    def cache_of(self, frozen: FrozenBert) -> FeatureCache:
         layers = frozen.config.layers
         return FeatureCache([self.checksums, layers, frozen.pooled, *frozen.arithmetic()])
 
@@ -227,7 +227,7 @@ class BertBackbone(FrozenBackbone):
     def rounded_mean_states(self, segments: Sequence[np.ndarray]) -> np.ndarray:
         """Returns `FrozenBert.mean_states` in half precision, which is good enough to train on."""
         frozen = dataclasses.replace(self.frozen, half_precision=True)
-        return frozen.mean_states(frozen.on_device(self._weights), segments, self._cache_of(frozen))
+        return frozen.mean_states(frozen.on_device(self._weights), segments, self.cache_of(frozen))
 
     def encoder_params(self, documents: Sequence[Document], vectors: np.ndarray | None) -> Params:
         """Returns an encoder's first weights, which standardise its outputs on these documents."""

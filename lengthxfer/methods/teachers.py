@@ -4,6 +4,7 @@ Shapes: N texts, S sentences, C classes, H hidden size.
 """
 
 import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -79,6 +80,9 @@ def lessons(
     known = class_names(teacher.classes)
     if teacher.multi_label or sorted(known) != sorted(wanted):
         raise UserError(f"model.teacher: {name} must give one label to a text, of the same classes")
+    if frozen := getattr(scorer := teacher.scorer, "frozen", None):  # As precise as its training.
+        frozen = dataclasses.replace(frozen, half_precision=frozen.pooled or frozen.half_precision)
+        teacher = dataclasses.replace(teacher, scorer=dataclasses.replace(scorer, frozen=frozen))  # type: ignore[type-var]
     read = [(i, x[j]) for i, x in enumerate(documents) for j in evenly_spaced(len(x), most)]
     text_S, sentences = np.array([i for i, _ in read]), [x for _, x in read]
     sentences_SxC = teacher.probabilities([[x] for x in sentences])[
