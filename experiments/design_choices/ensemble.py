@@ -18,6 +18,8 @@ from lengthxfer.methods.views import Views
 
 ROWS = {  # A variant of the code, and overrides.
     "`fast`": ("shipped", {}),
+    "Without the names": ("nameless", {}),
+    "Without the teacher": ("shipped", {"model.teacher": ""}),
     "Without self-training": ("shipped", {"model.self_training": False}),
     "Without the correction for neutral words": ("uncorrected", {}),
 }
@@ -28,12 +30,14 @@ def measure(config: ConfigDict, name: str, variant: str) -> dict[str, float]:
     task = suite.load(name, config.data.direction, "dev")
 
     def nothing(views: Views, *_: np.ndarray) -> list[np.ndarray]:
-        return [np.zeros(view.texts_NxD.shape[1]) for view in views.all]
+        return []
 
     change = mock.patch.object(Views, "neutral_parts", nothing)
     with change if variant == "uncorrected" else contextlib.nullcontext():
         every, few = (
-            runs.train(config, name, labelled, task.pool.texts)
+            runs.train(
+                config, name, labelled, task.pool.texts, names=[] if variant == "nameless" else None
+            )
             for labelled in (task.labelled, suite.draw(task.labelled, 100, seed=0))
         )
     return {

@@ -60,8 +60,11 @@ def of_peers(config: ConfigDict, name: str) -> dict[str, list[float]]:
 
 
 def systems(name: str, direction: str) -> dict[str, Any]:
-    config = runs.preset_config("fast", name, direction)
-    return of_peers(config, name) | {f"`fast`{x}": y for x, y in of_preset(config, name).items()}
+    found = of_peers(runs.preset_config("fast", name, direction), name)
+    for preset in "fast", "best":
+        scores = of_preset(runs.preset_config(preset, name, direction), name)
+        found = found | {f"`{preset}`{suffix}": each for suffix, each in scores.items()}
+    return found
 
 
 def main() -> None:

@@ -10,7 +10,6 @@ import numpy as np
 from experiments.common import script
 from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
 from experiments.common.tables import keep_table, paired_lead, percent, print_table
-from experiments.common.training import Sweep
 from experiments.presets import peers, runs, setfit, suite
 from experiments.transfer_paper.paper import Task
 from lengthxfer.evaluation.published import published_scores
@@ -39,10 +38,6 @@ def print_headline(ours: dict[str, Scores], others: Scores) -> None:
         return [title, *map(with_spread, (every[IN_BENCHMARK], every, few))]
 
     tasks = [Task(*task) for task in suite.TASKS if task[0] in suite.BENCHMARK]
-    sweep = Sweep(task.row("LeTraNets") for task in tasks)
-    built = np.array(
-        [[x["accuracy"] for x in sweep.folds(task.row("LeTraNets"))] for task in tasks]
-    )
     published = np.mean([published_scores("letranets", *task)["accuracy"] for task in tasks])
     rows = [
         row(
@@ -52,7 +47,6 @@ def print_headline(ours: dict[str, Scores], others: Scores) -> None:
         )
         for x in HEADLINE
     ]
-    rows.append(["LeTraNets on the paper's recipe", with_spread(built), "", ""])
     rows.append(["LeTraNets as published, chosen on test data", percent(published), "", ""])
     rows += [row(f"`{x}`", *([y[k] for y in ours[x]] for k in ("all", "100"))) for x in PRESETS]
     print_table(["Accuracy", "The paper's 6 tasks", "All 14 tasks", "With 100 labels"], rows)
@@ -60,15 +54,14 @@ def print_headline(ours: dict[str, Scores], others: Scores) -> None:
     def listed(scores: Any) -> str:
         return ", ".join(f"{100 * x:.2f}" for x in scores)
 
-    by_fold = dict(zip((task[:2] for task in tasks), built, strict=True))
-    columns = {"LeTraNets": [listed(by_fold.get(task, ())) for task in suite.TASKS]}
+    columns = {}
     for x in PRESETS:
         columns[f"`{x}`"] = [listed(y["all"]) for y in ours[x]]
         columns[f"`{x}`, 100 labels"] = [listed(y["100"]) for y in ours[x]]
     for x in HEADLINE:
         columns[f"{peers.TITLES[x]}, 100 labels"] = [listed(y[f"{x} 100"]) for y in others]
     numbers = zip(map(" ".join, suite.TASKS), *columns.values(), strict=True)
-    keep_table("The first table's accuracies, by fold, seed or draw", ["", *columns], numbers)
+    keep_table("The first table's accuracies, by seed or draw", ["", *columns], numbers)
 
 
 def print_tasks(ours: dict[str, Scores], others: Scores) -> None:
