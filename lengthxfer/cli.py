@@ -87,7 +87,7 @@ def _parser() -> console.Parser:
     embed = add("embed", "give each text a vector: the mean of an encoder's last states")
     embed.add_argument("--out", metavar="FILE", required=True, help="the .npy file to write")
 
-    summary = "write a preset's model for ONNX Runtime, or a BERT for transformers"
+    summary = "write a preset's model or a BERT for ONNX Runtime, or a BERT for transformers"
     export = commands.add_parser("export", help=summary, description=summary, allow_abbrev=False)
     export.add_argument(
         "file", metavar="WORKDIR_OR_MODEL", help="a finished run, a checkpoint or a saved model"

@@ -692,6 +692,12 @@ TASK_KEYS = {
             "End each file or record with [SEP], and let no token attend beyond its own.",
             used_if=lambda config: not config.train.next_sentence,
         ),
+        Key(
+            "train.heal",
+            False,
+            "In place of masked-LM, train the new residual conv-pool layers, and all above them, "
+            "to give the states that model.pretrained gives without them.",
+        ),
         Key("train.validate_every", 250, "Steps between scores on the held-out rows.", POSITIVE),
         Key("model.name", "bert", "The model.", one_of(("bert",))),
     ),

@@ -51,7 +51,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
     # Late, so that --help and most errors come at once.
     from lengthxfer import storage
-    from lengthxfer.sweeps import runner, tables
+    from lengthxfer.sweeps import plot, runner, tables
     from lengthxfer.sweeps.cells import Cell
 
     workdir = storage.folder_path(options.workdir)
@@ -69,7 +69,9 @@ def _run(arguments: Sequence[str] | None) -> None:
     if not options.dry_run:
         table = tables.summarise(cells)
         tables.write(table, workdir)
+        plot.write(table, cells, workdir / "runs", workdir / "plot.png")
         print(f"{tables.markdown(table)}\nTables: {workdir}/table.md, .csv and .tex")
+        print(f"Plot: {workdir}/plot.png")
         for cell in cells:
             if reason := cell.why_stale():
                 advice = "--rerun-stale runs it again"

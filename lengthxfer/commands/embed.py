@@ -5,7 +5,7 @@ import numpy as np
 from lengthxfer.commands.streams import binary_output, check_output, in_batches, is_stream
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError
-from lengthxfer.inference.embedding import Embedder
+from lengthxfer.inference.embedding import Embedder, open_encoder
 from lengthxfer.terminal import progress_bar
 
 
@@ -13,7 +13,7 @@ def embed(model: str, file: str, options: ReadOptions, out: str) -> None:
     if is_stream(out) or not out.lower().endswith(".npy"):
         raise UserError(f"--out must name a .npy file, not {out}")
     check_output(out, file, model)
-    embedder, count = Embedder(model), 0
+    embedder, count = Embedder(open_encoder(model)), 0
     with binary_output(out) as output, progress_bar("Embedding", None, "texts", shown=True) as bar:
 
         def write_header() -> None:

@@ -15,31 +15,40 @@ from lengthxfer.inference.classifier import Classifier
 from lengthxfer.inference.networks import SequenceScorer
 from lengthxfer.methods.bert import load_pretrained
 from lengthxfer.models import BertClassifier
-from lengthxfer.pretrained import hugging_face
+from lengthxfer.pretrained import Pretrained, hugging_face
 from lengthxfer.storage import check_replaceable, folder_path, write_folder
 from lengthxfer.tasks import classify, workdir
 from lengthxfer.training.checkpoints import Checkpoint
 
 _log = logging.getLogger(__name__)
-_ONLY_BERT = "only a pretraining or a classifier with model.name=bert has a form in transformers"
+_ONLY_BERT = "only a pretraining or a classifier with model.name=bert can be exported so"
 
 
 def export(name: str, out: str, format: str, *, overwrite: bool) -> None:
-    """Exports a saved model or, for transformers, also a finished run's workdir or a checkpoint."""
+    """Exports a saved model, a finished run's workdir or a checkpoint."""
     if format == "onnx":
-        export_onnx(model_folder.load(name), out, overwrite=overwrite)
-        print(f"Exported to {out}. Install its requirements.txt, and call predict.py's predict().")
+        export_onnx(source := _source(name), out, overwrite=overwrite)
+        function = "embed" if isinstance(source, Pretrained) else "predict"
+        print(
+            f"Exported to {out}. Install its requirements.txt, and call predict.py's {function}()."
+        )
         return
     check_replaceable(out, "an export", lambda x: x == set(hugging_face.FILES), overwrite=overwrite)
-    files, auto_class = _files(name)
+    if isinstance(source := _source(name), Pretrained):
+        length = source.config.max_length
+        files, auto_class = hugging_face.to_files(
+            source.config, source.params, source.tokenizer, length
+        )
+    else:
+        files, auto_class = _classifier_files(source)
     write_folder(out, files)
     print(f"Exported to {out}. Load it with transformers' {auto_class} and AutoTokenizer.")
 
 
-def _files(name: str) -> tuple[dict[str, bytes], str]:
+def _source(name: str) -> Classifier | Pretrained:
     folder = folder_path(name)
     if (folder / model_folder.RECORD).exists():
-        return _classifier_files(model_folder.load(name))
+        return model_folder.load(name)
     if not Checkpoint.exists(name):
         if not (folder / workdir.RESULTS).exists():
             raise UserError(f"{name} is no saved model, finished run's workdir or checkpoint")
@@ -47,10 +56,8 @@ def _files(name: str) -> tuple[dict[str, bytes], str]:
         if stored["task"] == "transfer":
             raise UserError(f"{name} has model.name={stored['model']['name']}; {_ONLY_BERT}")
         if stored["task"] == "classify":
-            return _classifier_files(_model_of_run(folder, stored))
-    source = load_pretrained(name)
-    length = source.config.max_length
-    return hugging_face.to_files(source.config, source.params, source.tokenizer, length)
+            return _model_of_run(folder, stored)
+    return load_pretrained(name)
 
 
 def _model_of_run(folder: epath.Path, stored: dict[str, Any]) -> Classifier:

@@ -1,4 +1,4 @@
-"""A saved ensemble as a folder that needs ONNX Runtime, and neither JAX nor this package.
+"""A classifier or an encoder as a folder that needs ONNX Runtime, and neither JAX nor this package.
 
 The folder carries a copy of the modules that `predict.py` imports, so it reads text as we do.
 """
@@ -10,6 +10,7 @@ import importlib.util
 import io
 import json
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,7 +21,12 @@ from lengthxfer.errors import UserError
 from lengthxfer.inference.classifier import Classifier
 from lengthxfer.inference.ensemble import EnsembleScorer
 from lengthxfer.inference.folder import AnyName, lexicon_file
+from lengthxfer.inference.networks import SequenceScorer
+from lengthxfer.models import BertClassifier
+from lengthxfer.pretrained import Pretrained
 from lengthxfer.storage import check_replaceable, write_folder
+from lengthxfer.text.subwords import special_tokens
+from lengthxfer.text.tokens import SequenceTokens
 
 _PACKAGE = "text_runtime"  # The copy's name.
 _NAMES = {
@@ -28,32 +34,18 @@ _NAMES = {
     *("tokenizer.json", "words.json", "__pycache__"),
 }
 _MAX_BYTES = 2**31 - 2**20  # Of one ONNX file.
+_Parts = tuple[dict[str, bytes], dict[str, Any], Any]  # Files, settings, and the reader of texts.
 
 
-def export_onnx(model: Classifier, out: AnyName, *, overwrite: bool) -> None:
+def export_onnx(model: Classifier | Pretrained, out: AnyName, *, overwrite: bool) -> None:
     """Writes the folder. Its labels are strings, as the commands print them."""
-    model = dataclasses.replace(model, classes=class_names(model.classes))
     check_replaceable(out, "an export", lambda x: {"model.onnx"} < x <= _NAMES, overwrite=overwrite)
-    write_folder(out, _files(model))
-
-
-def _files(model: Classifier) -> dict[str, bytes]:
-    scorer = _checked(model)
-    from lengthxfer.export.graph import to_onnx
-
-    frozen, arrays = scorer.frozen, io.BytesIO()
-    np.savez(arrays, **scorer.params["index"])
-    fields = "classes", "class_prior", "multi_label", "ratings"
-    settings = {
-        "model": {name: getattr(model, name) for name in fields},
-        "calibration": model.calibration and dataclasses.asdict(model.calibration),
-        "pooling": dataclasses.asdict(scorer.module),
-        "tokens": {
-            x.name: getattr(scorer.tokens, x.name) for x in dataclasses.fields(scorer.tokens)[1:]
-        },
-        "encoder": frozen
-        and {"cls": frozen.cls, "sep": frozen.sep, "max_length": frozen.config.max_length},
-    }
+    if not importlib.util.find_spec("onnx"):
+        raise UserError("exporting to ONNX needs the onnx extra: pip install 'lengthxfer[onnx]'")
+    files, settings, tokens = (
+        _encoder(model) if isinstance(model, Pretrained) else _classifier(model)
+    )
+    settings["tokens"] = {x.name: getattr(tokens, x.name) for x in dataclasses.fields(tokens)[1:]}
     # These two decide where a text is cut, so they are the versions that the model ran with.
     pinned = [f"{name}=={importlib.metadata.version(name)}" for name in ("sentencex", "tokenizers")]
     requirements = [
@@ -63,34 +55,59 @@ def _files(model: Classifier) -> dict[str, bytes]:
         "regex",
         *pinned,
     ]
-    return {
-        "model.onnx": to_onnx(scorer),
-        "ngrams.npz": arrays.getvalue(),
-        "settings.json": json.dumps(settings, indent=1).encode(),
-        "requirements.txt": "".join(f"{line}\n" for line in requirements).encode(),
-        **lexicon_file(scorer.tokens.lexicon),
-        **_sources(),
+    files["settings.json"] = json.dumps(settings, indent=1).encode()
+    files["requirements.txt"] = "".join(f"{line}\n" for line in requirements).encode()
+    write_folder(out, files | lexicon_file(tokens.lexicon) | _sources())
+
+
+def _encoder(source: Pretrained) -> _Parts:
+    from lengthxfer.export import networks
+
+    special = special_tokens(source.tokenizer)
+    tokens = SequenceTokens(source.tokenizer, source.window, (special.cls,), (special.sep,))
+    return (
+        {"model.onnx": networks.encoder(source.config, _checked(source.params["bert"]))},
+        {},
+        tokens,
+    )
+
+
+def _classifier(model: Classifier) -> _Parts:
+    from lengthxfer.export import networks
+
+    scorer, fields = model.scorer, ("class_prior", "multi_label", "ratings")
+    settings: dict[str, Any] = {
+        "model": {"classes": class_names(model.classes)} | {x: getattr(model, x) for x in fields},
+        "calibration": model.calibration and dataclasses.asdict(model.calibration),
     }
-
-
-def _checked(model: Classifier) -> EnsembleScorer:
-    scorer, config = model.scorer, model.about["config"]["model"]
+    if isinstance(scorer, SequenceScorer) and isinstance(scorer.module, BertClassifier):
+        if scorer.module.chunk_length and scorer.module.config.is_modern:
+            raise UserError("a modern BERT with model.long_texts=chunks can't be exported to ONNX")
+        graph = networks.classifier(scorer.module, _checked(scorer.params))
+        return {"model.onnx": graph}, settings, scorer.tokens
     if not isinstance(scorer, EnsembleScorer):
         raise UserError(
-            f"{model.method} can't be exported to ONNX; "
-            "only the ensemble can, which the presets train"
+            f"{model.method} can't be exported to ONNX; only the presets' models and BERTs can"
         )
-    encoder = scorer.frozen and scorer.frozen.config
-    if encoder and (not encoder.is_original or encoder.conv_pool_layers):
-        raise UserError(
-            f"{config['pretrained']} can't be exported to ONNX; only an encoder with BERT's "
-            "own layout can"
-        )
-    if sum(x.nbytes for x in jax.tree.leaves(scorer.params)) > _MAX_BYTES:
-        raise UserError(f"this {model.method} is over ONNX's limit of 2 GB in one file")
-    if not importlib.util.find_spec("onnx"):
-        raise UserError("exporting to ONNX needs the onnx extra: pip install 'lengthxfer[onnx]'")
-    return scorer
+    frozen, arrays = scorer.frozen, io.BytesIO()
+    np.savez(arrays, **_checked(scorer.params)["index"])
+    settings["pooling"] = dataclasses.asdict(scorer.module)
+    settings["encoder"] = frozen and {
+        "cls": frozen.cls,
+        "sep": frozen.sep,
+        "max_length": frozen.config.max_length,
+    }
+    return (
+        {"model.onnx": networks.ensemble(scorer), "ngrams.npz": arrays.getvalue()},
+        settings,
+        scorer.tokens,
+    )
+
+
+def _checked(params: Any) -> Any:
+    if sum(x.nbytes for x in jax.tree.leaves(params)) > _MAX_BYTES:
+        raise UserError("this model is over ONNX's limit of 2 GB in one file")
+    return params
 
 
 def _sources() -> dict[str, bytes]:

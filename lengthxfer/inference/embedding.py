@@ -33,7 +33,7 @@ def embed(model: str | os.PathLike[str], texts: Iterable[str]) -> np.ndarray:
 
     `model` is a hub name, a model's folder, a pretraining's workdir or a saved model.
     """
-    texts, embedder = arrays.texts(texts), Embedder(os.fspath(model))
+    texts, embedder = arrays.texts(texts), Embedder(open_encoder(os.fspath(model)))
     vectors_NxH, done = np.zeros((len(texts), embedder.size), np.float32), 0
     shown = _log.isEnabledFor(logging.INFO)
     with progress_bar("Embedding", len(texts), "texts", shown=shown) as progress:
@@ -46,15 +46,13 @@ def embed(model: str | os.PathLike[str], texts: Iterable[str]) -> np.ndarray:
 class Embedder:
     """Reads a text in the fewest even windows that the encoder takes, each with its own frame."""
 
-    def __init__(self, name: str) -> None:
-        is_saved = (folder_path(name) / folder.RECORD).exists()
-        source = _encoder_of(name) if is_saved else load(name)
+    def __init__(self, source: Pretrained) -> None:
         config, special = (
             dataclasses.replace(source.config, dtype="float32"),
             special_tokens(source.tokenizer),
         )
         self.size, self._tokenizer = config.hidden_size, source.tokenizer
-        self._capacity = min(source.trained_length or config.max_length, config.max_length) - 2
+        self._capacity = source.window - 2
         self._frozen = FrozenBert(config, special.cls, special.sep, True, half_precision=True)
         self._params = self._frozen.on_device(source.params["bert"])
 
@@ -71,8 +69,10 @@ class Embedder:
             yield np.array(means, np.float32)
 
 
-def _encoder_of(name: str) -> Pretrained:
-    """Returns a saved model's BERT or, if some of its layers are frozen, those."""
+def open_encoder(name: str) -> Pretrained:
+    """Loads a pretrained model, or a saved model's BERT: if some layers are frozen, only those."""
+    if not (folder_path(name) / folder.RECORD).exists():
+        return load(name)
     model = folder.load(name)
     scorer: Any = model.scorer
     if isinstance(scorer.module, BertClassifier):

@@ -40,7 +40,7 @@ def build(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> Grad
     """Builds the fine-tuning of a BERT classifier."""
     source = load_source(config)
     if source and config.model.pretrained_layers:
-        source = _lowest_layers(source, config.model.pretrained_layers)
+        source = lowest_layers(source, config.model.pretrained_layers)
     shape, chunk_length = architecture(config, source), _chunk_length(config)
     length = min(config.data.max_length, chunk_length or config.data.max_length)
     if not source:
@@ -198,7 +198,7 @@ def initial_params(
     return params
 
 
-def _lowest_layers(source: Pretrained, count: int) -> Pretrained:
+def lowest_layers(source: Pretrained, count: int) -> Pretrained:
     layers, after = source.config.layers, source.config.conv_pool_after or 0
     if not after < count <= layers:
         raise UserError(f"model.pretrained_layers must be from {after + 1} to {layers} here")

@@ -15,10 +15,11 @@ import numpy as np
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
 from lengthxfer.models.bert_heads import PretrainingOutputs
-from lengthxfer.training.devices import Devices, sum_over_devices, sum_over_shards
+from lengthxfer.training.devices import Devices
 from lengthxfer.training.losses import masked_mean, mean_cross_entropy
 from lengthxfer.training.progress import LOSS
 from lengthxfer.training.stages import Mean, Params, Stage
+from lengthxfer.training.step import held_out_averages
 
 
 def masked_lm(outputs: PretrainingOutputs, batch: Batch) -> Mean:
@@ -71,19 +72,14 @@ def held_out_scorer(
 ) -> Callable[[Params, str], dict[str, float]]:
     """Returns a function that averages `held_out_means` over the batches."""
 
-    def add_up(params: Params, shards: Batch) -> Any:
-        def means(shard: Batch) -> Any:
-            outputs: Any = model.apply({"params": params}, shard.inputs)
-            return held_out_means(outputs, shard, jnp.asarray(log_frequencies_V), mask_id)
+    def means(params: Params, shard: Batch) -> dict[str, Mean]:
+        outputs: Any = model.apply({"params": params}, shard.inputs)
+        return held_out_means(outputs, shard, jnp.asarray(log_frequencies_V), mask_id)
 
-        return sum_over_devices(sum_over_shards(means, shards))
-
-    compiled = devices.compile(devices.on_each(add_up), donate=False)
+    average = held_out_averages(means, batches, devices)
 
     def score(params: Params, head: str) -> dict[str, float]:
-        parts = [jax.device_get(compiled(params, devices.distribute(x))) for x in batches]
-        sums = jax.tree.map(lambda *values: float(np.sum(values, dtype=float)), *parts)
-        scores = {name: mean.total / max(mean.size, 1) for name, mean in sums.items()}
+        scores = average(params)
         return scores | {LOSS: scores["mlm_loss"]}
 
     return score

@@ -107,12 +107,12 @@ class ResidualConvPool(nn.Module):
         for layer in range(self.layers):
             convolve = kind(hidden.shape[2], (self.width,), dtype=self.dtype, name=f"conv_{layer}")
             unpooled.append(hidden + gelu(convolve(jnp.where(mask[..., None], norm(hidden), 0))))
-            hidden, mask, positions = _mean_pool(unpooled[-1], mask, self.pool)
+            hidden, mask, positions = mean_pool(unpooled[-1], mask, self.pool)
             position_BxL = pick(positions, position_BxL)
         return hidden, mask, position_BxL, unpooled[0]
 
 
-def _mean_pool(
+def mean_pool(
     states_BxLxE: jax.Array, mask_BxL: jax.Array, pool: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Returns the pooled states [B, K, E], their mask, and each token's position [B, L]."""

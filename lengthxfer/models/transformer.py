@@ -216,11 +216,14 @@ class BertLayer(nn.Module):
         key, value = heads("key", states_BxKxH), heads("value", states_BxKxH)
         if c.is_rotary:
             base = (is_local and c.local_rotary_base) or c.rotary_base
-            turns = _turns(stride * np.arange(mask_BxK.shape[1]), query.shape[-1], base)
-            query = _rotate(query, turns if only_BxI is None else turns[only_BxI])
-            key = _rotate(key, turns)
+            angles = turns(stride * np.arange(mask_BxK.shape[1]), query.shape[-1], base)
+            query = _rotate(query, angles if only_BxI is None else angles[only_BxI])
+            key = _rotate(key, angles)
         if c.relative_buckets:
-            buckets_KxK = jnp.asarray(distance_buckets(mask_BxK.shape[1], c.relative_buckets))
+            places_K = np.arange(mask_BxK.shape[1])
+            buckets_KxK = jnp.asarray(
+                distance_buckets(places_K - places_K[:, None], c.relative_buckets)
+            )
             table = nn.Embed(c.relative_buckets, c.heads, name="distances")
             bias = table(buckets_KxK[None] if only_BxI is None else buckets_KxK[only_BxI])
             is_visible = visible(mask_BxK, only_BxI)
@@ -241,18 +244,18 @@ class BertLayer(nn.Module):
         return c.dense(c.hidden_size, "contract")(expanded)
 
 
-def distance_buckets(length: int, count: int) -> np.ndarray:
-    """Returns the bucket [queries, keys] of each distance (Raffel et al., 2020).
+def distance_buckets(ahead: np.ndarray, count: int) -> np.ndarray:
+    """Returns the bucket of each distance by which a key is ahead (Raffel et al., 2020).
 
     Each direction has half of the buckets. Half of those are exact, and the rest grow up to 128.
     """
-    ahead, exact = np.arange(length) - np.arange(length)[:, None], count // 4
+    exact = count // 4
     steps = np.log2(np.maximum(abs(ahead), exact) / exact) / np.log2(128 / exact) * exact
     far = np.minimum(exact + steps.astype(int), count // 2 - 1)
     return np.asarray((ahead > 0) * (count // 2) + np.minimum(abs(ahead), far), np.int32)
 
 
-def _turns(places_K: np.ndarray, size: int, base: float) -> jax.Array:
+def turns(places_K: np.ndarray, size: int, base: float) -> jax.Array:
     """Returns the cosines, then the sines, of place * base^(-2i / Q) as [K, 1, Q]."""
     # Rounded to float32 where the published models' angles were.
     frequencies = 1 / np.float32(base) ** (np.arange(0, size, 2, dtype=np.float32) / size)
@@ -260,8 +263,8 @@ def _turns(places_K: np.ndarray, size: int, base: float) -> jax.Array:
     return jnp.asarray(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1))
 
 
-def _rotate(heads_BxKxNxQ: jax.Array, turns: jax.Array) -> jax.Array:
+def _rotate(heads_BxKxNxQ: jax.Array, angles: jax.Array) -> jax.Array:
     """Turns each pair of dimensions (i, i + Q/2) by its angle (Su et al., 2021)."""
-    (x, y), (cos, sin) = jnp.split(heads_BxKxNxQ, 2, axis=-1), jnp.split(turns, 2, axis=-1)
+    (x, y), (cos, sin) = jnp.split(heads_BxKxNxQ, 2, axis=-1), jnp.split(angles, 2, axis=-1)
     turned = jnp.concatenate([x * cos - y * sin, y * cos + x * sin], axis=-1)
     return turned.astype(heads_BxKxNxQ.dtype)

@@ -45,6 +45,11 @@ class Pretrained:
     checksums: dict[str, str]
     trained_length: int | None = None  # The longest row in pretraining, if known.
 
+    @property
+    def window(self) -> int:
+        """The most tokens that it should read at once."""
+        return min(self.trained_length or self.config.max_length, self.config.max_length)
+
 
 def is_workdir(name: str) -> bool:
     folder = folder_path(name)

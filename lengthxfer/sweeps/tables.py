@@ -18,6 +18,7 @@ from lengthxfer.sweeps.cells import Cell
 from lengthxfer.terminal import table
 
 METRICS = {"accuracy": "Accuracy", "auc": "AUC", "rmse": "RMSE", "mlm_loss": "Masked-LM loss"}
+METRICS |= {"variance_lost": "Variance lost"}
 TESTED = ("accuracy", "rmse")
 
 

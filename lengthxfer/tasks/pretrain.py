@@ -1,6 +1,7 @@
-"""The pretrain task: masked-LM and next-sentence training of BERT on running text."""
+"""The pretrain task: masked-LM and next-sentence training of BERT on running text, or healing."""
 
 import dataclasses
+import functools
 import logging
 from typing import Any
 
@@ -12,7 +13,7 @@ from lengthxfer.data.corpus import check_name
 from lengthxfer.data.masking import Curriculum, MaskedPairs
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import Folder
-from lengthxfer.methods import bert
+from lengthxfer.methods import bert, healing
 from lengthxfer.methods.masked_lm import MASKED_LM_ALONE, PRETRAINING, held_out_scorer
 from lengthxfer.models import BertConfig, BertForPretraining
 from lengthxfer.pretrained import Pretrained, stored
@@ -23,6 +24,8 @@ from lengthxfer.training import hosts
 from lengthxfer.training.devices import Devices
 from lengthxfer.training.loop import LoopSettings, Run, train
 from lengthxfer.training.optimizers import make_optimizer
+from lengthxfer.training.progress import History
+from lengthxfer.training.stages import Params
 from lengthxfer.training.step import Trainer
 
 _log = logging.getLogger(__name__)
@@ -42,9 +45,12 @@ def run(config: ConfigDict, folder: Folder) -> dict[str, Any]:
         raise UserError(
             "data.separate_documents needs model.conv_pool_after, or no conv-pool layer"
         )
+    work = _pretrain
+    if config.train.heal:
+        work, source = _heal, healing.check(config, source, architecture)
     corpus = CorpusTokens(config, source, workdir.path)
     with workdir.claim(corpus.checksums | (source.checksums if source else {})):
-        return workdir.results() or _pretrain(config, corpus, source, architecture, workdir)
+        return workdir.results() or work(config, corpus, source, architecture, workdir)
 
 
 def check(config: ConfigDict) -> None:
@@ -117,14 +123,53 @@ def _pretrain(
             files={stored.TOKENIZER: tokenizer_file} | stored.architecture_file(architecture),
         ),
     )
-    hosts.on_leader(lambda: stored.write(workdir.path, architecture, params, plan.longest))
+    tokens = sum(map(plan.tokens, range(plan.steps)))
+    sizes = {"tokens": tokens, "corpus_tokens": training.length, "max_length": plan.longest}
+    return _finish(workdir, architecture, params, history, sizes)
+
+
+def _heal(
+    config: ConfigDict,
+    corpus: CorpusTokens,
+    source: Pretrained | None,
+    architecture: BertConfig,
+    workdir: Workdir,
+) -> dict[str, Any]:
+    assert source
+    _, tokenizer_file, (training, held_out) = corpus.load()
+    method, key = healing.Healing(config, source, architecture), jax.random.key(config.seed)
+    steps = config.train.epochs * -(-training.length // method.tokens_in_a_step)
+    steps = min(steps, config.train.steps or steps)
+    count = -(-config.data.held_out_rows // config.train.batch_size)
+    batches = list(map(functools.partial(method.batch, held_out, 0), range(count)))
+    stage, optimizer = method.stage(batches), make_optimizer(config.train, steps)
+    params, history = train(
+        Trainer(method.model, [stage], [optimizer], Devices.all(config.train)),
+        Run(
+            title="Healing",
+            folder=workdir.path,
+            settings=LoopSettings.of(config.train),
+            params=method.initial_params(key),
+            key=key,
+            batch=lambda stage, step: method.batch(training, config.seed, step),
+            validate=method.scorer(stage, batches),
+            validate_every=config.train.validate_every,
+            max_steps=[steps],
+            patience=None,
+            files={stored.TOKENIZER: tokenizer_file},
+        ),
+    )
+    tokens = steps * method.tokens_in_a_step
+    sizes = {"tokens": tokens, "corpus_tokens": training.length, "max_length": source.window}
+    return _finish(workdir, architecture, source.params | {"bert": params}, history, sizes)
+
+
+def _finish(
+    workdir: Workdir, shape: BertConfig, params: Params, history: History, sizes: dict[str, int]
+) -> dict[str, Any]:
+    hosts.on_leader(lambda: stored.write(workdir.path, shape, params, sizes["max_length"]))
     (stage,) = history.stages
     scores = {name: value for name, value in stage.items() if name not in ("name", "best_step")}
-    summary = {
-        "tokens": sum(map(plan.tokens, range(plan.steps))),
-        "corpus_tokens": training.length,
-        "max_length": plan.longest,
-        "parameters": sum(array.size for array in jax.tree.leaves(params)),
-        "architecture": dataclasses.asdict(architecture),
-    }
-    return workdir.finish(scores | summary, history)
+    count = sum(array.size for array in jax.tree.leaves(params))
+    model = {"parameters": count, "architecture": dataclasses.asdict(shape)}
+    return workdir.finish(scores | sizes | model, history)

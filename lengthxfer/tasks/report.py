@@ -62,6 +62,12 @@ def _classify(results: Results) -> list[str]:
 
 
 def _pretrain(results: Results) -> list[str]:
+    if "variance_lost" in results:
+        return [
+            f"Healed on {results['tokens']:,} tokens. The share of the original's variance that is "
+            f"lost, on held-out rows: {results['variance_lost']:.3f} of their mean states, and "
+            f"{results['states_variance_lost']:.3f} of single states."
+        ]
     layers = results["architecture"]["conv_pool_layers"]
     is_modern = results["architecture"].get("architecture") == "modern"
     accuracy = results.get("next_sentence_accuracy")

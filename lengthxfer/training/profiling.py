@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from lengthxfer.ops.products import has_fast_bfloat16, matmul
+
 _WARM_UP_STEPS, _TRACED_STEPS = 2, 10  # The first steps compile.
 _log = logging.getLogger(__name__)
 # Dense bfloat16 operations a second, from the makers' data sheets, by a part of `device_kind`.
@@ -98,10 +100,13 @@ def peak_flops(device: Any) -> float:
     """Returns a device's operations a second: as its maker states them, or else as measured."""
     if stated := [value for kind, value in _PEAKS.items() if kind in device.device_kind]:
         return stated[0]
-    size, dtype = (1024, jnp.float32) if device.platform == "cpu" else (8192, jnp.bfloat16)
-    matrix, seconds = jnp.ones((size, size), dtype, device=device), []
+    size, dtype = (
+        1024 if device.platform == "cpu" else 8192,
+        "bfloat16" if has_fast_bfloat16() else "float32",
+    )
+    matrix, seconds, product = jnp.ones((size, size), dtype, device=device), [], jax.jit(matmul)
     for _ in range(6):
         started = time.perf_counter()
-        (matrix @ matrix).block_until_ready()
+        product(matrix, matrix).block_until_ready()
         seconds.append(time.perf_counter() - started)
     return float(2 * size**3 / min(seconds))

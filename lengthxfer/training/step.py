@@ -105,6 +105,24 @@ def _gradients(
     return gradients, sum_over_devices(losses) | work
 
 
+def held_out_averages(
+    means: Callable[[Params, Batch], dict[str, Mean]], batches: Sequence[Batch], devices: Devices
+) -> Callable[[Params], dict[str, float]]:
+    """Returns a function that averages a shard's `means` over all the batches."""
+
+    def add_up(params: Params, shards: Batch) -> Any:
+        return sum_over_devices(sum_over_shards(functools.partial(means, params), shards))
+
+    compiled = devices.compile(devices.on_each(add_up), donate=False)
+
+    def average(params: Params) -> dict[str, float]:
+        parts = [jax.device_get(compiled(params, devices.distribute(x))) for x in batches]
+        sums = jax.tree.map(lambda *values: float(np.sum(values, dtype=float)), *parts)
+        return {name: mean.total / max(mean.size, 1) for name, mean in sums.items()}
+
+    return average
+
+
 class Trainer:
     """The compiled step of each stage. All the folds of a method share one.
 

@@ -15,7 +15,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from experiments.speed.workloads.peer_device import PEER_DEVICE, tensor
 from experiments.speed.workloads.race import Workload
-from lengthxfer.inference.embedding import Embedder
+from lengthxfer.inference.embedding import Embedder, open_encoder
 from lengthxfer.ops.products import has_fast_bfloat16
 from lengthxfer.pretrained.hub import REVISIONS
 from lengthxfer.tasks import transfer
@@ -30,7 +30,7 @@ Encode = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From ids and their ma
 def embedding(config: ConfigDict, scale: float) -> Workload:
     """Times the source's texts: MOV_EN's sentences, or its reviews of up to 512 tokens."""
     name, texts = config.model.pretrained, transfer.load_data(config).splits.labelled.texts
-    embedder = Embedder(name)
+    embedder = Embedder(open_encoder(name))
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=REVISIONS.get(name))
     fitting = [
         (text, len(ids))
