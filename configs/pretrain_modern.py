@@ -2,8 +2,8 @@
 
     python -m lengthxfer.main --config=configs/pretrain_modern.py
 
-On the books it takes about 11 minutes on two CPU cores. Its held-out loss at [MASK] ends at about
-5.0, which is 1.8 nats under the unigram model. See docs/pretraining.md.
+On the books it takes 3 minutes on two CPU cores with bfloat16, and up to 11 on others. Its held-out
+loss at [MASK] ends at about 5.0, 1.8 nats under the unigram model. See docs/pretraining.md.
 """
 
 from ml_collections import ConfigDict

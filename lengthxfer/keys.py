@@ -351,7 +351,6 @@ ENSEMBLE = (
         "",
         "A sentence encoder that helps to label the unlabelled texts, or a saved model to distil. "
         "It is no part of the new model. The presets take the MiniLM of their language.",
-        used_if=lambda config: config.model.self_training,
     ),
     Key(
         "model.decisive_labels",
