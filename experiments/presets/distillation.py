@@ -30,6 +30,7 @@ def accuracies(best: ConfigDict, fast: ConfigDict, name: str, part: str) -> dict
     saved = dataclasses.replace(teacher, scorer=dataclasses.replace(teacher.scorer, cache=cache))
     with (
         mock.patch.object(teachers, "is_saved_model", bool),
+        mock.patch.object(teachers, "file_sha256", str),
         mock.patch.object(teachers.folder, "load", return_value=saved),
     ):
         student = runs.train(changed(fast, {"model.teacher": "best"}), *data)

@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import dataclasses
 import io
 import json
 import os
@@ -96,18 +95,24 @@ def read_training_files(
 
 def read_descriptions(name: str) -> dict[str, str]:
     """Reads a table with the column `label`, and perhaps `description`."""
-    strict = ReadOptions(text_column="label")
-    lenient = dataclasses.replace(strict, keep_column=("description",), borrowed=True)
-    try:  # The first reading insists on the labels, and the second takes any descriptions.
-        _, records = (
-            list(RecordFile(name, x, labelled=False).with_text()) for x in (strict, lenient)
-        )
+    options = ReadOptions(text_column="label", keep_column=("description", "label"), borrowed=True)
+    file, wanted = (
+        RecordFile(name, options, labelled=False),
+        "--labels takes a table with a column 'label'",
+    )
+    try:
+        records = list(file.with_text())
     except UserError as error:
         cause = re.split("; (?:pass )?--", str(error))[0]  # No flag applies to this file.
-        raise UserError(f"--labels takes a table with a column 'label': {cause}") from None
+        raise UserError(f"{wanted}: {cause}") from None
+    if "label" not in map(str.casefold, file.reading.kept):
+        raise UserError(f"{wanted}, which {name} lacks")
     found: dict[str, str] = {}
     for record in records:
-        label, description = label_name(record.text), "".join(str(x or "") for x in record.kept)
+        label, description = (
+            label_name(record.text),
+            "".join(str(x or "") for x in record.kept[:-1]),
+        )
         found[label] = f"{found.get(label, '')} {description}".strip()
     print(f"{name}: {len(found):,} labels, {sum(map(bool, found.values())):,} with a description")
     return found

@@ -93,6 +93,9 @@ def split_own_texts(
     unlabelled = sorted(normalise(text).strip() for text in own.unlabelled)
     labelled_too = set(map(copy_key, target.texts if target else ()))
     names = class_words(classes, _by_class(own.descriptions, classes))
+    if any(own.descriptions.values()) and not all(names):
+        bare = [str(label) for label, name in zip(classes, names, strict=True) if not name]
+        raise UserError(f"the labels {quoted(bare)} don't say what they mean; describe them too")
     splits = Splits.of(
         classes,
         training,

@@ -65,7 +65,8 @@ def with_labelled_texts(own: OwnTexts, config: ConfigDict, names: Splits) -> Own
         surest = members[np.argsort(-lead_N[members], kind="stable")]
         chosen = [pool[i] for i in surest[: math.ceil(_SUREST_SHARE * len(members))]]
         texts, labels = texts + chosen, labels + [label] * len(chosen)
-    rest = sorted(set(names.unlabelled).difference(texts))
+    # Class shares that are given are those of all the texts.
+    rest = sorted(set(names.unlabelled).difference(() if config.model.target_shares else texts))
     return dataclasses.replace(own, texts=texts, labels=labels, unlabelled=rest)
 
 

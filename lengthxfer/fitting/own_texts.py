@@ -63,15 +63,18 @@ def plan(
     config = presets.preset_config(preset, direction, {"seed": seed, **overrides})
     given = [*overrides, "data.direction"] if direction else list(overrides)
     name = config.model.name
-    if (own.classes is not None or own.weights is not None) and not METHODS[name].takes_any_labels:
-        feature = "sample_weight" if own.classes is None else "multi-label data"
-        raise UserError(f"{name} can't train on {feature}; leave out model.name")
+    features = {
+        "multi-label data": own.classes,
+        "sample_weight": own.weights,
+        "names": own.descriptions or None,
+    }
+    used = [feature for feature, value in features.items() if value is not None]
+    if used and not METHODS[name].takes_any_labels:
+        raise UserError(f"{name} can't train on {used[0]}; leave out model.name")
     warnings: list[str]
     from_names = bool(own.descriptions) and not own.texts
     adapt = functools.partial(presets.adapt_to_texts, preset=preset, language=language, given=given)
     if from_names:
-        if not METHODS[name].takes_any_labels:
-            raise UserError(f"{name} can't train on names alone; leave out model.name")
         names = names_alone.names_as_splits(own)
         _, *choices = adapt(config, names, names.unlabelled)
         own, ordinal = names_alone.with_labelled_texts(own, config, names), bool(ordinal)

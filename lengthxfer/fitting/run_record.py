@@ -58,9 +58,7 @@ class RunRecord:
     @property
     def values(self) -> dict[str, Any]:
         """The config by dotted key. Keys that were added after the run had their defaults in it."""
-        values = flat_defaults(self.config["task"]) | flatten(self.config)
-        # Rounding differs among machines anyway, so a run may go on under "auto".
-        return values | ({"train.dtype": "float32"} if values["train.dtype"] == "auto" else {})
+        return flat_defaults(self.config["task"]) | flatten(self.config)
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -113,6 +111,8 @@ class RunRecord:
         if stored.config["task"] != self.config["task"]:
             return [f"it is of the {stored.config['task']} task"]
         there = stored.values
+        if self.values["train.dtype"] == "auto":  # It leaves the type open.
+            allowed = [*allowed, "train.dtype"]
         return [
             f"{key} is {there[key]!r} there and {value!r} here"
             for key, value in self.values.items()

@@ -47,10 +47,8 @@ class Embedder:
     """Reads a text in the fewest even windows that the encoder takes, each with its own frame."""
 
     def __init__(self, source: Pretrained) -> None:
-        config, special = (
-            dataclasses.replace(source.config, dtype="float32"),
-            special_tokens(source.tokenizer),
-        )
+        config = dataclasses.replace(source.config, dtype="float32")
+        special = special_tokens(source.tokenizer)
         self.size, self._tokenizer = config.hidden_size, source.tokenizer
         self._capacity = source.window - 2
         self._frozen = FrozenBert(config, special.cls, special.sep, True, half_precision=True)

@@ -98,10 +98,8 @@ class Pooling:
 
     def parts(self, scores_SxC: np.ndarray, weights_S: np.ndarray) -> np.ndarray:
         """Returns [S, C], which add up to the evidence of a single text."""
-        (scores_SxC, counting_SxC), share_C = (
-            self._relative(scores_SxC, weights_S),
-            self._shares_of_maximum(),
-        )
+        scores_SxC, counting_SxC = self._relative(scores_SxC, weights_S)
+        share_C = self._shares_of_maximum()
         is_top_SxC = np.arange(len(weights_S))[:, None] == counting_SxC.argmax(axis=0)
         return np.asarray(((1 - share_C) * weights_S[:, None] + share_C * is_top_SxC) * scores_SxC)
 

@@ -27,6 +27,7 @@ from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import log_loss
 from lengthxfer.evaluation.predictions import centred_logits, is_right, log_odds, spread
+from lengthxfer.inference.classifier import HeldOut
 from lengthxfer.inference.pooling import Pooling
 from lengthxfer.methods import decisive, teachers
 from lengthxfer.methods.backbones import BertBackbone
@@ -43,6 +44,11 @@ _USUAL_SIGNS = 0.5, 0.75  # The shares of a median text's signs of familiarity t
 _TARGET_LABEL_WEIGHT = 2.0
 _LABELS_THAT_OUTWEIGH_A_NAME = 100  # Of a class. From here on, names change nothing.
 _LESSON_WEIGHT = 0.5
+_MOST_TEXTS_FOR_A_TEACHER = 25_000  # It would take long, and so many labels hardly need it.
+_SENTENCES_IN_A_SHORT_TEXT = 2
+_SCORED_BEFORE_DISTILLING = (
+    "the scores are from before distilling; the teacher may know those texts"
+)
 # Of the stack's prior. On few texts, a class's bias out of fold is mostly noise.
 _DEVIATIONS, _DEVIATIONS_OF_A_MAXIMUM = (1, 0.25), (1, 10)
 _MOST_CLASSES_TO_SEARCH = 100  # For decisive ones, which takes every sentence's scores.
@@ -90,22 +96,21 @@ class Ensemble:
         )
         self._known = splits.labelled + splits.target if splits.target else splits.labelled
         pool = splits.pool() if len(splits.pool()) >= _LEAST_TARGET_TEXTS else []
-        self._texts, self._lessons = self._known.texts + pool, None
+        self._texts, self._lessons, taught = self._known.texts + pool, None, []
         if teachers.is_saved_model(model.teacher):
+            if splits.multi_label or self._decisive or not model.self_training:
+                raise UserError(
+                    "distilling model.teacher needs model.self_training, one label to a text, and "
+                    "no model.decisive_labels"
+                )
             documents, most = splits.segmented(self._texts), model.training_sentences
             self._lessons = teachers.lessons(model.teacher, documents, splits.classes, most)
+            taught = self._lessons.sentences
         has_few = len(self._known.texts) < _LABELS_THAT_OUTWEIGH_A_NAME * len(splits.classes)
-        taught, names = (
-            self._lessons.sentences if self._lessons else [],
-            list(splits.names) * has_few,
-        )
+        names = list(splits.names) if has_few else []
         self._texts += taught + names
-        sizes = (
-            len(splits.labelled.texts),
-            len(self._known.texts) - len(splits.labelled.texts),
-            len(pool),
-            len(taught),
-        )
+        source = len(splits.labelled.texts)
+        sizes = source, len(self._known.texts) - source, len(pool), len(taught)
         rows = np.split(np.arange(len(self._texts)), np.cumsum(sizes))
         self._source, self._target, self._pool, self._taught, self._names = rows
         self._others = np.concatenate([self._target, self._pool])
@@ -126,19 +131,25 @@ class Ensemble:
             sentences_read=model.training_sentences,
             seed=config.seed,
         )
-        self.checksums = self._views.checksums
+        self.checksums = dict(self._views.checksums)
+        if self._lessons:
+            self.checksums["teacher"] = self._lessons.checksum
 
     def train(self, fold: int, folder: epath.Path) -> Trained:
         """Trains on the labels, and then again with the pool. It needs no checkpoint."""
         splits, model, views = self._splits, self._config.model, self._views.all
         problem, found = self._on_labels(fold)
-        classes = self._decisive if model.decisive_labels else self._found_decisive(problem, found)
+        is_settled = model.decisive_labels or self._lessons
+        by_maximum = self._decisive if is_settled else self._found_decisive(problem, found)
+        trained = first = self._trained(problem, found, by_maximum)
         # With several labels to a text, it helps the common ones at the cost of the rare.
-        learns_more = len(self._pool) or self._lessons
-        if model.self_training and learns_more and not splits.multi_label and not classes:
-            problem = problem._replace(soft_FxPxC=self._soft_labels(problem, found))
-            found = self._round(problem, views)
-        trained = self._trained(problem, found, classes)
+        may_learn = model.self_training and not splits.multi_label and not by_maximum
+        if self._lessons or (may_learn and len(self._pool)):
+            problem = problem._replace(soft_FxPxC=self._soft_labels(problem, found, first.held_out))
+            trained = self._trained(problem, self._round(problem, views))
+        if self._lessons:  # The teacher may know the held-out labels, and would pass them on.
+            trained.held_out.known.update({x: first.held_out[x] for x in ("validation", "target")})
+            trained = trained._replace(history=first.history, warnings=[_SCORED_BEFORE_DISTILLING])
         if splits.unlabelled and not len(self._pool):
             count = len(splits.unlabelled)
             unused = f"{count} unlabelled texts are too few to adapt the model to them"
@@ -162,39 +173,31 @@ class Ensemble:
         tried = [*((rival, self._round(rival, views)) for rival in rivals), (problem, found)]
         return min(tried, key=lambda each: log_loss(source_LxC(each[1]), truth))
 
-    def _soft_labels(self, problem: _Problem, found: _Round) -> np.ndarray:
-        """Labels the pool by a saved model or else by the views, with a sentence encoder's."""
-        splits, teacher, trained = (
-            self._splits,
-            self._config.model.teacher,
-            self._trained(problem, found),
-        )
+    def _soft_labels(self, problem: _Problem, found: _Round, held_out: HeldOut) -> np.ndarray:
+        """Returns the pool's labels [F, P, C], by a saved model or else by the views."""
         if self._lessons:
             soft = [self._lessons.texts_NxC[self._pool]] * _FOLDS
         else:
-            if teacher:
-                encoder = teachers.sentence_encoder(self._config, splits.segmenter)
-                view = View("teacher", None, teachers.embeddings(encoder, self._texts), penalty=4)
-                found = self._round(problem, [*found.views, view], found.weights)
-            pairs = zip(found.views, found.weights, strict=True)
-            scores_FxKxPxC = np.stack(
-                [[x.texts_NxD[self._pool] @ z for z in y] for x, y in pairs], 1
-            )
-            strengths_P = self._strengths_N[self._pool]
-            soft = [
-                self._pooling.probabilities(found.of_target(x), strengths_P) for x in scores_FxKxPxC
-            ]
-        held_out = trained.held_out
-        held_out.known["pool"] = np.mean(soft, axis=0)
-        if len(self._pool) and (
-            calibration := calibrate(held_out, splits, problem.fold, self._aim).calibration
-        ):
+            soft = self._pool_by_fold(problem, found)
+        if not len(self._pool):
+            return np.array(soft)
+        held_out = dataclasses.replace(held_out, known=held_out.known | {"pool": np.mean(soft, 0)})
+        if calibration := calibrate(held_out, self._splits, problem.fold, self._aim).calibration:
             soft = list(map(calibration, soft))
         return np.array(
-            soft
-            if problem.ratings or not len(self._pool)
-            else [teachers.soft_labels(centred_logits(x)) for x in soft]
+            [x if problem.ratings else teachers.soft_labels(centred_logits(x)) for x in soft]
         )
+
+    def _pool_by_fold(self, problem: _Problem, found: _Round) -> list[np.ndarray]:
+        """Returns each fold's probabilities [P, C], with the sentence encoder as one more view."""
+        if self._config.model.teacher and len(self._texts) <= _MOST_TEXTS_FOR_A_TEACHER:
+            encoder = teachers.sentence_encoder(self._config, self._splits.segmenter)
+            view = View("teacher", None, teachers.embeddings(encoder, self._texts), penalty=4)
+            found = self._round(problem, [*found.views, view], found.weights)
+        pairs = zip(found.views, found.weights, strict=True)
+        scores_FxKxPxC = np.stack([[x.texts_NxD[self._pool] @ z for z in y] for x, y in pairs], 1)
+        evidence = map(found.of_target, scores_FxKxPxC)
+        return [self._pooling.probabilities(x, self._strengths_N[self._pool]) for x in evidence]
 
     def _round(
         self, problem: _Problem, views: Sequence[View], solved: Sequence[np.ndarray] = ()
@@ -210,23 +213,26 @@ class Ensemble:
         of_target = self._for_target(of_source, scores_KxNxC, [x.mean(axis=0) for x in weights])
         return _Round(views, weights, scores_KxNxC, of_source, of_target)
 
-    def _trained(self, problem: _Problem, found: _Round, decisive: tuple[int, ...] = ()) -> Trained:
+    def _for_maximum(self, found: _Round, pooling: Pooling, fold: int) -> _Round:
+        """Fits the stacks again. A decisive class needs no correction for length."""
+        evidence_NxC, old = self._evidence(found, found.of_source, pooling, fold), found.of_source
+        again = self._stack(evidence_NxC[None, self._source], _DEVIATIONS_OF_A_MAXIMUM, pooling)
+        new, corrected = (
+            Stack(again.weights_K * old.weights_K, again(old.bias_C[None])),
+            found.of_target,
+        )
+        is_plain_C = np.isin(range(len(new.bias_C)), pooling.decisive) | (not pooling.multi_label)
+        weights_KxC = np.where(is_plain_C, new.weights_K[:, None], corrected.weights_K[:, None])
+        of_target = Stack(weights_KxC, np.where(is_plain_C, new.bias_C, corrected.bias_C))
+        return found._replace(of_source=new, of_target=of_target)
+
+    def _trained(
+        self, problem: _Problem, found: _Round, by_maximum: tuple[int, ...] = ()
+    ) -> Trained:
         splits, fold, pooling = self._splits, problem.fold, self._pooling
-        if decisive:  # A maximum is not diluted, and needs no correction for length.
-            pooling = dataclasses.replace(pooling, decisive=decisive, correlation=1)
-            evidence_NxC = self._evidence(found, found.of_source, pooling, fold)
-            again = self._stack(evidence_NxC[None, self._source], _DEVIATIONS_OF_A_MAXIMUM, pooling)
-            stack = Stack(
-                again.weights_K * found.of_source.weights_K, again(found.of_source.bias_C[None])
-            )
-            is_plain_C = np.isin(range(len(stack.bias_C)), decisive) | (not splits.multi_label)
-            weights_KxC = np.where(
-                is_plain_C, stack.weights_K[:, None], found.of_target.weights_K[:, None]
-            )
-            of_target = Stack(
-                weights_KxC, np.where(is_plain_C, stack.bias_C, found.of_target.bias_C)
-            )
-            found = found._replace(of_source=stack, of_target=of_target)
+        if by_maximum:
+            pooling = dataclasses.replace(pooling, decisive=by_maximum, correlation=1)
+            found = self._for_maximum(found, pooling, fold)
         strengths_N = pooling.strengths(self._views.sentences, self._views.signs_Nx2)
         source_NxC, target_NxC = (
             pooling.probabilities(self._evidence(found, stack, pooling, fold), strengths_N)
@@ -238,7 +244,7 @@ class Ensemble:
                 x.name: float(y / parts_K.sum()) for x, y in zip(found.views, parts_K, strict=True)
             },
             "uses_names": problem.uses_names,
-            "decisive_labels": [splits.classes[index] for index in decisive],
+            "decisive_labels": [splits.classes[index] for index in by_maximum],
         }
         validation_VxC = source_NxC[splits.folds[fold].validation]
         score = is_right(validation_VxC, splits.validation(fold).labels).mean()
@@ -269,23 +275,16 @@ class Ensemble:
 
         whole_NxC = odds(found.of_source(found.scores_KxNxC))
         each_SxC = odds(found.of_source(self._sentence_scores(found, problem.fold)))
-        top_NxC, has_LxC = (
-            np.maximum.reduceat(each_SxC, sentences.starts_N),
+        top_NxC = np.maximum.reduceat(each_SxC, sentences.starts_N)
+        is_long_N = np.bincount(sentences.text_S) > _SENTENCES_IN_A_SHORT_TEXT
+        asks_pool = self._aim.direction == "short_to_long" and not self._aim.shares
+        shown = decisive.shown(
             self._known.one_hot(classes) > 0,
-        )
-        long = np.flatnonzero(np.bincount(sentences.text_S)[: len(has_LxC)] > 2)
-        shown = tuple(
-            index
-            for index, (has, whole, top) in enumerate(
-                zip(has_LxC.T, whole_NxC.T, top_NxC.T, strict=True)
-            )
-            if decisive.shown_by_labels(has[long], whole[long], top[long])
-            or (
-                self._aim.direction == "short_to_long"
-                and decisive.shown_by_pool(
-                    has[self._source], whole[self._source], whole[self._others], top[self._others]
-                )
-            )
+            whole_NxC,
+            top_NxC,
+            is_long_N,
+            self._others if asks_pool else self._others[:0],
+            multi_label=splits.multi_label,
         )
         return shown if splits.multi_label or len(shown) < classes else ()
 
@@ -340,10 +339,8 @@ class Ensemble:
         if soft_FxPxC is not None:
             truth_NxC[self._pool], weights_N[self._pool] = soft_FxPxC[inner_fold], 1
             if self._lessons:
-                truth_NxC[self._taught], weights_N[self._taught] = (
-                    self._lessons.sentences_SxC,
-                    _LESSON_WEIGHT,
-                )
+                truth_NxC[self._taught] = self._lessons.sentences_SxC
+                weights_N[self._taught] = _LESSON_WEIGHT
 
         source_LxC, of_source_L = truth_NxC[self._source], known.weights_or_ones()[self._source]
         centred_NxC = truth_NxC - np.average(source_LxC, axis=0, weights=of_source_L)

@@ -6,6 +6,7 @@ Shapes: N texts, S sentences, C classes, H hidden size.
 import copy
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from lengthxfer.evaluation.predictions import centred_logits, softmax, spread
 from lengthxfer.inference import folder
 from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.methods.views import evenly_spaced
-from lengthxfer.storage import folder_path
+from lengthxfer.storage import file_sha256, folder_path
 from lengthxfer.text.marks import plain_spelling
 from lengthxfer.text.segments import Segmenter
 
@@ -33,6 +34,8 @@ def is_saved_model(name: str) -> bool:
 
 def sentence_encoder(config: ConfigDict, segmenter: Segmenter) -> BertBackbone:
     """Opens all the layers of `model.teacher`."""
+    if is_saved_model(config.model.teacher):
+        raise UserError("distilling model.teacher needs labelled texts; names alone are not enough")
     config = copy.deepcopy(config)
     config.model.pretrained, config.model.pretrained_layers = config.model.teacher, None
     return BertBackbone(config, segmenter)
@@ -43,10 +46,8 @@ def embeddings(encoder: BertBackbone, texts: Sequence[str]) -> np.ndarray:
     segmenter = Segmenter(encoder.tokens.pretokenised)
     starts = [plain_spelling(" ".join(segmenter(x[:_CHARACTERS_OF_A_TEXT]))) for x in texts]
     ids = [each for (each,) in encoder.tokens.encode([[start] for start in starts])]
-    lengths_N, most = (
-        np.array(list(map(len, ids))),
-        _TOKENS_TIMES_LAYERS / encoder.frozen.config.layers,
-    )
+    lengths_N = np.array(list(map(len, ids)))
+    most = _TOKENS_TIMES_LAYERS / encoder.frozen.config.layers
     affordable = [x for x in _TOKENS_OF_A_TEXT if lengths_N.clip(max=x).sum() <= most]
     limit = max(affordable, default=min(_TOKENS_OF_A_TEXT))
     states_NxH = encoder.rounded_mean_states([each[:limit] for each in ids])
@@ -70,6 +71,7 @@ class Lessons(NamedTuple):
     text_S: np.ndarray
     sentences_SxC: np.ndarray
     texts_NxC: np.ndarray
+    checksum: str
 
 
 def lessons(
@@ -89,6 +91,6 @@ def lessons(
         :, list(map(known.index, wanted))
     ]
     sums_NxC = np.add.reduceat(centred_logits(sentences_SxC), np.unique(text_S, True)[1])
-    return Lessons(
-        sentences, text_S, sentences_SxC, softmax(sums_NxC / np.bincount(text_S)[:, None])
-    )
+    texts_NxC = softmax(sums_NxC / np.bincount(text_S)[:, None])
+    checksum = file_sha256(Path(name).expanduser() / folder.RECORD)  # It has the other files'.
+    return Lessons(sentences, text_S, sentences_SxC, texts_NxC, checksum)

@@ -83,6 +83,7 @@ def with_weights(folder: epath.Path, params: dict[str, Any]) -> Pretrained:
             "(repeat its command to write that file), and train.init_from those of other runs"
         )
     config = BertConfig(**json.loads((folder / _ARCHITECTURE).read_bytes()))
+    params = params if "bert" in params else {"bert": params}  # Healing trains no head.
     files = {_WEIGHTS: pack_weights(params), TOKENIZER: (folder / TOKENIZER).read_bytes()}
     tokenizer = parse_tokenizer(files[TOKENIZER], folder / TOKENIZER)
     return Pretrained(config, params, tokenizer, checksums(files))

@@ -156,7 +156,7 @@ def _heal(
             validate_every=config.train.validate_every,
             max_steps=[steps],
             patience=None,
-            files={stored.TOKENIZER: tokenizer_file},
+            files={stored.TOKENIZER: tokenizer_file} | stored.architecture_file(architecture),
         ),
     )
     tokens = steps * method.tokens_in_a_step

@@ -100,10 +100,8 @@ def peak_flops(device: Any) -> float:
     """Returns a device's operations a second: as its maker states them, or else as measured."""
     if stated := [value for kind, value in _PEAKS.items() if kind in device.device_kind]:
         return stated[0]
-    size, dtype = (
-        1024 if device.platform == "cpu" else 8192,
-        "bfloat16" if has_fast_bfloat16() else "float32",
-    )
+    size = 1024 if device.platform == "cpu" else 8192
+    dtype = "bfloat16" if has_fast_bfloat16() else "float32"
     matrix, seconds, product = jnp.ones((size, size), dtype, device=device), [], jax.jit(matmul)
     for _ in range(6):
         started = time.perf_counter()

@@ -109,6 +109,25 @@ def test_a_saved_model_is_distilled_into_one_without_an_encoder(config, tmp_path
         student.fit(labelled[0], np.repeat(range(3), 5), POOL)
 
 
+def test_a_teacher_does_not_pass_held_out_labels_on_to_the_score(tmp_path):
+    random = np.random.default_rng(0)
+    words = [" ".join(f"w{x}" for x in random.integers(600, size=8)) for _ in range(1500)]
+    data, offline = (
+        (words[:300], random.integers(2, size=300), words[300:]),
+        {"model.vectors": "random"},
+    )
+    LengthTransferClassifier(config=offline).fit(*data).save(tmp_path / "teacher")
+    student = LengthTransferClassifier(
+        config=offline | {"model.teacher": str(tmp_path / "teacher")}
+    )
+    assert student.fit(*data).about_["validation"]["model"]["accuracy"] < 0.7
+
+
+def test_a_label_called_none_is_no_decisive_one(config):
+    model = LengthTransferClassifier(config=config).fit(unlabeled=POOL, labels=[*TOPICS, "None"])
+    assert not model.about_["decisive_labels"]
+
+
 @pytest.mark.parametrize(
     ("classes", "words"),
     [

@@ -112,6 +112,21 @@ def test_one_decisive_sentence_is_not_drowned(told_by, multi_label):
     assert np.argmax([x["evidence"][label] for x in found["sentences"]]) == 25
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_contrary_sentence_in_a_skewed_pool_is_not_decisive(seed):
+    random = np.random.default_rng(seed)
+
+    def sentence(label):
+        return f"W{random.integers(40)} w{random.integers(40)} {'ab'[label]}{random.integers(4)}."
+
+    def review(label):
+        return " ".join([*map(sentence, [label] * 5), sentence(label ^ (random.random() < 0.5))])
+
+    short, long = np.arange(300) % 2, (random.random(400) < 0.9).astype(int)
+    model = fitted(list(map(sentence, short)), short, list(map(review, long)))
+    assert model.score(list(map(review, long)), long) > 0.97
+
+
 def test_hints_that_add_up_are_not_taken_for_decisive():
     for share in 0.5, 0.05:
         pool = noisy(400, 12, share, 1)[0]

@@ -2,6 +2,7 @@ import numpy as np
 
 import lengthxfer
 from lengthxfer import cli, main, pretrained
+from lengthxfer.methods.bert import load_pretrained
 from tests import toys
 
 
@@ -21,6 +22,7 @@ def test_healing_brings_the_vectors_back_and_leaves_an_ordinary_encoder(tmp_path
 
     assert lost(150, 0.01) < lost(1, 1e-9) / 2
     assert "variance that is lost" in capsys.readouterr().out
+    assert "conv_pool" in load_pretrained(str(tmp_path / "150/checkpoints/150")).params["bert"]
     before, after = (pretrained.load(str(x)).params["bert"] for x in (original, tmp_path / "150"))
     np.testing.assert_array_equal(*(x["layer_0"]["key"]["kernel"] for x in (before, after)))
     assert (
