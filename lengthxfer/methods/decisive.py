@@ -63,6 +63,8 @@ def shown(
         return bool(
             clear > max(0, np.quantile(whole_N[short][~has_L[short]], 0.998))
             and len(with_clear) >= max(_FEWEST_TEXTS / 2, _LEAST_SHARE_OF_POOL * len(pool))
+            # Where more sentences merely lean to the class, the clear ones are strays too.
+            and np.count_nonzero(top_N[pool] > 0) <= 2 * len(with_clear)
             # Texts that are wholly of the class would show that its sentences add up.
             and np.mean(whole_N[with_clear] > 0) < _MOST_FOUND_BY_MEAN[multi_label]
             and has_L[with_label].sum() >= len(with_label) / 2

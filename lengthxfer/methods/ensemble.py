@@ -182,11 +182,12 @@ class Ensemble:
         if not len(self._pool):
             return np.array(soft)
         held_out = dataclasses.replace(held_out, known=held_out.known | {"pool": np.mean(soft, 0)})
+        prior_C = np.array(self._pooling.prior)  # Sharpened too, it would wipe a rare class out.
         if calibration := calibrate(held_out, self._splits, problem.fold, self._aim).calibration:
-            soft = list(map(calibration, soft))
-        return np.array(
-            [x if problem.ratings else teachers.soft_labels(centred_logits(x)) for x in soft]
-        )
+            soft, prior_C = list(map(calibration, soft)), 0 * prior_C
+        if problem.ratings:
+            return np.array(soft)
+        return np.array([teachers.soft_labels(centred_logits(x) - prior_C, prior_C) for x in soft])
 
     def _pool_by_fold(self, problem: _Problem, found: _Round) -> list[np.ndarray]:
         """Returns each fold's probabilities [P, C], with the sentence encoder as one more view."""

@@ -54,9 +54,10 @@ def embeddings(encoder: BertBackbone, texts: Sequence[str]) -> np.ndarray:
     return np.asarray(states_NxH / np.linalg.norm(states_NxH, axis=1, keepdims=True))
 
 
-def soft_labels(logits_NxC: np.ndarray) -> np.ndarray:
-    """Returns probabilities of one sharpness, whatever the logits' scale."""
-    return softmax(_SHARPNESS * logits_NxC.shape[1] ** 0.5 * standardised(logits_NxC))
+def soft_labels(evidence_NxC: np.ndarray, prior_C: np.ndarray | float = 0) -> np.ndarray:
+    """Returns probabilities in which the evidence has one sharpness, whatever its scale."""
+    sharpness = _SHARPNESS * evidence_NxC.shape[1] ** 0.5
+    return softmax(prior_C + sharpness * standardised(evidence_NxC))
 
 
 def standardised(logits_NxC: np.ndarray) -> np.ndarray:
