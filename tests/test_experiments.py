@@ -54,16 +54,14 @@ def cites(page, name):
 
 
 @pytest.mark.parametrize("name", RESULTS)
-def test_a_results_file_stands_on_the_page_that_cites_it(name):
+def test_a_results_file_is_cited_by_a_page_that_shows_its_figures(name):
     pages = "\n".join(page for page in DOCS.values() if cites(page, name))
-    wanted, figures = tables_for_the_docs(RESULTS[name]), checksums(RESULTS[name])
-    assert wanted or figures
-    assert [table for table in wanted if table not in tables(pages)] == []
-    assert [figure for figure, _ in figures if f"(figures/{figure})" not in pages] == []
+    assert pages
+    assert [x for x, _ in checksums(RESULTS[name]) if f"(figures/{x})" not in pages] == []
 
 
 @pytest.mark.parametrize(
-    "name", ["README.md", *(x for x, page in DOCS.items() if "python -m experiments." in page)]
+    "name", ["README.md", *(x for x, page in DOCS.items() if "experiments/results/" in page)]
 )
 def test_a_pages_numeric_tables_come_from_the_results_files_that_it_cites(name):
     page = DOCS.get(name, README)

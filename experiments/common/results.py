@@ -25,7 +25,7 @@ class Report:
     """What a script has made so far.
 
     Attributes:
-        tables: Those that its page shows, in Markdown.
+        tables: Those that a page may show, in Markdown.
         further: Those that only its file holds, such as a plot's numbers.
         origins: Of every run and measurement that it read. A resumed script has several.
     """

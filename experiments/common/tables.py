@@ -13,7 +13,7 @@ Folds = Sequence[Mapping[str, Any]]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Prints a table, and adds it to the results file. The script's page must show it."""
+    """Prints a table, and adds it to the results file. The docs may show it too."""
     results.report.tables.append(_markdown(header, rows))
     print(results.report.tables[-1], end="\n\n")
 

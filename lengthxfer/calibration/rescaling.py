@@ -1,7 +1,7 @@
 """Rescaling a network's scores for texts of another length, and estimating their class prior.
 
-docs/transfer-paper.md has the why. Shapes: V held-out source texts, P unlabelled target texts (the
-pool), C classes.
+docs/transfer-paper.md has the steps. Shapes: V held-out source texts, P unlabelled target texts
+(the pool), C classes.
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,8 @@ def fit_rescaling(
 ) -> Calibration:
     """Fits a calibration to a model's probabilities. Without `prior_C`, it estimates the pool's.
 
-    For ratings, the predictions for Q pseudo-texts say how far length alone moves the logits.
+    For ratings, the predictions for Q pseudo-texts say how far length alone moves the logits. The
+    rest of the shift is believed, so a drift that comes from style stays uncorrected.
     """
     confidence = _inverse_temperature(centred_logits(held_out_VxC), labels_V)
     source_VxC, pool_PxC = (

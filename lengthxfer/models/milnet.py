@@ -1,4 +1,8 @@
-"""MILNet (Angelidis and Lapata, 2018)."""
+"""MILNet (Angelidis and Lapata, 2018).
+
+Unlike the original, it has dropout before its GRU and not inside it, and only the classifier's
+weights have a max-norm. It reads a short test text by its sentences, as BaggedCNN does.
+"""
 
 import flax.linen as nn
 import jax

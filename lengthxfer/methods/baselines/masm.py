@@ -7,6 +7,12 @@ aspect from that cluster, and both its words from that topic. Seed words anchor 
 The authors integrate the distributions out, and must then visit one pair at a time. Here
 they are drawn too. The posterior is the same, and all pairs and reviews are drawn at once.
 
+Further departures:
+- The sampler makes 200 sweeps, where the original makes 1,500.
+- Clusters are resampled. The released code computes their probabilities and never draws from them.
+- The seeds are the training fold's most informative words, since the original lexicon matches few
+  of these texts. Source labels only choose them, and decide stopping.
+
 Shapes: D reviews, M pairs, V words, C clusters, T topics (two sentiments times K aspects).
 """
 

@@ -4,6 +4,13 @@ Pivots are n-grams that tell the class and are common on both sides. Other n-gra
 predict the same pivots are mapped close together, whichever side they come from. AE-SCL (Ziser
 and Reichart, 2017) learns that mapping as the first layer of a pivot predictor.
 
+Departures from those papers:
+- A pivot needs fewer texts on each side where there would be too few candidates, as in Korean.
+- The source side includes the held-out fold's texts, without their labels.
+- SCL's pivot predictors take small constant steps, and AE-SCL's trains with Adam in batches, where
+  the original has momentum and single texts.
+- Beside a CNN, the mapping is scaled to a mean squared length of 1, which ranks better on dev.
+
 Shapes: N texts, V n-grams, P pivots, X other n-grams, R dimensions of the mapping.
 """
 
