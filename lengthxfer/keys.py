@@ -339,6 +339,7 @@ FROZEN_BERT = (
 )
 
 ENSEMBLE = (
+    VECTORS,
     _EMBEDDING_SIZE,
     PRETRAINED,
     PRETRAINED_LAYERS,
@@ -357,6 +358,13 @@ ENSEMBLE = (
         "",
         "Labels, with commas between, that one sentence gives to a text whatever the others say. "
         "Empty leaves it to the long texts, and 'none' is none.",
+    ),
+    Key(
+        "model.passage_length",
+        int,
+        "Read runs of sentences of about this many characters in place of single ones. It suits "
+        "training and predicting on long texts.",
+        POSITIVE,
     ),
     Key(
         "model.training_sentences",

@@ -155,6 +155,10 @@ class Splits:
         """Cuts texts of this data set into segments, by the rule that is known to suit them."""
         return list(map(self.segmenter, texts))
 
+    def for_scorer(self, texts: Sequence[Text]) -> Sequence[Text]:
+        """Cuts tokenised texts, which a scorer could only guess to be so. Raw ones stay whole."""
+        return self.segmented(texts) if self.segmenter.pretokenised else texts
+
     def joined(self, texts: Iterable[Text]) -> list[str]:
         """Returns each text's segments as one string."""
         return [" ".join(segments) for segments in self.segmented(texts)]

@@ -6,13 +6,13 @@ import os
 from ml_collections import ConfigDict
 
 import lengthxfer
-from lengthxfer.calibration.calibrate import Target, calibrate
+from lengthxfer.calibration.calibrate import calibrate
 from lengthxfer.config import resolved, warn_of_unused
 from lengthxfer.data.classes import rating_values
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.inference.classifier import Classifier
-from lengthxfer.methods.method import Method, uncalibrated
+from lengthxfer.methods.method import Method, target_of, uncalibrated
 from lengthxfer.methods.registry import METHODS
 from lengthxfer.storage import folder_path
 
@@ -54,11 +54,3 @@ def build_method(config: ConfigDict, splits: Splits, folder: Folder | None = Non
     build = METHODS[config.model.name].import_build()
     method: Method = build(resolved(config), splits, folder_path(folder) if folder else None)
     return method
-
-
-def target_of(config: ConfigDict) -> Target:
-    """Returns what the config says of the texts to be classified."""
-    if config.task != "transfer":
-        return Target()
-    model = config.model
-    return Target(model.calibration, model.target_shares, config.data.direction, config.seed)

@@ -68,7 +68,7 @@ class CnnBackbone:
         self.checksums = vectors.checksums()
         every = itertools.chain.from_iterable(segmented)
         lexicon, self._table = vocabulary(vectors, segmenter, every, config.seed)
-        self._tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
+        self._tokens = SentenceTokens.of(lexicon, segmenter)
 
         segments = [ids for document in self._tokens.encode(segmented) for ids in document]
         distinct, first = np.unique(np.concatenate([[PAD], *segments]), return_index=True)
@@ -126,7 +126,7 @@ class FrozenBackbone:
 
     def __init__(self, source: Pretrained, frozen: FrozenBert, segmenter: Segmenter) -> None:
         self.checksums, self.frozen, layers = source.checksums, frozen, frozen.config.layers
-        self.tokens = SentenceTokens(source.tokenizer, segmenter.pretokenised, segmenter.version)
+        self.tokens = SentenceTokens.of(source.tokenizer, segmenter)
         self.cache = self.cache_of(frozen)
         above = [f"layer_{index}" for index in range(layers, source.config.layers)]
         self._weights = {name: x for name, x in source.params["bert"].items() if name not in above}
@@ -200,7 +200,7 @@ class BertBackbone(FrozenBackbone):
     def __init__(self, config: ConfigDict, segmenter: Segmenter) -> None:
         model, train = config.model, config.train
         source = load_pretrained(model.pretrained)
-        used, tuned = model.pretrained_layers or source.config.layers, model.tuned_layers
+        used, tuned = model.pretrained_layers or source.config.layers, model.get("tuned_layers", 0)
         if not tuned <= used <= source.config.layers:
             raise UserError(
                 "model.tuned_layers <= model.pretrained_layers <= the "

@@ -18,7 +18,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from lengthxfer.calibration.calibrate import Target, calibrate
+from lengthxfer.calibration.calibrate import calibrate
 from lengthxfer.calibration.rescaling import lie_on_a_scale
 from lengthxfer.calibration.stacking import Stack, fit_stack
 from lengthxfer.data.classes import rating_values
@@ -31,7 +31,7 @@ from lengthxfer.inference.classifier import HeldOut
 from lengthxfer.inference.pooling import Pooling
 from lengthxfer.methods import decisive, teachers
 from lengthxfer.methods.backbones import BertBackbone
-from lengthxfer.methods.method import Trained, held_out_of
+from lengthxfer.methods.method import Trained, held_out_of, target_of
 from lengthxfer.methods.ridge import even_weights, ridge
 from lengthxfer.methods.views import View, Views
 from lengthxfer.pretrained.vectors import open_vectors
@@ -89,8 +89,11 @@ class Ensemble:
     """Trains the ensemble on some splits. Its folds and rounds share the features."""
 
     def __init__(self, config: ConfigDict, splits: Splits, folder: epath.Path | None) -> None:
-        model, self._splits, self._config = config.model, splits, config
-        self._aim = Target(model.calibration, model.target_shares, config.data.direction)
+        model, self._config, self._aim = config.model, config, target_of(config)
+        if model.passage_length and splits.segmenter.pretokenised:
+            raise UserError("model.passage_length needs raw texts, and this set's are tokenised")
+        segmenter = dataclasses.replace(splits.segmenter, passage=model.passage_length)
+        self._splits = splits = dataclasses.replace(splits, segmenter=segmenter)
         self._decisive = decisive.named(
             model.decisive_labels, splits.classes, multi_label=splits.multi_label
         )
@@ -333,7 +336,8 @@ class Ensemble:
         truth_NxC[: len(known.texts)] = known.one_hot(len(splits.classes))
         weights_N[: len(known.texts)] = known.weights_or_ones()
         weights_N[self._target] *= _TARGET_LABEL_WEIGHT
-        if len(splits.folds) > 1:  # A task's folds differ by leaving these out.
+        # One task's folds differ by leaving these out, and the other scores them as dev.
+        if len(splits.folds) > 1 or self._config.task == "classify":
             weights_N[splits.folds[fold].validation] = 0
         if uses_names:
             truth_NxC[self._names], weights_N[self._names] = np.eye(len(self._names)), NAME_WEIGHT
@@ -444,11 +448,11 @@ class Ensemble:
 
 
 def check(config: ConfigDict) -> None:
-    if config.model.tuned_layers:
+    if config.model.get("tuned_layers"):
         raise UserError(
             "model.name=ensemble keeps its encoder frozen, so model.tuned_layers must be 0"
         )
-    if config.model.calibration == "pseudo":
+    if target_of(config).texts == "pseudo":
         raise UserError(
             "model.calibration=pseudo does not apply to model.name=ensemble; use none or unlabeled"
         )

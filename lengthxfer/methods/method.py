@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from etils import epath
+from ml_collections import ConfigDict
 
+from lengthxfer.calibration.calibrate import Target
 from lengthxfer.data.splits import Splits
 from lengthxfer.inference.classifier import Classifier, HeldOut, Scorer
 from lengthxfer.text.segments import Text
@@ -44,6 +46,14 @@ class Method(Protocol):
         """Trains a fold, or continues from what an earlier call left in `folder`."""
 
 
+def target_of(config: ConfigDict) -> Target:
+    """Returns what the config says of the texts to be classified."""
+    if config.task != "transfer":
+        return Target()
+    model = config.model
+    return Target(model.calibration, model.target_shares, config.data.direction, config.seed)
+
+
 def uncalibrated(scorer: Scorer, splits: Splits) -> Classifier:
     classes, prior = list(splits.classes), splits.class_prior().tolist()
     return Classifier(scorer, classes, prior, {}, multi_label=splits.multi_label)
@@ -51,9 +61,7 @@ def uncalibrated(scorer: Scorer, splits: Splits) -> Classifier:
 
 def held_out_of(scorer: Scorer, splits: Splits, fold: int) -> HeldOut:
     def predict(texts: Sequence[Text]) -> np.ndarray:
-        # A raw text would leave the scorer to guess whether it is tokenised.
-        texts = splits.segmented(texts) if splits.segmenter.pretokenised else texts
-        return uncalibrated(scorer, splits).probabilities(texts)
+        return uncalibrated(scorer, splits).probabilities(splits.for_scorer(texts))
 
     texts = {"validation": splits.validation(fold).texts, "pool": splits.pool()}
     return HeldOut(predict, texts | {"target": splits.target.texts if splits.target else []})

@@ -72,7 +72,7 @@ METHODS = {
     "cnnx2": Entry("transfer", lambda: cnns.cnnx2, _CNN_OR_BERT, _KIM),
     "milnet": Entry("transfer", lambda: cnns.milnet, _CNN_OR_BERT, _KIM, source="long"),
     "ensemble": Entry(
-        "transfer",
+        "transfer classify",
         lambda: ensemble.Ensemble,
         keys.ENSEMBLE,
         check=lambda config: ensemble.check(config),

@@ -92,7 +92,7 @@ class Views:
             plain = (plain_spelling(segmenter.plain(x)) for each in segmented for x in each)
             lexicon, vectors = vocabulary(weights, segmenter, plain, seed, sort=True)
             self.checksums = weights.checksums()
-            tokens = SentenceTokens(lexicon, segmenter.pretokenised, segmenter.version)
+            tokens = SentenceTokens.of(lexicon, segmenter)
         self._tokens = MarkedTokens.learnt(tokens, segmented[:labelled])
         without_vector = 1 + len(self._tokens.marks)  # The first is an unknown word.
         self._vectors = np.pad(vectors[: tokens.size + 1], ((0, without_vector), (0, 0)))

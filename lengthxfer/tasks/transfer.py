@@ -16,12 +16,12 @@ from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import score
 from lengthxfer.evaluation.predictions import PREDICTION
 from lengthxfer.evaluation.published import published_scores
-from lengthxfer.fitting.fit import Folder, build_method, fit, target_of
+from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.inference.classifier import Classifier
 from lengthxfer.keys import ENGLISH_ENCODER, ENGLISH_VECTORS, has_short_source
 from lengthxfer.methods.baselines import linear
-from lengthxfer.methods.method import Method
+from lengthxfer.methods.method import Method, target_of
 from lengthxfer.methods.registry import METHODS, check_can_save, check_method
 from lengthxfer.tasks import scores
 from lengthxfer.tasks.workdir import Workdir
@@ -92,7 +92,7 @@ def _training_key(config: ConfigDict, data: TaskData, method: Method) -> str:
 def _fit_and_score(
     config: ConfigDict, data: TaskData, method: Method, workdir: Workdir, compare: bool
 ) -> dict[str, Any]:
-    texts, folds, history = data.splits.segmented(data.scored.texts), [], History()
+    texts, folds, history = data.splits.for_scorer(data.scored.texts), [], History()
     for fold in range(config.train.folds):
         model = fit(config, data.splits, workdir.path / f"fold_{fold}", fold, method)
         for warning in model.about["warnings"]:
@@ -111,7 +111,7 @@ def _compared(
     config: ConfigDict, data: TaskData, fold: int, model: Classifier
 ) -> dict[str, dict[str, float]]:
     """Scores TF-IDF on a fold and, for a CNN that read no unlabelled texts, their calibration."""
-    splits, texts = data.splits, data.splits.segmented(data.scored.texts)
+    splits, texts = data.splits, data.splits.for_scorer(data.scored.texts)
     baseline = linear.tfidf(config, splits, None).train(fold, epath.Path()).scorer
     found, target = {"tfidf": baseline.predict(texts).heads[PREDICTION]}, target_of(config)
     crosses_lengths = target.direction in ("short_to_long", "long_to_short")

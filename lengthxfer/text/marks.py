@@ -36,7 +36,7 @@ class MarkedTokens(SentenceTokens):
     @classmethod
     def learnt(cls, tokens: SentenceTokens, texts: Sequence[Text]) -> Self:
         """Returns a reader that knows the marks which recur among some labelled texts."""
-        plain = cls(tokens.lexicon, tokens.pretokenised, tokens.splitter)
+        plain = cls(tokens.lexicon, tokens.pretokenised, tokens.splitter, tokens.passage)
         counts = Counter(
             mark for each in plain._read(texts) for mark in sorted({y for _, x in each for y in x})
         )

@@ -1,6 +1,7 @@
 """Cutting a text into the segments that the bag models treat as short texts."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -22,15 +23,22 @@ class Segmenter:
         pretokenised: The texts are the benchmark's, whose punctuation stands between spaces.
             They are cut by its authors' rule: after a stop, and after 100 words.
         version: Of the sentence splitter for other texts.
+        passage: If set, its sentences are joined into even runs of about so many characters.
     """
 
     pretokenised: bool = False
     version: int = sentences.SPLITTER_VERSION
+    passage: int | None = None
 
     def spans(self, text: str) -> list[Span]:
         if self.pretokenised:
             return [segment.span() for segment in _BENCHMARK_SEGMENT.finditer(text)]
-        return sentences.sentence_spans(text, self.version)
+        spans = sentences.sentence_spans(text, self.version)
+        if not self.passage:
+            return spans
+        count = -(-len(text) // self.passage)
+        runs = (list(x) for _, x in itertools.groupby(spans, lambda x: x[0] * count // len(text)))
+        return [(run[0][0], run[-1][1]) for run in runs]
 
     def __call__(self, text: Text) -> Sequence[str]:
         return list(map(self.plain, self.as_written(text))) if isinstance(text, str) else text

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -30,12 +31,17 @@ class SentenceTokens:
     Attributes:
         pretokenised: The model trained on the benchmark, whose punctuation stands between
             spaces. Segments, and raw texts that look the same, are read by its rules.
-        splitter: The version of the sentence splitter.
+        splitter, passage: A `Segmenter`'s version and passage.
     """
 
     lexicon: Lexicon
     pretokenised: bool = False
     splitter: int = SPLITTER_VERSION
+    passage: int | None = None
+
+    @classmethod
+    def of(cls, lexicon: Lexicon, segmenter: Segmenter) -> Self:
+        return cls(lexicon, segmenter.pretokenised, segmenter.version, segmenter.passage)
 
     @functools.cached_property
     def size(self) -> int:
@@ -56,10 +62,10 @@ class SentenceTokens:
         return self.lexicon[token - 1]
 
     def segmenter(self, text: Text) -> Segmenter:
-        if not self.pretokenised:
-            return Segmenter(version=self.splitter)
-        looks_pretokenised = not isinstance(text, str) or re.search(r"\s[.,!?](\s|$)", text)
-        return Segmenter(bool(looks_pretokenised), self.splitter)
+        is_pretokenised = self.pretokenised and (
+            not isinstance(text, str) or bool(re.search(r"\s[.,!?](\s|$)", text))
+        )
+        return Segmenter(is_pretokenised, self.splitter, self.passage)
 
     def encode(self, texts: Sequence[Text]) -> list[Document]:
         if not isinstance(self.lexicon, Tokenizer):
@@ -88,7 +94,7 @@ class SequenceTokens:
     Attributes:
         before, after: The special ids around each row, such as [CLS] and [SEP].
         chunk_length: If set, a row is a run of chunks of this length, each with its special ids.
-        splitter: As in `SentenceTokens`. Only explanations use it.
+        splitter: A `Segmenter`'s version. Only explanations use it.
     """
 
     lexicon: Lexicon

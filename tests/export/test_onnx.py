@@ -48,6 +48,7 @@ def test_an_export_answers_as_the_command_does(kind, tmp_path, monkeypatch, capf
     model = toys.ensemble("encoder" if kind == "multi-label" else kind, tmp_path)
     pool = toys.raw_reviews(100, sentences=3)[0]
     model.set_params(multi_label=kind == "multi-label", ordinal=kind == "ratings")
+    model.config |= {"model.passage_length": 50} if kind == "vectors" else {}
     texts, labels = (
         toys.tagged(60) if model.multi_label else toys.raw_reviews(60, labels=(1, 2, 10))
     )

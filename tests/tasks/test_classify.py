@@ -99,3 +99,21 @@ def test_a_bag_of_chunks_reads_beyond_berts_positions_and_can_be_saved(toy_data,
     results = toys.run(config, tmp_path / "run", save_model=True)
     assert results["accuracy"] == 1
     assert lengthxfer.load(tmp_path / "run/model").predict(texts).tolist() == labels
+
+
+def test_the_ensemble_reads_passages_and_never_trains_on_the_dev_texts(tmp_path):
+    texts, labels = toys.raw_reviews(100, sentences=6, labels=("bad", "good"))
+    path = toys.write_table(tmp_path / "a.csv", text=texts, label=labels)
+    settings = {"data.name": path, "model.name": "ensemble", "model.vectors": "random"}
+    config = toys.task_config("classify", settings | {"model.passage_length": 80})
+    assert toys.run(config, tmp_path / "run", save_model=True)["accuracy"] >= 0.9
+    (found,) = lengthxfer.load(tmp_path / "run/model").explain(texts[:1])
+    passages = [each["text"] for each in found["sentences"]]
+    assert (" ".join(passages), len(passages)) == (texts[0], -(-len(texts[0]) // 80))
+
+    # Each text has a word of its own, and so a model that trained on it would know its label.
+    texts = [f"w{index} x{index}" for index in range(1000)]
+    labels = np.random.default_rng(0).choice(["a", "b"], len(texts)).tolist()
+    toys.write_table(tmp_path / "a.csv", text=texts, label=labels)
+    config = toys.task_config("classify", settings | {"data.score_on": "dev"})
+    assert toys.run(config, tmp_path / "dev")["accuracy"] < 0.7

@@ -1,0 +1,19 @@
+"""The presets' ensemble, with a frozen MiniLM, on every word of the posts of 20 Newsgroups.
+
+    python -m lengthxfer.main --config=configs/newsgroups_best.py
+
+TIME See
+docs/encoder-paper.md.
+"""
+
+from ml_collections import ConfigDict
+
+from lengthxfer.config import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config("classify")
+    config.data.name, config.model.name = "newsgroups", "ensemble"
+    config.model.pretrained = "sentence-transformers/all-MiniLM-L6-v2"
+    config.model.passage_length, config.model.embedding_size = 2000, 300
+    return config
