@@ -6,7 +6,7 @@ python -m experiments.pretrained.shortening
 import dataclasses
 import functools
 import json
-import time
+import timeit
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +58,7 @@ def healed() -> dict[str, Any]:
     return training.run(config) | {"workdir": str(training.workdir(config))}
 
 
-@functools.cache
-def _vectors(title: str, name: str) -> tuple[np.ndarray, np.ndarray, float]:
-    """Returns the vectors and labels of the head's texts and the test texts, and the seconds."""
+def _embedder(title: str) -> Embedder:
     pools, is_healed, layers, _ = MODELS[title]
     run = healed()
     source, short = map(pretrained.load, (run["config"]["model"]["pretrained"], run["workdir"]))
@@ -69,18 +67,31 @@ def _vectors(title: str, name: str) -> tuple[np.ndarray, np.ndarray, float]:
         short = dataclasses.replace(
             short, params={"bert": source.params["bert"] | {"conv_pool": zeros}}
         )
-    embedder, data = Embedder(lowest_layers(short if pools else source, layers)), _data(name)
-    labelled = data.splits.labelled
-    both = labelled.take(stratified_order(labelled.labels)[:_TEXTS]) + data.scored
-    texts = [" ".join(text.split()[:_WORDS]) for text in both.texts]
-    list(embedder(texts[::12]))  # Compiles the usual shapes.
-    started = time.perf_counter()
-    return np.concatenate(list(embedder(texts))), both.labels, time.perf_counter() - started
+    return Embedder(lowest_layers(short if pools else source, layers))
+
+
+def _texts(name: str) -> tuple[list[str], np.ndarray]:
+    """Returns the head's texts and then the test texts, with their labels."""
+    labelled = _data(name).splits.labelled
+    both = labelled.take(stratified_order(labelled.labels)[:_TEXTS]) + _data(name).scored
+    return [" ".join(text.split()[:_WORDS]) for text in both.texts], both.labels
+
+
+@functools.cache
+def _vectors(title: str, name: str) -> np.ndarray:
+    return np.concatenate(list(_embedder(title)(_texts(name)[0])))
+
+
+@training.cached("shortening_times")
+def timed(title: str, name: str) -> dict[str, float]:
+    """Takes the best of three passes over 100 texts, since the first compiles."""
+    embedder, texts = _embedder(title), _texts(name)[0][:: 2 * _TEXTS // 100]
+    return {"seconds": min(timeit.repeat(lambda: list(embedder(texts)), number=1, repeat=3))}
 
 
 @training.cached("shortening")
 def measure(title: str, name: str) -> dict[str, float]:
-    (found, labels, seconds), (original, *_) = _vectors(title, name), _vectors("The original", name)
+    found, original, labels = _vectors(title, name), _vectors("The original", name), _texts(name)[1]
 
     def accuracy(trained_on: np.ndarray) -> float:
         head = make_pipeline(
@@ -89,19 +100,14 @@ def measure(title: str, name: str) -> dict[str, float]:
         return head.fit(trained_on[:_TEXTS], labels[:_TEXTS]).score(found[_TEXTS:], labels[_TEXTS:])
 
     lost = ((found - original) ** 2).sum(axis=1).mean() / original.var(axis=0).sum()
-    return {
-        "own": accuracy(found),
-        "original": accuracy(original),
-        "lost": lost,
-        "seconds": seconds,
-    }
+    return {"own": accuracy(found), "original": accuracy(original), "lost": lost}
 
 
 def main() -> None:
     script.parser().parse_args()
     run, (figure, panels), numbers = healed(), new_figure(len(SETS)), []
     for (name, heading), axes in zip(SETS.items(), panels, strict=True):
-        found, rows = {title: measure(title, name) for title in MODELS}, []
+        found, rows = {x: measure(x, name) | timed(x, name) for x in MODELS}, []
         for title, x in found.items():
             speed, colour = found["The original"]["seconds"] / x["seconds"], MODELS[title][-1]
             rows.append(
@@ -117,12 +123,12 @@ def main() -> None:
             axes.plot(x["seconds"], 100 * x["own"], "o", color=colour, fillstyle=fill, label=title)
             numbers.append([heading, title, x["seconds"], x["own"]])
         axes.set(
-            title=heading, xlabel="Seconds for 1,200 texts", ylabel="Accuracy in per cent", xlim=0
+            title=heading, xlabel="Seconds for 100 texts", ylabel="Accuracy in per cent", xlim=0
         )
         print_table([heading, "Speed", "Own head", "The original's head", "Variance lost"], rows)
     panels[0].legend(fontsize=8)
     save(figure, "shortening", ["Set", "Model", "Seconds", "Accuracy"], numbers)
-    keys = "tokens", "variance_lost", "states_variance_lost", "tokens_per_second"
+    keys = "tokens", "variance_lost", "states_variance_lost", "wall_seconds"
     keep_table("Healing", keys, [[run[key] for key in keys]])
 
 
