@@ -70,10 +70,12 @@ def _stand_ins(toy_data, tmp_path, monkeypatch):
     toys.write_archive(toy_data / "imdb/aclImdb_v1.tar.gz", imdb)
     toys.write_table(Path("reviews.csv"), text=texts[:40], label=labels[:40])
     Path("reviews").mkdir()
-    for index, text in enumerate(texts[:30]):
+    for index, text in enumerate(texts[:50]):
         Path("reviews", f"{index}.txt").write_text(text, "utf-8")
     texts, labels = toys.raw_reviews(40, labels=("neg", "pos"))
     toys.write_table(Path("comments.csv"), text=texts, label=labels)
+    toys.write_table(Path("labels.csv"), label=["bad film", "good film"])
+    toys.write_bert(Path("encoder"), texts)
     pandas.DataFrame({"text": texts, "label": labels}).to_excel("comments.xlsx", index=False)
 
 
@@ -98,9 +100,9 @@ def test_a_pages_commands_run_in_order_on_toys(page, capfd):
     assert found
     for program, arguments in found:
         if program == "lengthxfer":
-            status = cli.main(
-                arguments + ["--config.model.vectors=random"] * ("train" in arguments)
-            )
+            offline = ["--config.model.vectors=random"] * ("train" in arguments)
+            offline += ["--config.model.teacher=encoder"] * ("--labels" in arguments)
+            status = cli.main([*arguments, *offline])
         else:
             status = (main if program.endswith("main") else sweep).main(shrunk(arguments))
         assert status == 0, (arguments, capfd.readouterr().err)

@@ -201,3 +201,13 @@ def test_a_measurement_scores_a_restored_network_as_its_run_did(trained):
     run = training.run(config)
     expected = run["auc"], run["accuracy"], run["folds"][0]["uncalibrated"]["accuracy"]
     assert [scores[x] for x in ("auc", "unlabeled", "none")] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_accelerators_checks_refuse_a_cpu(monkeypatch):
+    from experiments import accelerator
+
+    monkeypatch.setattr(sys, "argv", ["accelerator"])
+    monkeypatch.setattr(accelerator.console, "keep_freed_memory", lambda: None)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    with pytest.raises(SystemExit, match="only a CPU"):
+        accelerator.main()

@@ -13,6 +13,7 @@ import pytest
 
 from experiments.common.configs import make_config, paper_recipe
 from lengthxfer import flags
+from lengthxfer.config import resolved
 from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.main import main
 from lengthxfer.tasks import TASKS, transfer
@@ -125,6 +126,12 @@ def test_shipped_configs_are_valid(name):
     config = flags.load_config(name)
     TASKS[config.task].check(config)
     assert f"configs/{name}.py" in flags.shipped_configs()[name].read_text()
+
+
+@pytest.mark.parametrize(("is_native", "dtype"), [(True, "bfloat16"), (False, "float32")])
+def test_auto_is_bfloat16_only_where_that_is_native(is_native, dtype, monkeypatch):
+    monkeypatch.setattr("lengthxfer.ops.products.has_fast_bfloat16", lambda: is_native)
+    assert resolved(flags.load_config("pretrain_modern")).train.dtype == dtype
 
 
 def test_the_page_of_keys_is_made_from_their_declarations():

@@ -12,6 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 import lengthxfer
+from lengthxfer.config import used_keys
 from lengthxfer.data.own_splits import ClassWeights, OwnTexts, split_own_texts
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
@@ -71,6 +72,8 @@ def plan(
     used = [feature for feature, value in features.items() if value is not None]
     if used and not METHODS[name].takes_any_labels:
         raise UserError(f"{name} can't train on {used[0]}; leave out model.name")
+    if "train.balance_classes" in used_keys(config) and config.train.balance_classes:
+        class_weight = class_weight or "balanced"
     warnings: list[str]
     from_names = bool(own.descriptions) and not own.texts
     adapt = functools.partial(presets.adapt_to_texts, preset=preset, language=language, given=given)

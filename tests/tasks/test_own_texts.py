@@ -5,6 +5,7 @@ import lengthxfer
 from lengthxfer.data.classes import are_consecutive_numbers
 from lengthxfer.data.own_splits import OwnTexts, split_own_texts
 from lengthxfer.errors import UserError
+from lengthxfer.fitting import own_texts
 from lengthxfer.fitting.fit import build_method
 from lengthxfer.keys import ENGLISH_VECTORS, MULTILINGUAL_VECTORS
 from lengthxfer.tasks import classify, transfer
@@ -45,6 +46,15 @@ def test_options_that_a_model_cannot_use_are_named(caplog):
         toys.adapted(["a"], [], direction="sideways", overrides=lstm)
     toys.adapted(["a"], [], "best", overrides={"model.vectors": "random"})
     assert "does not use model.vectors" in caplog.text
+
+
+@pytest.mark.parametrize(("given", "ratio"), [(None, 3), ({"b": 2}, 2)])
+def test_balancing_the_classes_gives_way_only_to_given_weights(given, ratio):
+    own = OwnTexts([f"text {index}" for index in range(40)], ["a"] * 30 + ["b"] * 10)
+    overrides = {"model.name": "cnn", "model.vectors": "random", "train.balance_classes": True}
+    options = {"preset": "fast", "direction": None, "language": None, "seed": 0}
+    plan = own_texts.plan(own, class_weight=given, overrides=overrides, **options)
+    assert plan.splits.class_weights[1] / plan.splits.class_weights[0] == pytest.approx(ratio)
 
 
 @pytest.mark.parametrize(
