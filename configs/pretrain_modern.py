@@ -13,5 +13,5 @@ from lengthxfer.config import modern_config
 
 def get_config() -> ConfigDict:
     config = modern_config("pretrain")
-    config.train.steps, config.train.dtype = 1000, "auto"
+    config.train.steps, config.train.dtype = 8000, "auto"
     return config

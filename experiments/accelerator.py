@@ -1,7 +1,7 @@
 """Checks the first device that JAX finds, and times it beside PyTorch. It needs no network.
 
     pip install -e '.[benchmark,cuda]'
-    python -m experiments.accelerator
+    python -m experiments.accelerator [--store MACHINE]
 
 All texts are random ones. The exit status is 1 if a check fails, or if JAX finds only a CPU.
 With --cpu it runs there, and skips the checks that would compare the CPU with itself.
@@ -23,6 +23,7 @@ import jax.numpy as jnp
 import numpy as np
 from etils import epath
 
+from experiments.common import results
 from experiments.common.configs import Row, make_config, paper_recipe
 from experiments.common.tables import print_table
 from experiments.speed import made_up
@@ -116,10 +117,11 @@ def _difference(found: Any, expected: Any) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cpu", action="store_true", help="accept a CPU as the device")
-    accepts_cpu = parser.parse_args().cpu
+    parser.add_argument("--store", metavar="MACHINE", help="write results/accelerator.MACHINE.md")
+    options = parser.parse_args()
     console.keep_freed_memory()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
-    if jax.default_backend() == "cpu" and not accepts_cpu:
+    if jax.default_backend() == "cpu" and not options.cpu:
         sys.exit("JAX finds only a CPU. Install the cuda, cuda12 or tpu extra, or pass --cpu.")
     from experiments.speed.workloads.report import measure, print_report  # It needs PyTorch.
 
@@ -141,6 +143,8 @@ def main() -> int:
         scale = 0.25 if jax.default_backend() == "cpu" else 1
         print_report(measure(timed_rows(folder / "corpus"), scale))
     print(f"It took {(time.monotonic() - started) / 60:.1f} minutes.")
+    if name := options.store:
+        results.write(f"accelerator.{name}", f"python -m experiments.accelerator --store {name}")
     return int(has_failed)
 
 

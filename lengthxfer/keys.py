@@ -267,7 +267,7 @@ _EMBEDDING_SIZE = Key(
     {"transfer": 300, "classify": 100},
     "Of the token vectors. A vector file keeps its own size.",
     POSITIVE,
-    used_if=_has_no_bert,
+    used_if=lambda config: config.model.name == "ensemble" or _has_no_bert(config),
 )
 
 

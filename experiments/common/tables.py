@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.stats
 
 from experiments.common import results
 from lengthxfer.evaluation.metrics import paired_p_value, text_losses
@@ -67,6 +68,16 @@ def lead(these: Iterable[Folds], those: Iterable[Folds]) -> str:
 
 def paired_lead(ours: np.ndarray, others: np.ndarray) -> str:
     """Formats the difference of two accuracies by text, in points, with the paired test."""
-    p_value = paired_p_value(ours, others)
+    return _tested(np.mean(ours - others), paired_p_value(ours, others))
+
+
+def lead_over_seeds(these: Folds, those: Folds) -> str:
+    """Formats the difference of two mean accuracies, in points, with Welch's test over the runs."""
+    ours, others = ([run["accuracy"] for run in runs] for runs in (these, those))
+    test = scipy.stats.ttest_ind(ours, others, equal_var=False)
+    return _tested(mean(these) - mean(those), test.pvalue)
+
+
+def _tested(difference: float, p_value: float) -> str:
     test = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{3 if p_value < 0.1 else 2}f}"
-    return f"{100 * np.mean(ours - others):+.1f}, {test}"
+    return f"{100 * difference:+.1f}, {test}"

@@ -18,14 +18,18 @@ SETS = {
 }
 # Left unset, a variant would depend on which files are present.
 VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
-PLAIN_STEPS = 2000  # About 45 minutes of pretraining on one core.
-SMALL_BERT_TRAINING = {
-    "train.learning_rate": 1e-3,
-    "model.mean_pooling": True,
-    "model.dropout": 0.0,
-}
-PLAIN = "Small BERT"
+SEEDS = range(3)
+SMALL_BERT_TRAINING = {"model.mean_pooling": True, "model.dropout": 0.0}
+PLAIN, SAME_HEAD, ENCODER = "Small BERT", "With the encoder's head alone", "With the encoder"
 SAME, DOUBLE = "With the encoder, same tokens", "With the encoder, same positions"
+_PRETRAINING = {"config": "pretrain_small_bert", "train.batch_size": 128, "train.steps": 8000}
+# A layer that is one token wide and pools nothing mixes no tokens, but brings the encoder's head.
+_ONE_WIDE = {"model.conv_pool_width": 1, "model.conv_pool_size": 1}
+PRETRAININGS = {
+    PLAIN: _PRETRAINING,
+    SAME_HEAD: _PRETRAINING | {"model.conv_pool_layers": 1} | _ONE_WIDE,
+    ENCODER: _PRETRAINING | {"model.conv_pool_layers": 1},
+}
 _DATA_KEYS = ("name", "variant", "score_on", "min_words", "train_texts", "test_texts")
 
 
@@ -45,10 +49,3 @@ def _score_tfidf(config: ConfigDict) -> dict[str, float]:
     training = data.splits.training()
     tfidf = tfidf_classifier(characters=False).fit(training.texts, training.labels)
     return {"accuracy": tfidf.score(data.scored.texts, data.scored.labels)}
-
-
-def pretraining_config(layers: int, plain_steps: int = PLAIN_STEPS) -> ConfigDict:
-    """Returns a pretraining that takes about as long as `plain_steps` without the encoder."""
-    row = {"config": "pretrain_small_bert", "model.conv_pool_layers": layers}
-    row |= {"train.steps": plain_steps * 2**layers, "train.checkpoint_seconds": 120.0}
-    return make_config(row)

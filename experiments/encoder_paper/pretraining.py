@@ -1,62 +1,44 @@
-"""Small BERT on the 50 books, without and with the encoder. Both are timed, on one core.
+"""Small BERT on the 50 books, without and with the encoder. It is meant for a GPU.
 
-taskset -c 0 python -m experiments.encoder_paper.pretraining
+python -m experiments.encoder_paper.pretraining
 """
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from experiments.common import script
-from experiments.common.figures import BLUE, GREY, ORANGE, new_figure, save
+from experiments.common.configs import make_config
+from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
 from experiments.common.tables import keep_table, print_table
-from experiments.common.training import cached, run, workdir
-from experiments.encoder_paper.paper import pretraining_config
+from experiments.common.training import Sweep, cached, workdir
+from experiments.encoder_paper.paper import PRETRAININGS
 from lengthxfer.training.logs import read_metrics
 
-MODELS = {0: ("Small BERT", BLUE), 1: ("With the encoder", ORANGE)}
 _SCORES = ("mlm_loss", "mlm_loss_at_mask", "next_sentence_accuracy")
-_BASELINES = ("unigram_loss", "unigram_loss_at_mask")
 
 
 @cached("pretraining_curves")
-def curves(config: ConfigDict) -> dict[str, object]:
-    """Pretrains, and returns each held-out score. The minutes count everything but scoring."""
-    results, lines = run(config), read_metrics(workdir(config))
-    step_tokens = results["tokens"] / config.train.steps
-    minutes = np.cumsum([step_tokens / line["tokens_per_second"] / 60 for line in lines])
-    scored = [i for i, line in enumerate(lines) if "mlm_loss" in line]
-    return {
-        "million_tokens": [lines[i]["step"] * step_tokens / 1e6 for i in scored],
-        "minutes": minutes[scored],
-        **{name: [lines[i][name] for i in scored] for name in _SCORES},
-        **{name: results[name] for name in (*_BASELINES, "corpus_tokens")},
-    }
+def curve(config: ConfigDict) -> dict[str, list[float]]:
+    lines = [line for line in read_metrics(workdir(config)) if "mlm_loss" in line]
+    return {name: [line[name] for line in lines] for name in ("step", "mlm_loss_at_mask")}
 
 
 def main() -> None:
-    script.parser().parse_args()
-    rows, numbers = [], []
-    figure, panels = new_figure(columns=2, sharey=True)
-    across = {"million_tokens": "Tokens, millions", "minutes": "Minutes"}
-    for layers, (title, colour) in MODELS.items():
-        config = pretraining_config(layers)
-        x = curves(config)
-        for axes, name in zip(panels, across, strict=True):
-            axes.plot(x[name], x["mlm_loss"], color=colour, label=title)
-        points = zip(*(x[name] for name in (*across, "mlm_loss")), strict=True)
-        numbers += [[title, *point] for point in points]
-        spent = f"{config.train.steps:,}", *(f"{x[name][-1]:.1f}" for name in across)
-        rows.append([title, *spent, *(x[name][-1] for name in _SCORES)])
-    for axes, label in zip(panels, across.values(), strict=True):
-        axes.axhline(x["unigram_loss"], color=GREY, linestyle=":", label="Unigram baseline")
-        axes.set_xlabel(label)
-    panels[0].set_ylabel("Held-out masked-LM loss, nats")
-    panels[1].legend(frameon=False)
-    save(figure, "pretraining", ["", *across.values(), "Held-out loss"], numbers)
-    rows.append(["Unigram baseline", "", "", "", *(x[name] for name in _BASELINES), ""])
-    scores = "Held-out loss", "At `[MASK]` alone", "Next-sentence accuracy"
-    print_table(["", "Steps", *across.values(), *scores], rows)
-    keep_table("The corpus", ["Training tokens"], [[f"{x['corpus_tokens']:,}"]])
+    sweep, rows, numbers = Sweep(PRETRAININGS.values(), fixed=["train.steps"]), [], []
+    figure, (axes,) = new_figure()
+    for (title, row), colour in zip(PRETRAININGS.items(), (BLUE, GREEN, ORANGE), strict=True):
+        run, points = sweep[row], curve(make_config(row))
+        millions = [step * run["tokens"] / run["steps"] / 1e6 for step in points["step"]]
+        axes.plot(millions, points["mlm_loss_at_mask"], color=colour, label=title)
+        numbers += [[title, *x] for x in zip(millions, points["mlm_loss_at_mask"], strict=True)]
+        rows.append([title, *(run[name] for name in _SCORES)])
+    axes.axhline(run["unigram_loss_at_mask"], color=GREY, linestyle=":", label="Unigram baseline")
+    axes.set(xlabel="Tokens, millions", ylabel="Held-out loss at [MASK], nats")
+    axes.legend(frameon=False, loc="upper right", bbox_to_anchor=(1, 0.92))
+    save(figure, "pretraining", ["", "Tokens, millions", "Held-out loss at `[MASK]`"], numbers)
+    rows.append(["Unigram baseline", run["unigram_loss"], run["unigram_loss_at_mask"], ""])
+    print_table(["", "Held-out loss", "At `[MASK]` alone", "Next-sentence accuracy"], rows)
+    sizes = "steps", "tokens", "corpus_tokens"
+    keep_table("Each run", sizes, [[f"{run[name]:,}" for name in sizes]])
 
 
 if __name__ == "__main__":

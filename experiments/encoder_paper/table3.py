@@ -1,36 +1,43 @@
-"""Table 3 and Figure 7: fine-tuning BERT with and without the encoder.
+"""Table 3 and Figure 7: fine-tuning BERT with and without the encoder. It is meant for a GPU.
 
 python -m experiments.encoder_paper.table3
 
-The paper's scale, on an accelerator:
-    --config.data.train_texts=none --config.data.test_texts=none --config.train.epochs=3
+Each small model runs at two learning rates, and keeps the one that validates better.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from experiments.common import script
+from experiments.common.configs import Row, make_config
 from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
 from experiments.common.tables import (
-    accuracy_by_text,
+    keep_table,
+    lead_over_seeds,
+    mean,
     mean_and_spread,
-    paired_lead,
     percent,
     print_table,
 )
 from experiments.common.training import Sweep, workdir
 from experiments.encoder_paper.paper import (
     DOUBLE,
+    ENCODER,
     PLAIN,
+    PRETRAININGS,
     SAME,
+    SAME_HEAD,
+    SEEDS,
     SETS,
     SMALL_BERT_TRAINING,
-    pretraining_config,
     set_row,
     tfidf_accuracy,
 )
+from lengthxfer.training.progress import ACCURACY
+
+Runs = dict[str, list[dict[str, Any]]]  # The cells of each system's seeds.
 
 
 class Setting(NamedTuple):
@@ -42,99 +49,117 @@ class Setting(NamedTuple):
     def title(self) -> str:
         return f"{SETS[self.name]} at {self.length}"
 
+    @property
+    def row(self) -> dict[str, Any]:
+        sample = {"data.train_texts": 11_112, "data.test_texts": 10_000}  # A tenth validates.
+        row = {"config": "finetune_small_bert", "data.max_length": self.length}
+        row |= {"train.dtype": "auto", "model.linear_probe": False}
+        return row | set_row(self.name) | (sample if self.name == "imdb" else {})
 
-BASE, CONTROL = "Base BERT", "With the encoder, not pretrained"
+
+BASE = "Base BERT"
+RANDOM, RANDOM_DOUBLE = "Small BERT, not pretrained", "Same positions, not pretrained"
 SETTINGS = [
     Setting("imdb", 512, {BASE: 84.98, PLAIN: 78.16, SAME: 76.26, DOUBLE: 76.26}),
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
-SEEDED = SETTINGS[1]  # The quickest setting to repeat.
-SEEDS = 3
-PRETRAINING_STEPS = 1000  # As configs/pretrain_small_bert.py ships.
-SMALL_SCALE = {
-    "imdb": {"data.train_texts": 4000, "data.test_texts": 2000, "train.epochs": 1},
-    "stackoverflow": {"data.test_texts": 1500, "train.epochs": 1},
+RATES = 2e-4, 1e-3
+COMPARISONS = {
+    "The encoder, on the same tokens": (SAME, PLAIN),
+    "The encoder, on the same positions": (DOUBLE, PLAIN),
+    "The encoder's head alone": (SAME_HEAD, PLAIN),
+    "Pretraining, without the encoder": (PLAIN, RANDOM),
+    "Pretraining, with it": (DOUBLE, RANDOM_DOUBLE),
 }
-# With no epoch, only the linear probe is fitted.
-BASE_SCALE = {"data.train_texts": 300, "data.test_texts": 300, "train.epochs": 0}
-BASE_TRAINING = {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.dropout": 0.0}
 
 
-def pretrainings() -> list[ConfigDict]:
-    return [pretraining_config(layers, PRETRAINING_STEPS) for layers in (0, 1)]
+def base_row(setting: Setting) -> Row:
+    row = setting.row | {"model.pretrained": "google-bert/bert-base-uncased"}
+    row |= {"data.train_texts": 2223, "data.test_texts": 1000, "train.epochs": 1}
+    return row | {"train.learning_rate": 3e-5, "train.batch_size": 8, "model.dropout": 0.0}
+
+
+def small_rows(setting: Setting, rate: float, seed: int) -> dict[str, Row]:
+    folders = {title: str(workdir(make_config(row))) for title, row in PRETRAININGS.items()}
+    random, double = (
+        {"model.tokenizer": folders[PLAIN]},
+        {"data.max_length": 2 * setting.length + 4},
+    )
+    systems = {
+        PLAIN: {"model.pretrained": folders[PLAIN]},
+        SAME_HEAD: {"model.pretrained": folders[SAME_HEAD]},
+        SAME: {"model.pretrained": folders[ENCODER]},
+        DOUBLE: {"model.pretrained": folders[ENCODER]} | double,
+        RANDOM: random,
+        RANDOM_DOUBLE: random | double | {"model.conv_pool_layers": 1},
+    }
+    shared = setting.row | SMALL_BERT_TRAINING | {"train.learning_rate": rate, "seed": seed}
+    return {system: shared | own for system, own in systems.items()}
 
 
 def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
     """Returns the pretrainings whose weights or tokeniser a fine-tuning reads."""
     sources = config.model.pretrained, config.model.tokenizer
-    return [each for each in pretrainings() if str(workdir(each)) in sources]
+    return [x for x in map(make_config, PRETRAININGS.values()) if str(workdir(x)) in sources]
 
 
-def rows_of(setting: Setting) -> dict[str, dict]:
-    shared = {"config": "finetune_small_bert"} | set_row(setting.name)
-    shared |= {"data.max_length": setting.length, "train.checkpoint_seconds": 120}
-    small = shared | SMALL_SCALE[setting.name] | SMALL_BERT_TRAINING
-    plain, encoded = (str(workdir(each)) for each in pretrainings())
-    base = {"model.pretrained": "google-bert/bert-base-uncased"}
-    rows = {
-        BASE: shared | BASE_SCALE | BASE_TRAINING | base,
-        PLAIN: small | {"model.pretrained": plain},
-        SAME: small | {"model.pretrained": encoded},
-        DOUBLE: small | {"model.pretrained": encoded, "data.max_length": 2 * setting.length + 4},
-    }
-    if setting is SETTINGS[0]:
-        rows[CONTROL] = small | {"model.tokenizer": plain, "model.conv_pool_layers": 1}
-    return rows
+def best_runs(sweep: Sweep, setting: Setting) -> Runs:
+    grid = [[small_rows(setting, rate, seed) for seed in SEEDS] for rate in RATES]
+    runs = {BASE: [sweep[base_row(setting)]]}
+    for system in grid[0][0]:
+        by_rate = ([sweep[rows[system]] for rows in seeds] for seeds in grid)
+        runs[system] = max(by_rate, key=lambda cells: mean(cells, ACCURACY))
+    return runs
 
 
-def seeded_rows(system: str) -> list[dict]:
-    return [rows_of(SEEDED)[system] | {"seed": seed} for seed in range(SEEDS)]
+def print_scores(found: list[Runs]) -> None:
+    def score(system: str, setting: Setting, runs: Runs) -> str:
+        theirs = f" ({setting.published[system]:.2f})" if system in setting.published else ""
+        return mean_and_spread(runs[system]) + theirs
 
-
-def print_scores(runs: list[dict[str, dict]]) -> None:
-    def score(system: str, setting: Setting, cells: dict[str, dict]) -> str:
-        ours = f"{100 * cells[system]['accuracy']:.2f}" if system in cells else "not run"
-        return ours + (f" ({setting.published[system]:.2f})" if system in setting.published else "")
-
+    titles = [setting.title for setting in SETTINGS]
     rows = [
-        ["Constant answer", *(percent(x[SAME]["constant"]["accuracy"]) for x in runs)],
-        ["TF-IDF", *(percent(tfidf_accuracy(x[SAME])) for x in runs)],
+        ["Constant answer", *(percent(x[PLAIN][0]["constant"]["accuracy"]) for x in found)],
+        ["TF-IDF", *(percent(tfidf_accuracy(x[PLAIN][0])) for x in found)],
+        *([each, *map(score, [each] * len(found), SETTINGS, found)] for each in found[0]),
+        ["TF-IDF on base BERT's texts", *(percent(tfidf_accuracy(x[BASE][0])) for x in found)],
     ]
-    for system in runs[0]:
-        rows.append([system, *(score(system, *x) for x in zip(SETTINGS, runs, strict=True))])
-    print_table(["Accuracy", *(setting.title for setting in SETTINGS)], rows)
+    print_table(["Accuracy", *titles], rows)
+    rows = [
+        [title, *(lead_over_seeds(runs[this], runs[that]) for runs in found)]
+        for title, (this, that) in COMPARISONS.items()
+    ]
+    print_table(["The gain from", *titles], rows)
+    rows = [
+        [each, *(f"{x[each][0]['config']['train']['learning_rate']:g}" for x in found)]
+        for each in found[0]
+    ]
+    keep_table("The learning rates", ["", *titles], rows)
 
 
-def print_by_cut(runs: list[dict[str, dict]]) -> None:
+def print_by_cut(found: list[Runs]) -> None:
+    def among(chosen: np.ndarray, cells: list[dict]) -> list[dict]:
+        errors = (np.array(list(cell["folds"][0]["errors"])) for cell in cells)
+        return [{"accuracy": np.mean(each[chosen] == "0")} for each in errors]
+
     rows = []
-    for setting, cells in zip(SETTINGS, runs, strict=True):
-        is_cut = np.array([mark == "1" for mark in cells[PLAIN]["scored_cut"]])
-        right = {x: accuracy_by_text(cells[x]["folds"]) for x in (PLAIN, SAME, DOUBLE)}
+    for setting, runs in zip(SETTINGS, found, strict=True):
+        is_cut = np.array(list(runs[PLAIN][0]["scored_cut"])) == "1"
         for title, chosen in ("whole", ~is_cut), ("cut", is_cut):
-            if chosen.any():
-                plain = right[PLAIN][chosen]
-                leads = (paired_lead(right[x][chosen], plain) for x in (SAME, DOUBLE))
-                rows.append(
-                    [f"{setting.title}, {title}", len(plain), percent(plain.mean()), *leads]
-                )
+            if count := chosen.sum():
+                plain, *others = (among(chosen, runs[x]) for x in (PLAIN, SAME, DOUBLE))
+                leads = (lead_over_seeds(each, plain) for each in others)
+                rows.append([f"{setting.title}, {title}", count, percent(mean(plain)), *leads])
     print_table(["As small BERT reads them", "Texts", PLAIN, SAME, DOUBLE], rows)
 
 
-def print_seeds(sweep: Sweep) -> None:
-    rows = []
-    for system in PLAIN, SAME, DOUBLE:
-        cells = [sweep[row] for row in seeded_rows(system)]
-        rows.append([system, *(percent(x["accuracy"]) for x in cells), mean_and_spread(cells)])
-    print_table([SEEDED.title, *(f"Seed {seed}" for seed in range(SEEDS)), "Mean"], rows)
-
-
-def plot_scores(runs: list[dict[str, dict]]) -> None:
+def plot_scores(found: list[Runs]) -> None:
     colours = {BASE: GREY, PLAIN: BLUE, SAME: GREEN, DOUBLE: ORANGE}
     numbers = []
     figure, panels = new_figure(columns=len(SETTINGS), sharex=True, sharey=True)
-    for axes, setting, cells in zip(panels, SETTINGS, runs, strict=True):
-        scores = [100 * cells[system]["accuracy"] for system in colours]
+    for axes, setting, runs in zip(panels, SETTINGS, found, strict=True):
+        scores = [100 * mean(runs[system]) for system in colours]
         numbers.append([setting.title, *scores])
         bars = axes.barh(list(colours), scores, color=list(colours.values()))
         axes.bar_label(bars, fmt="%.1f", padding=-28, color="white")
@@ -144,14 +169,13 @@ def plot_scores(runs: list[dict[str, dict]]) -> None:
 
 
 def main() -> None:
-    rows = [row for x in SETTINGS for row in rows_of(x).values()]
-    rows += [row for system in (PLAIN, SAME, DOUBLE) for row in seeded_rows(system)]
-    sweep = Sweep(rows, pretrainings_of)
-    runs = [{system: sweep[row] for system, row in rows_of(x).items()} for x in SETTINGS]
-    print_scores(runs)
-    print_by_cut(runs)
-    print_seeds(sweep)
-    plot_scores(runs)
+    grid = (small_rows(x, rate, seed) for seed in SEEDS for x in SETTINGS for rate in RATES)
+    rows = [*(row for rows in grid for row in rows.values()), *map(base_row, SETTINGS)]
+    sweep = Sweep(rows, pretrainings_of, fixed=["seed", "train.learning_rate"])
+    found = [best_runs(sweep, setting) for setting in SETTINGS]
+    print_scores(found)
+    print_by_cut(found)
+    plot_scores(found)
 
 
 if __name__ == "__main__":

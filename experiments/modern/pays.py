@@ -3,9 +3,11 @@
 python -m experiments.modern.pays
 
 The run is `pretrain_modern` on IMDb's training texts. Kindle's book reviews are another domain.
+It keeps a checkpoint every three seconds, and so is meant for a GPU.
 """
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from experiments.common import script, training
 from experiments.common.configs import Row, make_config
@@ -14,28 +16,32 @@ from experiments.common.tables import mean_and_spread, percent, print_table
 from lengthxfer.keys import SMALL_MODERN
 
 PRETRAINING = make_config(
-    {"config": "pretrain_modern", "data.name": "task:imdb", "train.keep_checkpoints": 1000}
+    {"config": "pretrain_modern", "data.name": "task:imdb"}
+    | {"train.keep_checkpoints": 1000, "train.checkpoint_seconds": 3.0}
 )
-SHARES, SEEDS = (0, 1 / 6, 1 / 2, 1), 3  # Of the run's steps.
-SAMPLE = {"data.train_texts": 2000, "data.test_texts": 2000}
+SHARES, SEEDS = (0, 1 / 8, 1 / 4, 1 / 2, 1), 3  # Of the run's steps.
+_ABOUT_THE_RUN = "steps", "tokens", "corpus_tokens", "mlm_loss_at_mask", "unigram_loss_at_mask"
+SAMPLE = {"data.train_texts": 2000}
 SETS = {
-    "IMDb": SAMPLE | {"data.name": "imdb"},
+    "IMDb": SAMPLE | {"data.name": "imdb", "data.test_texts": 5000},
     "Kindle": SAMPLE | {"data.name": "kindle", "data.variant": "2018_sample"},
 }
 
 
-def checkpoint_steps() -> list[int]:
-    """Checkpoints are written by the clock, so it takes the nearest to each share."""
-    folder = training.workdir(PRETRAINING) / "checkpoints"
+@training.cached("pays")
+def pretrain(config: ConfigDict) -> dict[str, object]:
+    """Pretrains. Checkpoints are written by the clock, so it names the nearest to each share."""
+    run, folder = training.run(config), training.workdir(config) / "checkpoints"
     steps = [0, *(int(path.name) for path in folder.iterdir() if path.name.isdecimal())]
-    return [min(steps, key=lambda x: abs(x - share * max(steps))) for share in SHARES]
+    nearest = [min(steps, key=lambda x: abs(x - share * max(steps))) for share in SHARES]
+    return {"checkpoints": nearest} | {key: run[key] for key in _ABOUT_THE_RUN}
 
 
 def rows(name: str, step: int) -> list[Row]:
     workdir = training.workdir(PRETRAINING)
     fresh = SMALL_MODERN | {"model.conv_pool_layers": 1, "model.tokenizer": str(workdir)}
     start = {"model.pretrained": f"{workdir}/checkpoints/{step}"} if step else fresh
-    shared = {"config": "finetune_modern", "data.max_length": 128, "train.dtype": "auto"}
+    shared = {"config": "finetune_modern", "train.dtype": "auto"}
     return [shared | SETS[name] | start | {"seed": seed} for seed in range(SEEDS)]
 
 
@@ -44,9 +50,8 @@ def baseline(name: str) -> Row:
 
 
 def main() -> None:
-    script.parser().parse_args()
-    run = training.run(PRETRAINING)
-    steps = checkpoint_steps()
+    run = pretrain(PRETRAINING)
+    steps = run["checkpoints"]
     tuned = [row for name in SETS for step in steps for row in rows(name, step)]
     sweep = training.Sweep([*tuned, *map(baseline, SETS)])
     millions = [step * run["tokens"] / run["steps"] / 1e6 for step in steps]
@@ -67,8 +72,7 @@ def main() -> None:
         axes.axhline(100 * other["accuracy"], color=GREY, linestyle=":", label="NB-SVM")
         axes.set(title=name, xlabel="Pretraining tokens, millions", ylabel="Accuracy in per cent")
     panels[0].legend(frameon=False)
-    keys = "tokens", "corpus_tokens", "wall_seconds", "mlm_loss_at_mask", "unigram_loss_at_mask"
-    save(figure, "pays", keys, [[run[key] for key in keys]])
+    save(figure, "pays", _ABOUT_THE_RUN, [[run[key] for key in _ABOUT_THE_RUN]])
 
 
 if __name__ == "__main__":

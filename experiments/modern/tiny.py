@@ -8,7 +8,6 @@ from experiments.common.configs import make_config
 # Short texts, which these tasks leave out, are worth reading too.
 _ALL_LENGTHS = {"data.min_words": 0}
 _CORPORA = {
-    "books": {"data.name": "books", "train.steps": 2000},
     "imdb": {},
     "newsgroups": {"data.name": "task:newsgroups", "train.steps": 3000} | _ALL_LENGTHS,
     "stackoverflow": {"data.name": "task:stackoverflow", "train.steps": 1500} | _ALL_LENGTHS,
