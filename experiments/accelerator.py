@@ -65,7 +65,6 @@ def training_checks(runs: dict[str, Row], folder: Path) -> Iterator[Check]:
         return [line["loss"] for line in lines]
 
     for name, row in runs.items():
-        print(f"Checking {name}", file=sys.stderr)
         usual, gap = losses(row), "skipped: this is the CPU"
         if device.platform != "cpu":
             gap = _difference(usual, losses(row, on=jax.devices("cpu")[0]))
@@ -132,7 +131,8 @@ def main() -> int:
         made_up.write_data(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
         checks = training_checks(small_runs(folder / "corpus"), folder / "runs")
-        for check, gap, tolerance in [*checks, *attention_checks()]:
+        for check, gap, tolerance in itertools.chain(checks, attention_checks()):
+            print(f"{check}: {gap}", file=sys.stderr)
             if isinstance(gap, str):
                 table.append([check, "", "", gap])
                 continue
