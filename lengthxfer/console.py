@@ -17,6 +17,7 @@ from typing import NoReturn
 from lengthxfer.errors import Terminated, UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # Options of glibc's mallopt.
+_MOST_CORES_FOR_ONE_ARENA = 4  # Sixteen queue for its lock, and tokenise a third as fast.
 
 
 class Parser(argparse.ArgumentParser):
@@ -53,7 +54,8 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_ARENA_MAX, 1)  # Other arenas map large blocks whatever the setting.
+        if len(os.sched_getaffinity(0)) <= _MOST_CORES_FOR_ONE_ARENA:
+            libc.mallopt(_M_ARENA_MAX, 1)  # Other arenas map large blocks whatever the setting.
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)  # Never: a step of BERT frees gigabytes.
 

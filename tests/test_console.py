@@ -21,6 +21,7 @@ print(round((libc.sbrk(None) - heap_end) / 2**30))
 # A cell's process imports this file again, and so finds the task.
 CELL = """
 import ctypes
+import os
 import threading
 import types
 
@@ -29,6 +30,7 @@ from lengthxfer.sweeps import runner
 
 libc = ctypes.CDLL(None)
 libc.sbrk.restype = libc.malloc.restype = ctypes.c_void_p
+os.sched_getaffinity = lambda process: range(int(os.environ["CORES"]))
 
 
 def allocate_in_threads(config, workdir):
@@ -54,9 +56,14 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_every_thread_of_a_sweeps_cell_allocates_in_the_heap(tmp_path):
+@pytest.mark.parametrize(("cores", "share_the_heap"), [(2, True), (16, False)])
+def test_a_cells_threads_share_the_heap_only_on_few_cores(
+    cores, share_the_heap, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CORES", str(cores))
     (tmp_path / "cell.py").write_text(CELL)
-    assert subprocess.check_output([sys.executable, tmp_path / "cell.py"], text=True) == "4\n"
+    in_heap = subprocess.check_output([sys.executable, tmp_path / "cell.py"], text=True)
+    assert (in_heap == "4\n") == share_the_heap
 
 
 def test_gigabytes_that_a_step_frees_stay_in_the_heap():

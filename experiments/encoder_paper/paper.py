@@ -22,7 +22,8 @@ SEEDS = range(3)
 SMALL_BERT_TRAINING = {"model.mean_pooling": True, "model.dropout": 0.0}
 PLAIN, SAME_HEAD, ENCODER = "Small BERT", "With the encoder's head alone", "With the encoder"
 SAME, DOUBLE = "With the encoder, same tokens", "With the encoder, same positions"
-_PRETRAINING = {"config": "pretrain_small_bert", "train.batch_size": 128, "train.steps": 8000}
+_PRETRAINING = {"config": "pretrain_small_bert", "train.batch_size": 64, "train.steps": 14_000}
+_PRETRAINING |= {"train.validate_every": 500}
 # A layer that is one token wide and pools nothing mixes no tokens, but brings the encoder's head.
 _ONE_WIDE = {"model.conv_pool_width": 1, "model.conv_pool_size": 1}
 PRETRAININGS = {

@@ -51,10 +51,9 @@ class Setting(NamedTuple):
 
     @property
     def row(self) -> dict[str, Any]:
-        sample = {"data.train_texts": 11_112, "data.test_texts": 10_000}  # A tenth validates.
         row = {"config": "finetune_small_bert", "data.max_length": self.length}
-        row |= {"train.dtype": "auto", "model.linear_probe": False}
-        return row | set_row(self.name) | (sample if self.name == "imdb" else {})
+        row |= {"train.dtype": "auto", "train.batch_size": 32, "model.linear_probe": False}
+        return row | set_row(self.name) | SCALES[self.name]
 
 
 BASE = "Base BERT"
@@ -64,6 +63,10 @@ SETTINGS = [
     Setting("stackoverflow", 128, {BASE: 10.49, PLAIN: 10.59, SAME: 25.20, DOUBLE: 25.20}),
     Setting("stackoverflow", 512, {BASE: 81.08, PLAIN: 19.61, SAME: 27.65, DOUBLE: 27.65}),
 ]
+SCALES = {  # A tenth of the training texts validates.
+    "imdb": {"data.train_texts": 11_112, "data.test_texts": 5000, "train.epochs": 2},
+    "stackoverflow": {"train.epochs": 4},
+}
 RATES = 2e-4, 1e-3
 COMPARISONS = {
     "The encoder, on the same tokens": (SAME, PLAIN),

@@ -123,7 +123,9 @@ class SequenceBatcher:
         return into_shards(Batch(padded, labels), size, self.shards)
 
     def _padded_length(self, longest: int) -> int:
-        return min(round_up(max(longest, _SHORTEST_ROW), 2), self.max_length)
+        # On an accelerator, compiling another length costs more than its padding.
+        steps_per_doubling = 2 if jax.default_backend() == "cpu" else 1
+        return min(round_up(max(longest, _SHORTEST_ROW), steps_per_doubling), self.max_length)
 
 
 def _runs(indices: np.ndarray, size: int) -> list[np.ndarray]:

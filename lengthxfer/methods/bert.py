@@ -186,12 +186,18 @@ def initial_params(
     **defaults: Any,
 ) -> Params:
     """Takes each top-level parameter from the source, else from `defaults`, else at random."""
-    example = batch_sequences([[0]])
-    fresh = jax.jit(model.init)(key, example.replace(predict_at=example.ids))["params"]
-    known = defaults | (source.params if source else {})
+    example, known = batch_sequences([[0]]), defaults | (source.params if source else {})
+
+    @jax.jit
+    def draw(key: jax.Array) -> tuple[Params, Params | None]:
+        """Leaves out what is known, whose drawing is slow to compile."""
+        fresh = model.init(key, example.replace(predict_at=example.ids))["params"]
+        wanted = {name: None if name in known else value for name, value in fresh.items()}
+        return wanted, fresh["bert"].get("conv_pool")
+
+    fresh, new = draw(key)
     params = {name: known.get(name, value) for name, value in fresh.items()}
-    if "conv_pool" in fresh["bert"] and "conv_pool" not in params["bert"]:
-        new = fresh["bert"]["conv_pool"]
+    if new and "conv_pool" not in params["bert"]:
         is_residual = model.config.pools_states
         new = jax.tree.map(jnp.zeros_like, new) if is_residual else passing_through(new)
         params["bert"] = params["bert"] | {"conv_pool": new}

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from lengthxfer.batching.batches import PAD
 from lengthxfer.batching.documents import BucketedTexts
+from lengthxfer.ops.products import matmul
 
 
 def best_window_scores(
@@ -21,16 +22,13 @@ def best_window_scores(
     A text without tokens scores minus infinity. The products take the kernel's dtype.
     """
     width = len(kernel_WxExF)
+    # One product serves all buckets. A GPU takes minutes to tune a convolution for each.
+    terms_UxWxF = matmul(vectors_UxE.astype(kernel_WxExF.dtype), kernel_WxExF.swapaxes(0, 1))
 
     def score_text(ids_L: jax.Array) -> jax.Array:
         ids_L = jnp.pad(ids_L, width - 1, constant_values=PAD)
-        scores_LxF = jax.lax.conv_general_dilated(
-            vectors_UxE[ids_L][None].astype(kernel_WxExF.dtype),
-            kernel_WxExF,
-            window_strides=(1,),
-            padding="VALID",
-            dimension_numbers=("NWC", "WIO", "NWC"),
-        )[0]
+        terms_LxWxF, count = terms_UxWxF[ids_L], len(ids_L) - width + 1
+        scores_LxF = sum(terms_LxWxF[offset : offset + count, offset] for offset in range(width))
         covers_token_L = (sliding_windows(ids_L, width) != PAD).any(axis=0)
         return jnp.where(covers_token_L[:, None], scores_LxF, -jnp.inf).max(axis=0)
 
