@@ -60,7 +60,8 @@ def class_scores(true: np.ndarray, predicted: np.ndarray, num_classes: int) -> l
         # scikit-learn is slow to check dense labels, and takes a lone column for class numbers.
         true, predicted = (csr_matrix(np.pad(x, [(0, 0), (0, 1)])) for x in (true, predicted))
     classes = range(num_classes)
-    return list(precision_recall_fscore_support(true, predicted, labels=classes, zero_division=0))
+    options = {"labels": classes, "average": None, "zero_division": 0}
+    return list(precision_recall_fscore_support(true, predicted, **options))
 
 
 def _auc(evidence_NxC: np.ndarray, has_class_NxC: np.ndarray) -> dict[str, float]:
