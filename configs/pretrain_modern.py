@@ -2,8 +2,8 @@
 
     python -m lengthxfer.main --config=configs/pretrain_modern.py
 
-On the books it takes 3 minutes on two CPU cores with bfloat16, and up to 11 on others. Its held-out
-loss at [MASK] ends at about 5.0, 1.8 nats under the unigram model. See docs/pretraining.md.
+It takes about 25 minutes on two CPU cores with bfloat16, and up to 90 on others. On IMDb's texts,
+its held-out loss at [MASK] ends 2.8 nats under the unigram model's. See docs/pretraining.md.
 """
 
 from ml_collections import ConfigDict

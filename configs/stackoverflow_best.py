@@ -2,7 +2,7 @@
 
     python -m lengthxfer.main --config=configs/stackoverflow_best.py
 
-TIME See
+It takes under 9 minutes on two CPU cores, and scores a test accuracy of 0.962. See
 docs/encoder-paper.md.
 """
 

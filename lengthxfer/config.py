@@ -158,7 +158,7 @@ def describe_keys(task: str) -> list[tuple[str, str, str]]:
         if allowed.description:
             sentences.append(f"{allowed.description[0].upper()}{allowed.description[1:]}.")
         if key not in TASK_KEYS[task]:
-            users = [method for method, entry in methods.items() if key in entry.keys]
+            users = [k for k, entry in methods.items() if name in (x.name for x in entry.keys)]
             sentences.append(f"For {', '.join(users)}.")
         rows.append((name, _spelt(defaults[name]), " ".join(sentences)))
     return sorted(rows, key=lambda row: row[0].rpartition(".")[0])

@@ -267,7 +267,7 @@ _EMBEDDING_SIZE = Key(
     {"transfer": 300, "classify": 100},
     "Of the token vectors. A vector file keeps its own size.",
     POSITIVE,
-    used_if=lambda config: config.model.name == "ensemble" or _has_no_bert(config),
+    used_if=_has_no_bert,
 )
 
 
@@ -340,7 +340,7 @@ FROZEN_BERT = (
 
 ENSEMBLE = (
     VECTORS,
-    _EMBEDDING_SIZE,
+    dataclasses.replace(_EMBEDDING_SIZE, used_if=lambda config: True),  # Of an encoder's table too.
     PRETRAINED,
     PRETRAINED_LAYERS,
     Key(

@@ -15,7 +15,7 @@ from experiments.common.tables import print_table
 from experiments.common.training import Sweep, cached
 from experiments.speed.workloads.pretraining import BertPretraining
 
-# The recipe's steps: about 110 seconds on two AVX2 cores, and the shipped 11 minutes.
+# The recipe's steps: about 110 seconds on two AVX2 cores, and 11 minutes.
 BRIEF, SHIPPED = 180, 1000
 RECIPE = {"config": "pretrain_modern"}
 CHANGES: dict[str, Row] = {

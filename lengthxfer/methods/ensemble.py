@@ -200,8 +200,10 @@ class Ensemble:
             found = self._round(problem, [*found.views, view], found.weights)
         pairs = zip(found.views, found.weights, strict=True)
         scores_FxKxPxC = np.stack([[x.texts_NxD[self._pool] @ z for z in y] for x, y in pairs], 1)
-        evidence = map(found.of_target, scores_FxKxPxC)
-        return [self._pooling.probabilities(x, self._strengths_N[self._pool]) for x in evidence]
+        strengths_P = self._strengths_N[self._pool]
+        return [
+            self._pooling.probabilities(found.of_target(x), strengths_P) for x in scores_FxKxPxC
+        ]
 
     def _round(
         self, problem: _Problem, views: Sequence[View], solved: Sequence[np.ndarray] = ()
