@@ -13,7 +13,7 @@ import pytest
 
 from experiments.common.configs import make_config, paper_recipe
 from lengthxfer import flags
-from lengthxfer.config import resolved
+from lengthxfer.config import resolved, warn_of_unused
 from lengthxfer.fitting.run_record import RunRecord
 from lengthxfer.main import main
 from lengthxfer.tasks import TASKS, transfer
@@ -122,9 +122,11 @@ def test_benchmark_configs_follow_the_protocol(name):
 
 
 @pytest.mark.parametrize("name", flags.shipped_configs())
-def test_shipped_configs_are_valid(name):
+def test_shipped_configs_are_valid_and_set_no_key_in_vain(name, caplog):
     config = flags.load_config(name)
     TASKS[config.task].check(config)
+    warn_of_unused(config)
+    assert "does not use" not in caplog.text
     assert f"configs/{name}.py" in flags.shipped_configs()[name].read_text()
 
 
