@@ -101,7 +101,7 @@ def _weighted_means(output: str, groups: Sequence[Sequence[np.ndarray]]) -> np.n
 def _run(output: str, inputs: dict[str, list[np.ndarray]]) -> np.ndarray:
     """Runs the graph on rows of one length at a time. Only n-grams may be padded."""
     lengths = np.array([len(row) for row in inputs["ids" if "ids" in inputs else "ngrams"]], int)
-    found = {}
+    found: dict[int, np.ndarray] = {}
     for length in np.unique(lengths):
         members = np.flatnonzero(lengths == length)
         for batch in np.array_split(
