@@ -34,6 +34,7 @@ from experiments.encoder_paper.paper import (
     set_row,
     tfidf_accuracy,
 )
+from lengthxfer.training.progress import ACCURACY
 
 Runs = dict[str, list[dict[str, Any]]]  # The cells of each system's seeds.
 
@@ -52,7 +53,9 @@ class Setting(NamedTuple):
 
 BASE = "Base BERT"
 RANDOM, RANDOM_SAME = "Small BERT, not pretrained", "Same tokens, not pretrained"
-SYSTEMS = BASE, PLAIN, SAME, DOUBLE, RANDOM, RANDOM_SAME
+SLOWER = "Same tokens, at rate 0.0002"  # At 0.001, it validates at chance on IMDb.
+CHOSEN = "With the encoder, at the rate that validates better"
+SYSTEMS = BASE, PLAIN, SAME, SLOWER, DOUBLE, RANDOM, RANDOM_SAME
 SETTINGS = [
     Setting(
         "stackoverflow",
@@ -66,7 +69,7 @@ SETTINGS = [
         512,
         # A tenth of the training texts validates.
         {"data.train_texts": 11_112, "data.test_texts": 3000, "train.epochs": 1},
-        (PLAIN, SAME, RANDOM_SAME),
+        (PLAIN, SAME, SLOWER, RANDOM_SAME),
         {BASE: 84.98, PLAIN: 78.16, SAME: 76.26},
     ),
 ]
@@ -80,11 +83,11 @@ BASE_TRAINING = {
     "train.batch_size": 8,
 }
 COMPARISONS = {
-    "The encoder, on the same tokens": (SAME, PLAIN),
+    "The encoder, on the same tokens": (CHOSEN, PLAIN),
     "The encoder, on the same positions": (DOUBLE, PLAIN),
     "The encoder, without pretraining": (RANDOM_SAME, RANDOM),
     "Pretraining, without the encoder": (PLAIN, RANDOM),
-    "Pretraining, with it": (SAME, RANDOM_SAME),
+    "Pretraining, with it": (CHOSEN, RANDOM_SAME),
 }
 
 
@@ -99,11 +102,17 @@ def rows_of(setting: Setting, system: str) -> list[Row]:
     own = {
         PLAIN: {"model.pretrained": plain},
         SAME: {"model.pretrained": encoded},
+        SLOWER: {"model.pretrained": encoded, "train.learning_rate": 2e-4},
         DOUBLE: {"model.pretrained": encoded, "data.max_length": 2 * setting.length + 4},
         RANDOM: {"model.tokenizer": plain},
         RANDOM_SAME: {"model.tokenizer": plain, "model.conv_pool_layers": 1},
     }
     return [shared | SMALL_BERT_TRAINING | own[system] | {"seed": seed} for seed in SEEDS]
+
+
+def runs_of(sweep: Sweep, setting: Setting) -> Runs:
+    runs = {x: [sweep[row] for row in rows_of(setting, x)] for x in setting.systems}
+    return runs | {CHOSEN: max(runs[SAME], runs[SLOWER], key=lambda x: mean(x, ACCURACY))}
 
 
 def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
@@ -141,10 +150,10 @@ def print_by_cut(found: list[Runs]) -> None:
         is_cut = np.array(list(runs[PLAIN][0]["scored_cut"])) == "1"
         for title, chosen in ("whole", ~is_cut), ("cut", is_cut):
             if count := chosen.sum():
-                plain, encoded = (among(chosen, runs[x]) for x in (PLAIN, SAME))
+                plain, encoded = (among(chosen, runs[x]) for x in (PLAIN, CHOSEN))
                 scores = percent(mean(plain)), lead_over_seeds(encoded, plain)
                 rows.append([f"{setting.title}, {title}", count, *scores])
-    print_table(["As small BERT reads them", "Texts", PLAIN, SAME], rows)
+    print_table(["As small BERT reads them", "Texts", PLAIN, "The encoder's gain"], rows)
 
 
 def plot_scores(found: list[Runs]) -> None:
@@ -152,7 +161,7 @@ def plot_scores(found: list[Runs]) -> None:
     numbers = []
     figure, panels = new_figure(columns=len(SETTINGS), sharex=True, sharey=True)
     for axes, setting, runs in zip(panels, SETTINGS, found, strict=True):
-        scores = {x: 100 * mean(runs[x]) for x in colours if x in runs}
+        scores = {x: 100 * mean(runs[CHOSEN if x == SAME else x]) for x in colours if x in runs}
         numbers += [[setting.title, *each] for each in scores.items()]
         bars = axes.barh(list(scores), scores.values(), color=[colours[x] for x in scores])
         axes.bar_label(bars, fmt="%.1f", padding=-28, color="white")
@@ -164,10 +173,7 @@ def plot_scores(found: list[Runs]) -> None:
 def main() -> None:
     rows = [row for x in SETTINGS for system in x.systems for row in rows_of(x, system)]
     sweep = Sweep(rows, pretrainings_of, fixed=["seed"])
-    found = [
-        {system: [sweep[row] for row in rows_of(x, system)] for system in x.systems}
-        for x in SETTINGS
-    ]
+    found = [runs_of(sweep, setting) for setting in SETTINGS]
     print_scores(found)
     print_by_cut(found)
     plot_scores(found)
