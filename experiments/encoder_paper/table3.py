@@ -53,7 +53,7 @@ class Setting(NamedTuple):
 
 BASE = "Base BERT"
 RANDOM, RANDOM_SAME = "Small BERT, not pretrained", "Same tokens, not pretrained"
-SLOWER = "Same tokens, at rate 0.0002"  # At 0.001, it validates at chance on IMDb.
+SLOWER = "Same tokens, at rate 0.0002"  # At 0.001, most runs on IMDb collapse to chance.
 CHOSEN = "With the encoder, at the rate that validates better"
 SYSTEMS = BASE, PLAIN, SAME, SLOWER, DOUBLE, RANDOM, RANDOM_SAME
 SETTINGS = [
@@ -85,9 +85,9 @@ BASE_TRAINING = {
 COMPARISONS = {
     "The encoder, on the same tokens": (CHOSEN, PLAIN),
     "The encoder, on the same positions": (DOUBLE, PLAIN),
-    "The encoder, without pretraining": (RANDOM_SAME, RANDOM),
+    "The encoder, without pretraining, at rate 0.001": (RANDOM_SAME, RANDOM),
     "Pretraining, without the encoder": (PLAIN, RANDOM),
-    "Pretraining, with it": (CHOSEN, RANDOM_SAME),
+    "Pretraining, with it, at rate 0.001": (SAME, RANDOM_SAME),
 }
 
 
