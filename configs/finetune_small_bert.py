@@ -4,8 +4,8 @@
         --config.model.pretrained=PRETRAINING_WORKDIR
 
 As shipped, it has not been timed or scored. Table 3 of docs/encoder-paper.md runs one epoch on
-4,000 reviews, with other settings. That takes about 12 minutes on two CPU cores, and scores a test
-accuracy of about 0.79.
+10,000 reviews, with other settings. After a long pretraining, that takes 22 minutes on one CPU
+core, and scores a test accuracy of about 0.84.
 """
 
 from ml_collections import ConfigDict
