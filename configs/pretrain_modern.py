@@ -2,8 +2,9 @@
 
     python -m lengthxfer.main --config=configs/pretrain_modern.py
 
-It takes about 25 minutes on two CPU cores with bfloat16, and up to 90 on others. On IMDb's texts,
-its held-out loss at [MASK] ends 2.8 nats under the unigram model's. See docs/pretraining.md.
+By the speed of shorter runs, it takes 25 minutes on two CPU cores with bfloat16, and up to 90 on
+others. On IMDb's texts, its held-out loss at [MASK] ends 2.8 nats under the unigram model's. See
+docs/pretraining.md.
 """
 
 from ml_collections import ConfigDict
