@@ -3,7 +3,7 @@
 import functools
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -80,13 +80,13 @@ class Sweep:
     def __init__(
         self,
         rows: Iterable[Row],
-        earlier_runs: Callable[[ConfigDict], Sequence[ConfigDict]] = lambda config: (),
+        pretrainings: Collection[ConfigDict] = (),
         fixed: Iterable[str] = (),
     ) -> None:
         """Trains this shard's cells, and ends the script unless all cells have then finished.
 
         Args:
-            earlier_runs: Gives the configs whose workdirs a cell reads. They are trained first.
+            pretrainings: Each is trained before a cell that reads its weights or its tokeniser.
             fixed: Keys whose override the script can't follow.
         """
         parser = script.parser()
@@ -102,8 +102,10 @@ class Sweep:
         shard, dry = plan.shard(options.shard), options.dry_run
         for cell in cells[shard]:
             if not dry and (options.rerun_stale or not cell.is_finished()):
-                for config in earlier_runs(cell.config):
-                    run(config)
+                sources = [cell.config.model.get(key) for key in ("pretrained", "tokenizer")]
+                for config in pretrainings:
+                    if str(workdir(config)) in sources:
+                        run(config)
         failures = runner.run_cells(cells, RUNS, shard, dry=dry, rerun_stale=options.rerun_stale)
         if failures:
             sys.exit("\n".join(f"failed: {each}" for each in failures))

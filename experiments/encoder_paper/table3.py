@@ -9,12 +9,12 @@ The paper's scale, on an accelerator:
 from typing import Any, NamedTuple
 
 import numpy as np
-from ml_collections import ConfigDict
 
 from experiments.common import script
 from experiments.common.configs import Row, make_config
 from experiments.common.figures import BLUE, GREEN, GREY, ORANGE, new_figure, save
 from experiments.common.tables import (
+    accuracy_by_text,
     lead_over_seeds,
     mean,
     mean_and_spread,
@@ -53,7 +53,7 @@ class Setting(NamedTuple):
 
 BASE = "Base BERT"
 RANDOM, RANDOM_SAME = "Small BERT, not pretrained", "Same tokens, not pretrained"
-SLOWER = "Same tokens, at rate 0.0002"  # At 0.001, most runs on IMDb collapse to chance.
+SLOWER = "Same tokens, at rate 0.0002"  # At 0.001, half its runs on IMDb collapse to chance.
 CHOSEN = "With the encoder, at the rate that validates better"
 SYSTEMS = BASE, PLAIN, SAME, SLOWER, DOUBLE, RANDOM, RANDOM_SAME
 SETTINGS = [
@@ -115,12 +115,6 @@ def runs_of(sweep: Sweep, setting: Setting) -> Runs:
     return runs | {CHOSEN: max(runs[SAME], runs[SLOWER], key=lambda x: mean(x, ACCURACY))}
 
 
-def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
-    """Returns the pretrainings whose weights or tokeniser a fine-tuning reads."""
-    sources = config.model.pretrained, config.model.tokenizer
-    return [x for x in map(make_config, PRETRAININGS.values()) if str(workdir(x)) in sources]
-
-
 def print_scores(found: list[Runs]) -> None:
     def score(system: str, setting: Setting, runs: Runs) -> str:
         theirs = f" ({setting.published[system]:.2f})" if system in setting.published else ""
@@ -142,8 +136,7 @@ def print_scores(found: list[Runs]) -> None:
 
 def print_by_cut(found: list[Runs]) -> None:
     def among(chosen: np.ndarray, cells: list[dict]) -> list[dict]:
-        errors = (np.array(list(cell["folds"][0]["errors"])) for cell in cells)
-        return [{"accuracy": np.mean(each[chosen] == "0")} for each in errors]
+        return [{"accuracy": accuracy_by_text(cell["folds"])[chosen].mean()} for cell in cells]
 
     rows = []
     for setting, runs in zip(SETTINGS, found, strict=True):
@@ -172,7 +165,7 @@ def plot_scores(found: list[Runs]) -> None:
 
 def main() -> None:
     rows = [row for x in SETTINGS for system in x.systems for row in rows_of(x, system)]
-    sweep = Sweep(rows, pretrainings_of, fixed=["seed"])
+    sweep = Sweep(rows, list(map(make_config, PRETRAININGS.values())), fixed=["seed"])
     found = [runs_of(sweep, setting) for setting in SETTINGS]
     print_scores(found)
     print_by_cut(found)

@@ -16,7 +16,7 @@ from experiments.common.training import Sweep, cached
 from experiments.speed.workloads.pretraining import BertPretraining
 
 # The recipe's steps: about 110 seconds on two AVX2 cores, and 11 minutes.
-BRIEF, SHIPPED = 180, 1000
+BRIEF, LONG = 180, 1000
 RECIPE = {"config": "pretrain_modern"}
 CHANGES: dict[str, Row] = {
     "The recipe": {},
@@ -34,7 +34,7 @@ CHANGES: dict[str, Row] = {
 SEEDS = {
     BRIEF: dict.fromkeys(CHANGES, 1)
     | dict.fromkeys(["The recipe", "Convolution without pooling"], 3),
-    SHIPPED: dict.fromkeys(
+    LONG: dict.fromkeys(
         ["The recipe", "AdamW", "No conv-pool layer", "Convolution without pooling"], 1
     ),
 }

@@ -1,7 +1,5 @@
 """The tiny modern encoder's pretrainings, which the fine-tunings in this folder start from."""
 
-from ml_collections import ConfigDict
-
 from experiments.common import training
 from experiments.common.configs import make_config
 
@@ -20,9 +18,3 @@ PRETRAININGS = {
 
 def workdir(corpus: str) -> str:
     return str(training.workdir(PRETRAININGS[corpus]))
-
-
-def pretrainings_of(config: ConfigDict) -> list[ConfigDict]:
-    """Returns the pretrainings whose weights or vocabulary a run reads."""
-    sources = config.model.pretrained, config.model.tokenizer
-    return [each for corpus, each in PRETRAININGS.items() if workdir(corpus) in sources]

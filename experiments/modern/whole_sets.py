@@ -8,7 +8,7 @@ from experiments.common.configs import Row
 from experiments.common.tables import percent, print_table
 from experiments.common.training import Sweep
 from experiments.encoder_paper.paper import SETS, set_row, tfidf_accuracy
-from experiments.modern.tiny import PRETRAININGS, pretrainings_of, workdir
+from experiments.modern.tiny import PRETRAININGS, workdir
 from lengthxfer.keys import TINY_MODERN
 from lengthxfer.training.progress import ACCURACY
 
@@ -33,7 +33,7 @@ def nbsvm(name: str) -> Row:
 def main() -> None:
     runs = [(name, PRETRAININGS[name].train.steps, ours(name)) for name in NAMES]
     runs.insert(2, ("newsgroups", 0, MANY_WORDS))
-    sweep = Sweep([*(row for *_, row in runs), *map(nbsvm, NAMES)], pretrainings_of)
+    sweep = Sweep([*(row for *_, row in runs), *map(nbsvm, NAMES)], PRETRAININGS.values())
     rows = []
     for name, steps, row in runs:
         own, linear = sweep[row], sweep[nbsvm(name)]
