@@ -50,6 +50,7 @@ def baseline(name: str) -> Row:
 
 
 def main() -> None:
+    script.parser().parse_known_args()  # So that --help trains nothing.
     run = pretrain(PRETRAINING)
     steps = run["checkpoints"]
     tuned = [row for name in SETS for step in steps for row in rows(name, step)]
