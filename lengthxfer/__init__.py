@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from lengthxfer.methods.registry import register_method
 
 __all__ = ["LengthTransferClassifier", "embed", "load", "register_data", "register_method"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {
     "embed": "inference.embedding",
     "register_data": "data.own_sets",

@@ -6,6 +6,8 @@ The run is `pretrain_modern` on IMDb's training texts. Kindle's book reviews are
 It keeps a checkpoint every three seconds, and so is meant for a GPU.
 """
 
+import sys
+
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -51,6 +53,8 @@ def baseline(name: str) -> Row:
 
 def main() -> None:
     script.parser().parse_known_args()  # So that --help trains nothing.
+    if "--dry-run" in sys.argv and not training.workdir(PRETRAINING).exists():
+        sys.exit("The cells are named after checkpoints, so --dry-run needs the pretraining first.")
     run = pretrain(PRETRAINING)
     steps = run["checkpoints"]
     tuned = [row for name in SETS for step in steps for row in rows(name, step)]

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from lengthxfer.commands.streams import binary_output, check_output, in_batches, is_stream
+from lengthxfer.commands.inputs import in_batches
+from lengthxfer.commands.outputs import binary_output, check_output, is_stream
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError
 from lengthxfer.inference.embedding import Embedder, open_encoder

@@ -8,8 +8,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from lengthxfer.commands.inputs import in_batches
+from lengthxfer.commands.outputs import check_output, is_same_place, text_output
 from lengthxfer.commands.predict import Answer, AnswerFile, load_with_named_classes
-from lengthxfer.commands.streams import check_output, in_batches, is_same_place, text_output
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.files.reading import Reading, ReadOptions, Record
 from lengthxfer.errors import UserError, quoted

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lengthxfer.commands.page import Page
-from lengthxfer.commands.streams import (
+from lengthxfer.commands.inputs import in_batches
+from lengthxfer.commands.outputs import (
     check_output,
-    in_batches,
     is_same_place,
     is_stream,
     json_line,
     text_output,
 )
+from lengthxfer.commands.page import Page
 from lengthxfer.commands.table_files import TABLE_FORMATS, as_json, table_output
 from lengthxfer.data.classes import class_names
 from lengthxfer.data.files import STDIN

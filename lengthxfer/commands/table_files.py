@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any
 
-from lengthxfer.commands.streams import binary_output, csv_line, is_stream, text_output
+from lengthxfer.commands.outputs import binary_output, csv_line, is_stream, text_output
 from lengthxfer.data.files.labels import cell_text
 
 TABLE_FORMATS = ("csv", "parquet", "xlsx")

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from lengthxfer.commands.streams import read_descriptions, read_training_files
+from lengthxfer.commands.inputs import read_descriptions, read_training_files
 from lengthxfer.data.classes import in_class_order
 from lengthxfer.data.files.labels import label_name
 from lengthxfer.data.own_splits import ClassWeights

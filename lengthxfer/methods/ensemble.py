@@ -5,8 +5,8 @@ that its own label had no part in, on which the views are weighted and the sum i
 model is the mean of the five. With a pool, it is trained again with soft labels for those texts.
 docs/presets.md shows what each step gains.
 
-Shapes: N texts (labelled, labelled target, pool, a teacher's sentences, the classes' names), L
-labelled, P in the pool, S sentences, K views, D features, C classes, F folds.
+Shapes: N texts of all kinds, L labelled, P in the pool, S sentences, K views, D features, C
+classes, F folds.
 """
 
 import dataclasses
@@ -21,8 +21,6 @@ from ml_collections import ConfigDict
 from lengthxfer.calibration.calibrate import calibrate
 from lengthxfer.calibration.rescaling import lie_on_a_scale
 from lengthxfer.calibration.stacking import Stack, fit_stack
-from lengthxfer.data.classes import rating_values
-from lengthxfer.data.names import NAME_WEIGHT
 from lengthxfer.data.splits import Splits
 from lengthxfer.errors import UserError
 from lengthxfer.evaluation.metrics import log_loss
@@ -32,18 +30,14 @@ from lengthxfer.inference.pooling import Pooling
 from lengthxfer.methods import decisive, teachers
 from lengthxfer.methods.backbones import BertBackbone
 from lengthxfer.methods.method import Trained, held_out_of, target_of
-from lengthxfer.methods.ridge import even_weights, ridge
+from lengthxfer.methods.ridge import ridge
+from lengthxfer.methods.supervision import FOLDS, Problem, Supervision
 from lengthxfer.methods.views import View, Views
 from lengthxfer.pretrained.vectors import open_vectors
 from lengthxfer.training.progress import ACCURACY, History
 
-_FOLDS = 5
-_LEAST_TARGET_TEXTS = 20  # To measure what their length does to the scores.
 _CORRELATION = 0.45  # Chosen on dev. Pseudo-texts understate it: their sentences are independent.
 _USUAL_SIGNS = 0.5, 0.75  # The shares of a median text's signs of familiarity that cost nothing.
-_TARGET_LABEL_WEIGHT = 2.0
-_LABELS_THAT_OUTWEIGH_A_NAME = 100  # Of a class. From here on, names change nothing.
-_LESSON_WEIGHT = 0.5
 _MOST_TEXTS_FOR_A_TEACHER = 25_000  # It would take long, and so many labels hardly need it.
 _SENTENCES_IN_A_SHORT_TEXT = 2
 _SCORED_BEFORE_DISTILLING = (
@@ -71,20 +65,6 @@ class _Round(NamedTuple):
     of_target: Stack
 
 
-class _Problem(NamedTuple):
-    """What the regressions learn from.
-
-    Attributes:
-        soft_FxPxC: Labels for the pool. Each fold's come from its own earlier regressions, and so
-            carry no label into the fold that left it out.
-    """
-
-    fold: int
-    ratings: bool
-    uses_names: bool = False
-    soft_FxPxC: np.ndarray | None = None
-
-
 class Ensemble:
     """Trains the ensemble on some splits. Its folds and rounds share the features."""
 
@@ -97,36 +77,27 @@ class Ensemble:
         self._decisive = decisive.named(
             model.decisive_labels, splits.classes, multi_label=splits.multi_label
         )
-        self._known = splits.labelled + splits.target if splits.target else splits.labelled
-        pool = splits.pool() if len(splits.pool()) >= _LEAST_TARGET_TEXTS else []
-        self._texts, self._lessons, taught = self._known.texts + pool, None, []
-        if teachers.is_saved_model(model.teacher):
-            if splits.multi_label or self._decisive or not model.self_training:
-                raise UserError(
-                    "distilling model.teacher needs model.self_training, one label to a text, and "
-                    "no model.decisive_labels"
-                )
-            documents, most = splits.segmented(self._texts), model.training_sentences
-            self._lessons = teachers.lessons(model.teacher, documents, splits.classes, most)
-            taught = self._lessons.sentences
-        has_few = len(self._known.texts) < _LABELS_THAT_OUTWEIGH_A_NAME * len(splits.classes)
-        names = list(splits.names) if has_few else []
-        self._texts += taught + names
-        source = len(splits.labelled.texts)
-        sizes = source, len(self._known.texts) - source, len(pool), len(taught)
-        rows = np.split(np.arange(len(self._texts)), np.cumsum(sizes))
-        self._source, self._target, self._pool, self._taught, self._names = rows
-        self._others = np.concatenate([self._target, self._pool])
-        has_others = len(self._others) >= _LEAST_TARGET_TEXTS
-        self._like_target = self._others if has_others else self._source
+        distils = teachers.is_saved_model(model.teacher)
+        if distils and (splits.multi_label or self._decisive or not model.self_training):
+            raise UserError(
+                "distilling model.teacher needs model.self_training, one label to a text, and "
+                "no model.decisive_labels"
+            )
+        self._rows = rows = Supervision(
+            splits,
+            model.teacher if distils else "",
+            model.training_sentences,
+            # One task's folds differ by leaving those texts out, and the other scores them as dev.
+            trains_on_validation=len(splits.folds) == 1 and config.task != "classify",
+        )
         self._views = Views(
             BertBackbone(config, splits.segmenter)
             if model.pretrained
             else open_vectors(model.vectors, model.embedding_size),
             splits.segmenter,
-            self._texts,
-            labelled=len(self._source),
-            others=len(taught) + len(names),
+            rows.texts,
+            labelled=len(rows.source),
+            others=len(rows.taught) + len(rows.names),
             classes=len(splits.classes),
             vector_size=model.embedding_size
             if model.pretrained or model.vectors != "random"
@@ -135,54 +106,54 @@ class Ensemble:
             seed=config.seed,
         )
         self.checksums = dict(self._views.checksums)
-        if self._lessons:
-            self.checksums["teacher"] = self._lessons.checksum
+        if rows.lessons:
+            self.checksums["teacher"] = rows.lessons.checksum
 
     def train(self, fold: int, folder: epath.Path) -> Trained:
         """Trains on the labels, and then again with the pool. It needs no checkpoint."""
         splits, model, views = self._splits, self._config.model, self._views.all
         problem, found = self._on_labels(fold)
-        is_settled = model.decisive_labels or self._lessons
+        is_settled = model.decisive_labels or self._rows.lessons
         by_maximum = self._decisive if is_settled else self._found_decisive(problem, found)
         trained = first = self._trained(problem, found, by_maximum)
         # With several labels to a text, it helps the common ones at the cost of the rare.
         may_learn = model.self_training and not splits.multi_label and not by_maximum
-        if self._lessons or (may_learn and len(self._pool)):
+        if self._rows.lessons or (may_learn and len(self._rows.pool)):
             problem = problem._replace(soft_FxPxC=self._soft_labels(problem, found, first.held_out))
             trained = self._trained(problem, self._round(problem, views))
-        if self._lessons:  # The teacher may know the held-out labels, and would pass them on.
+        if self._rows.lessons:  # The teacher may know the held-out labels, and would pass them on.
             trained.held_out.known.update({x: first.held_out[x] for x in ("validation", "target")})
             trained = trained._replace(history=first.history, warnings=[_SCORED_BEFORE_DISTILLING])
-        if splits.unlabelled and not len(self._pool):
+        if splits.unlabelled and not len(self._rows.pool):
             count = len(splits.unlabelled)
             unused = f"{count} unlabelled texts are too few to adapt the model to them"
             return trained._replace(warnings=[unused])
         return trained
 
-    def _on_labels(self, fold: int) -> tuple[_Problem, _Round]:
+    def _on_labels(self, fold: int) -> tuple[Problem, _Round]:
         """Takes the classes for ratings, or their names for evidence, if held-out labels agree."""
         splits, views = self._splits, self._views.all
-        problem = _Problem(fold, bool(splits.ratings))
+        problem = Problem(fold, bool(splits.ratings))
         found, truth = self._round(problem, views), splits.labelled.labels
 
         def source_LxC(found: _Round) -> np.ndarray:
             evidence_NxC = found.of_source(found.scores_KxNxC)
-            return self._pooling.probabilities(evidence_NxC, self._strengths_N)[self._source]
+            return self._pooling.probabilities(evidence_NxC, self._strengths_N)[self._rows.source]
 
-        rivals = [problem._replace(uses_names=True)] if len(self._names) else []
+        rivals = [problem._replace(uses_names=True)] if len(self._rows.names) else []
         # Numbered topics may lie on a line too, but one axis then predicts them worse.
         if splits.ratings is None and lie_on_a_scale(source_LxC(found), truth):
             rivals.append(problem._replace(ratings=True))
         tried = [*((rival, self._round(rival, views)) for rival in rivals), (problem, found)]
         return min(tried, key=lambda each: log_loss(source_LxC(each[1]), truth))
 
-    def _soft_labels(self, problem: _Problem, found: _Round, held_out: HeldOut) -> np.ndarray:
+    def _soft_labels(self, problem: Problem, found: _Round, held_out: HeldOut) -> np.ndarray:
         """Returns the pool's labels [F, P, C], by a saved model or else by the views."""
-        if self._lessons:
-            soft = [self._lessons.texts_NxC[self._pool]] * _FOLDS
+        if self._rows.lessons:
+            soft = [self._rows.lessons.texts_NxC[self._rows.pool]] * FOLDS
         else:
             soft = self._pool_by_fold(problem, found)
-        if not len(self._pool):
+        if not len(self._rows.pool):
             return np.array(soft)
         held_out = dataclasses.replace(held_out, known=held_out.known | {"pool": np.mean(soft, 0)})
         prior_C = np.array(self._pooling.prior)  # Sharpened too, it would wipe a rare class out.
@@ -192,48 +163,50 @@ class Ensemble:
             return np.array(soft)
         return np.array([teachers.soft_labels(centred_logits(x) - prior_C, prior_C) for x in soft])
 
-    def _pool_by_fold(self, problem: _Problem, found: _Round) -> list[np.ndarray]:
+    def _pool_by_fold(self, problem: Problem, found: _Round) -> list[np.ndarray]:
         """Returns each fold's probabilities [P, C], with the sentence encoder as one more view."""
-        if self._config.model.teacher and len(self._texts) <= _MOST_TEXTS_FOR_A_TEACHER:
+        if self._config.model.teacher and len(self._rows.texts) <= _MOST_TEXTS_FOR_A_TEACHER:
             encoder = teachers.sentence_encoder(self._config, self._splits.segmenter)
-            view = View("teacher", None, teachers.embeddings(encoder, self._texts), penalty=4)
+            view = View("teacher", None, teachers.embeddings(encoder, self._rows.texts), penalty=4)
             found = self._round(problem, [*found.views, view], found.weights)
         pairs = zip(found.views, found.weights, strict=True)
-        scores_FxKxPxC = np.stack([[x.texts_NxD[self._pool] @ z for z in y] for x, y in pairs], 1)
-        strengths_P = self._strengths_N[self._pool]
+        scores_FxKxPxC = np.stack(
+            [[x.texts_NxD[self._rows.pool] @ z for z in y] for x, y in pairs], 1
+        )
+        strengths_P = self._strengths_N[self._rows.pool]
         return [
             self._pooling.probabilities(found.of_target(x), strengths_P) for x in scores_FxKxPxC
         ]
 
     def _round(
-        self, problem: _Problem, views: Sequence[View], solved: Sequence[np.ndarray] = ()
+        self, problem: Problem, views: Sequence[View], solved: Sequence[np.ndarray] = ()
     ) -> _Round:
         """Fits and stacks the regressions of the views. Those of the first may be `solved`."""
-        fold_N = self._folds(problem.fold)
-        targets = [self._targets(problem, index) for index in range(_FOLDS)]
+        fold_N = self._rows.folds(problem.fold)
+        targets = [self._rows.targets(problem, index) for index in range(FOLDS)]
         weights = [*solved, *(self._regress(x, targets, fold_N) for x in views[len(solved) :])]
         scores_KxNxC = np.array(
             [_out_of_fold(x.texts_NxD, y, fold_N) for x, y in zip(views, weights, strict=True)]
         )
-        of_source = self._stack(scores_KxNxC[:, self._source])
+        of_source = self._stack(scores_KxNxC[:, self._rows.source])
         of_target = self._for_target(of_source, scores_KxNxC, [x.mean(axis=0) for x in weights])
         return _Round(views, weights, scores_KxNxC, of_source, of_target)
 
     def _for_maximum(self, found: _Round, pooling: Pooling, fold: int) -> _Round:
         """Fits the stacks again. A decisive class needs no correction for length."""
         evidence_NxC, old = self._evidence(found, found.of_source, pooling, fold), found.of_source
-        again = self._stack(evidence_NxC[None, self._source], _DEVIATIONS_OF_A_MAXIMUM, pooling)
-        new, corrected = (
-            Stack(again.weights_K * old.weights_K, again(old.bias_C[None])),
-            found.of_target,
+        again = self._stack(
+            evidence_NxC[None, self._rows.source], _DEVIATIONS_OF_A_MAXIMUM, pooling
         )
+        new = Stack(again.weights_K * old.weights_K, again(old.bias_C[None]))
+        corrected = found.of_target
         is_plain_C = np.isin(range(len(new.bias_C)), pooling.decisive) | (not pooling.multi_label)
         weights_KxC = np.where(is_plain_C, new.weights_K[:, None], corrected.weights_K[:, None])
         of_target = Stack(weights_KxC, np.where(is_plain_C, new.bias_C, corrected.bias_C))
         return found._replace(of_source=new, of_target=of_target)
 
     def _trained(
-        self, problem: _Problem, found: _Round, by_maximum: tuple[int, ...] = ()
+        self, problem: Problem, found: _Round, by_maximum: tuple[int, ...] = ()
     ) -> Trained:
         splits, fold, pooling = self._splits, problem.fold, self._pooling
         if by_maximum:
@@ -244,7 +217,9 @@ class Ensemble:
             pooling.probabilities(self._evidence(found, stack, pooling, fold), strengths_N)
             for stack in (found.of_source, found.of_target)
         )
-        parts_K = found.of_source.weights_K * [spread(x[self._source]) for x in found.scores_KxNxC]
+        parts_K = found.of_source.weights_K * [
+            spread(x[self._rows.source]) for x in found.scores_KxNxC
+        ]
         about = {
             "views": {
                 x.name: float(y / parts_K.sum()) for x, y in zip(found.views, parts_K, strict=True)
@@ -262,15 +237,15 @@ class Ensemble:
         scorer = self._views.scorer(pooling, final, found.of_target.bias_C)
         known = {
             "validation": validation_VxC,
-            "target": target_NxC[self._target],
-            "pool": target_NxC[self._pool],
+            "target": target_NxC[self._rows.target],
+            "pool": target_NxC[self._rows.pool],
         }
         held_out = dataclasses.replace(
             held_out_of(scorer, splits, fold), known=known, suits_target=True
         )
         return Trained(scorer, held_out, history, problem.ratings, about)
 
-    def _found_decisive(self, problem: _Problem, found: _Round) -> tuple[int, ...]:
+    def _found_decisive(self, problem: Problem, found: _Round) -> tuple[int, ...]:
         """Returns the classes that labelled long texts, or the pool, show to rest on a sentence."""
         splits, sentences, classes = self._splits, self._views.sentences, len(self._splits.classes)
         if problem.ratings or classes > _MOST_CLASSES_TO_SEARCH:
@@ -285,11 +260,11 @@ class Ensemble:
         is_long_N = np.bincount(sentences.text_S) > _SENTENCES_IN_A_SHORT_TEXT
         asks_pool = self._aim.direction == "short_to_long" and not self._aim.shares
         shown = decisive.shown(
-            self._known.one_hot(classes) > 0,
+            self._rows.known.one_hot(classes) > 0,
             whole_NxC,
             top_NxC,
             is_long_N,
-            self._others if asks_pool else self._others[:0],
+            self._rows.others if asks_pool else self._rows.others[:0],
             multi_label=splits.multi_label,
         )
         return shown if splits.multi_label or len(shown) < classes else ()
@@ -300,7 +275,9 @@ class Ensemble:
         prior_C = self._prior_C + (
             0 if splits.class_weights is None else np.log(splits.class_weights)
         )
-        medians_2 = np.nan_to_num(np.median(views.signs_Nx2[self._like_target], axis=0), posinf=0)
+        medians_2 = np.nan_to_num(
+            np.median(views.signs_Nx2[self._rows.like_target], axis=0), posinf=0
+        )
         share, letters = (medians_2 * _USUAL_SIGNS).tolist()
         correlation = 1 if splits.multi_label else _CORRELATION  # A maximum grows with length.
         usual, prior = (share, letters), tuple(prior_C.tolist())
@@ -309,7 +286,7 @@ class Ensemble:
     @functools.cached_property
     def _prior_C(self) -> np.ndarray:
         """The logits of the labelled texts' class shares."""
-        splits, count = self._splits, len(self._source)
+        splits, count = self._splits, len(self._rows.source)
         shares_C = (count * splits.class_prior() + 0.5) / (count + 1)
         return log_odds(shares_C) if splits.multi_label else np.log(shares_C)
 
@@ -317,61 +294,13 @@ class Ensemble:
     def _strengths_N(self) -> np.ndarray:
         return self._pooling.strengths(self._views.sentences, self._views.signs_Nx2)
 
-    def _folds(self, fold: int) -> np.ndarray:
-        """Gives each text a fold. The validation texts are the first, and copies share one."""
-        training = self._splits.folds[fold].training
-        fold_N = np.arange(len(self._strengths_N)) % _FOLDS
-        fold_N[self._source] = 0
-        fold_N[training] = 1 + self._known.take(training).stratified(_FOLDS - 1)
-        if self._splits.target:
-            fold_N[self._target] = self._splits.target.stratified(_FOLDS)
-        if self._lessons:
-            fold_N[self._taught] = fold_N[self._lessons.text_S]
-        fold_N[self._names] = -1  # No fold leaves them out.
-        return fold_N
-
-    def _targets(self, problem: _Problem, inner_fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns what one fold's regressions should predict [N, C], and the texts' weights [N]."""
-        splits, known, (fold, ratings, uses_names, soft_FxPxC) = self._splits, self._known, problem
-        truth_NxC = np.zeros((len(self._strengths_N), len(splits.classes)), np.float32)
-        weights_N = np.zeros(len(truth_NxC), np.float32)
-        truth_NxC[: len(known.texts)] = known.one_hot(len(splits.classes))
-        weights_N[: len(known.texts)] = known.weights_or_ones()
-        weights_N[self._target] *= _TARGET_LABEL_WEIGHT
-        # One task's folds differ by leaving these out, and the other scores them as dev.
-        if len(splits.folds) > 1 or self._config.task == "classify":
-            weights_N[splits.folds[fold].validation] = 0
-        if uses_names:
-            truth_NxC[self._names], weights_N[self._names] = np.eye(len(self._names)), NAME_WEIGHT
-        if soft_FxPxC is not None:
-            truth_NxC[self._pool], weights_N[self._pool] = soft_FxPxC[inner_fold], 1
-            if self._lessons:
-                truth_NxC[self._taught] = self._lessons.sentences_SxC
-                weights_N[self._taught] = _LESSON_WEIGHT
-
-        source_LxC, of_source_L = truth_NxC[self._source], known.weights_or_ones()[self._source]
-        centred_NxC = truth_NxC - np.average(source_LxC, axis=0, weights=of_source_L)
-        if splits.multi_label:
-            return centred_NxC, weights_N
-        if ratings:  # One regression on the rating. A class's score is that times its own rating.
-            values_C = rating_values(splits.classes, ordinal=True)
-            assert values_C is not None
-            return np.outer(centred_NxC @ values_C, values_C - values_C.mean()), weights_N
-
-        # With balanced classes no intercept is needed, which would not carry over to other lengths.
-        classes = len(splits.classes)
-        for rows in np.concatenate([self._source, self._target]), self._pool, self._taught:
-            if weights_N[rows].any():
-                weights_N[rows] = even_weights(truth_NxC[rows], weights_N[rows])
-        return truth_NxC - 1 / classes, weights_N
-
     def _regress(
         self, view: View, problems: list[tuple[np.ndarray, np.ndarray]], fold_N: np.ndarray
     ) -> np.ndarray:
         """Returns the weights [F, D, C] of the regressions that each leave one fold out."""
         # A mean over many sentences is short. This is as if the target's had the source's norm.
-        norm, gain_Nx1 = view.rms_norm(self._source), np.ones((len(fold_N), 1), np.float32)
-        for rows in filter(len, (self._others, self._taught, self._names)):
+        norm, gain_Nx1 = view.rms_norm(self._rows.source), np.ones((len(fold_N), 1), np.float32)
+        for rows in filter(len, (self._rows.others, self._rows.taught, self._rows.names)):
             gain_Nx1[rows] = norm / max(view.rms_norm(rows), norm / _LARGEST_GAIN)
         weights = [
             np.broadcast_to((weights_N * (fold_N != fold))[:, None], targets_NxC.shape)
@@ -386,7 +315,7 @@ class Ensemble:
             naive_bayes=view.naive_bayes,
             gains_Nx1=gain_Nx1[used],
         )
-        return np.array(np.split(weights_DxK, _FOLDS, axis=1))
+        return np.array(np.split(weights_DxK, FOLDS, axis=1))
 
     def _stack(
         self,
@@ -399,7 +328,7 @@ class Ensemble:
         strengths_N = (pooling or self._pooling).strengths(
             self._views.sentences, self._views.signs_Nx2
         )
-        strengths_L = strengths_N[self._source]
+        strengths_L = strengths_N[self._rows.source]
         spreads_K = np.array([spread(strengths_L[:, None] * each) for each in scores_KxLxC])
         return fit_stack(
             scores_KxLxC,
@@ -420,14 +349,16 @@ class Ensemble:
         if direction not in ("short_to_long", "long_to_short"):
             return stack
         evidence_KxNxC = self._strengths_N[:, None] * scores_KxNxC
-        ratios_K = [spread(x[self._source]) / spread(x[self._like_target]) for x in evidence_KxNxC]
+        ratios_K = [
+            spread(x[self._rows.source]) / spread(x[self._rows.like_target]) for x in evidence_KxNxC
+        ]
         gains_K = np.minimum(ratios_K, _LARGEST_GAIN)
         # A gain makes up for neutral sentences, which dilute the scores but not the bias.
         weights_K, bias_C = gains_K * stack.weights_K, min(1, gains_K.mean()) * stack.bias_C
         if direction == "short_to_long" and not splits.multi_label:
             # In a long text, neutral words outnumber the telling ones. They must not add up.
             truth_LxC = splits.labelled.one_hot(len(bias_C))
-            parts = self._views.neutral_parts(truth_LxC, self._like_target)
+            parts = self._views.neutral_parts(truth_LxC, self._rows.like_target)
             neutral_C = sum(x * y @ z for x, y, z in zip(weights_K, parts, weights, strict=False))
             # Against a small class, those words also make up for its overfitting, and must stay.
             bias_C = bias_C - neutral_C * min(1, truth_LxC.sum(axis=0).min() / _LARGE_CLASS) ** 2
@@ -442,7 +373,7 @@ class Ensemble:
 
     def _sentence_scores(self, found: _Round, fold: int) -> np.ndarray:
         """Returns [K, S, C], out of fold."""
-        fold_S = self._folds(fold)[self._views.text_S]
+        fold_S = self._rows.folds(fold)[self._views.text_S]
         pairs = zip(found.views, found.weights, strict=True)
         return np.array(
             [_out_of_fold(x.sentences_SxF, list(map(x.for_sentences, y)), fold_S) for x, y in pairs]

@@ -54,25 +54,16 @@ class Bert(nn.Module):
             hidden_BxKxH = _in_turn(layer, hidden_BxKxH, mask_BxK, texts.batch_index, train)
         return self.final_norm(hidden_BxKxH), mask_BxK.astype(bool)
 
-    def states_at(
-        self, places_BxM: jax.Array, texts: Sequences, hidden_BxKxH: jax.Array, mask_BxK: jax.Array
-    ) -> jax.Array:
-        """Returns a state [B, M, H] for the tokens at some places after [CLS].
-
-        Under conv-pool, it is the state of the position that covers the token, plus what the
-        pooling lost of that token: Funnel's way (Dai et al., 2020), without a decoder. The
-        paper's layers add the token's input embedding. Residual ones add its state before the
-        pooling less the pooled one, so the model is run again to find them.
-        """
-        if self.config.pools_states:
-            return self.cls_and_states_at(places_BxM, texts, train=False)[1]
-        positions_BxM, own_BxMxH = self._locate(places_BxM, texts, mask_BxK)
-        return pick(hidden_BxKxH, positions_BxM) + own_BxMxH
-
     def cls_and_states_at(
         self, places_BxM: jax.Array, texts: Sequences, train: bool
     ) -> tuple[jax.Array, jax.Array]:
-        """Returns [CLS]'s state [B, H] and `states_at`. The last layer computes no others."""
+        """Returns [CLS]'s state [B, H], and a state [B, M, H] for the tokens at some later places.
+
+        The last layer computes no others. Under conv-pool, a token gets the state of the position
+        that covers it, plus what the pooling lost of it: Funnel's way (Dai et al., 2020), without
+        a decoder. The paper's layers add the token's input embedding, and residual ones its state
+        before the pooling less the pooled one.
+        """
         hidden, mask_BxK, positions_BxM, own, layers = self._lower_layers(places_BxM, texts, train)
         wanted = jnp.pad(positions_BxM, ((0, 0), (1, 0)))
         for layer in layers:

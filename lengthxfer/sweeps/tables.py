@@ -10,7 +10,7 @@ from typing import Any
 
 from etils import epath
 
-from lengthxfer.commands.streams import csv_line
+from lengthxfer.commands.outputs import csv_line
 from lengthxfer.config import flatten
 from lengthxfer.evaluation.metrics import paired_p_value, text_losses
 from lengthxfer.storage import atomic_file

@@ -131,7 +131,7 @@ def test_it_abstains_lists_what_to_label_and_finds_wrong_labels(run, monkeypatch
     unsure = [x["id"] for x in answers if max(x["probabilities"].values()) < 0.6]
     assert [x["id"] for x in answers if x["label"] is None and x["abstained"]] == unsure
     assert {8, 10} <= set(unsure)
-    monkeypatch.setattr("lengthxfer.commands.streams.TEXTS_AT_ONCE", 4)
+    monkeypatch.setattr("lengthxfer.commands.inputs.TEXTS_AT_ONCE", 4)
     listed = parse(run("predict model test.csv --least-sure 3"))
     by_sureness = sorted(answers, key=lambda each: max(each["probabilities"].values()))
     assert [x["id"] for x in listed] == [x["id"] for x in by_sureness if "blank" not in x][:3]

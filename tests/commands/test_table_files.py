@@ -113,7 +113,7 @@ def test_lines_keep_their_text_and_a_table_without_rows_its_columns(run):
     ],
 )
 def test_an_error_is_one_line_and_leaves_no_output(run, monkeypatch, flags, message):
-    monkeypatch.setattr("lengthxfer.commands.streams.TEXTS_AT_ONCE", 100)
+    monkeypatch.setattr("lengthxfer.commands.inputs.TEXTS_AT_ONCE", 100)
     Path("in.txt").write_text("fine\n")
     Path("late.csv").write_text("text\n" + "fine\n" * 300 + '"never closed\n')
     before = toys.files_in(Path())

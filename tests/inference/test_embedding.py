@@ -47,7 +47,7 @@ def test_the_command_writes_a_saved_models_vectors_in_order(bert, tmp_path, monk
     model = lengthxfer.LengthTransferClassifier("best", config={"model.pretrained": bert})
     model.fit(TEXTS, LABELS).save(tmp_path / "model")
     (tmp_path / "texts.txt").write_text("".join(f"{x}\n" for x in MIXED))
-    monkeypatch.setattr("lengthxfer.commands.streams.TEXTS_AT_ONCE", 5)
+    monkeypatch.setattr("lengthxfer.commands.inputs.TEXTS_AT_ONCE", 5)
     monkeypatch.chdir(tmp_path)
     assert cli.main(["embed", "model", "texts.txt", "--out", "vectors.npy"]) == 0
     np.testing.assert_allclose(np.load("vectors.npy"), lengthxfer.embed(bert, MIXED), atol=1e-6)

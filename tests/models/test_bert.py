@@ -51,12 +51,17 @@ def test_a_masked_token_cannot_leak_to_its_own_prediction(layers):
     assert logits.shape == (1, len(places), 30)
 
 
+def pick_from_all_states(bert, places, texts, hidden, mask):
+    positions, own = bert._locate(places, texts, mask)
+    return jax.numpy.take_along_axis(hidden, positions[..., None], axis=1) + own
+
+
 def test_pooled_positions_align_on_their_middle_tokens():
     bert = models.Bert(dataclasses.replace(CONFIG, conv_pool_layers=1))
     texts = models.batch_sequences([np.arange(1, 14)], 20)  # [CLS] and 12 tokens: 4 positions.
     variables = {"params": toys.random_params(bert, texts)}
     mask, numbered = np.arange(8)[None] < 5, np.arange(8.0)[None, :, None] * np.ones(8)
-    states_at = jax.jit(functools.partial(bert.apply, method="states_at"))
+    states_at = jax.jit(functools.partial(bert.apply, method=pick_from_all_states))
     with_states, without = (
         states_at(variables, np.arange(1, 13)[None], texts, hidden, mask)
         for hidden in (numbered, 0 * numbered)
@@ -194,7 +199,7 @@ def test_skipping_unread_positions_changes_no_state_even_with_dropout(layers):
 
     def in_full(bert):
         hidden, mask = bert(texts, train=True)
-        return hidden[:, 0], bert.states_at(places, texts, hidden, mask)
+        return hidden[:, 0], pick_from_all_states(bert, places, texts, hidden, mask)
 
     def run(method):
         apply = functools.partial(bert.apply, method=method, rngs={"dropout": jax.random.key(0)})

@@ -8,7 +8,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from lengthxfer.commands.streams import read_training_files
+from lengthxfer.commands.inputs import read_training_files
 from lengthxfer.data.classes import class_finder
 from lengthxfer.data.read_options import ReadOptions
 from lengthxfer.errors import UserError
