@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 from experiments.common import script
@@ -15,6 +14,7 @@ from experiments.common.tables import percent, print_table
 from experiments.common.training import cached
 from experiments.presets import runs, suite
 from lengthxfer.methods.backbones import BertBackbone
+from lengthxfer.methods.baselines.linear import logistic_regression
 
 PREFIXES = {"Bare": "", "After `query: `": "query: "}
 _LONG_TEXTS, _SENTENCES = 200, 4
@@ -35,7 +35,7 @@ def accuracies(config: ConfigDict, name: str, prefix: str) -> dict[str, Any]:
         return (found - found.mean(axis=0)) / found.std(axis=0)
 
     short, labels = states(task.labelled.texts), task.labelled.labels
-    model = LogisticRegression(C=0.003, max_iter=1000)
+    model = logistic_regression(0.003, max_iter=1000)
     return {
         "short": cross_val_score(model, short, labels).mean(),
         "long": model.fit(short, labels).score(states(long.texts), long.labels),

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 
 from experiments.common import script
 from experiments.common.tables import keep_table, percent, print_table
@@ -17,6 +16,7 @@ from experiments.common.training import cached
 from experiments.presets import peers, probabilities, runs, suite
 from experiments.presets.tables import with_spread
 from lengthxfer.data.splits import LabelledTexts
+from lengthxfer.methods.baselines.linear import logistic_regression
 
 TOPICS = [task for task in suite.TASKS if task[0] in suite.TOPICS]
 _NAME_WEIGHT, _ROUNDS, _SUREST_SHARE = 4, 2, 1 / 3  # Of the peer.
@@ -83,7 +83,7 @@ def of_encoder(config: ConfigDict, name: str, title: str, part: str) -> dict[str
         labelled, names = setting.draw(task.labelled, seed), _names(name, setting.names, seed)
         known = embedded(labelled.texts + names), np.r_[labelled.labels, : len(names)]
         weights = np.repeat([1, _NAME_WEIGHT], [len(labelled.texts), len(names)])
-        model = LogisticRegression(C=10, max_iter=1000).fit(*known, weights)
+        model = logistic_regression(10, max_iter=1000).fit(*known, weights)
         for _ in range(_ROUNDS):
             scores_PxC, parts = model.predict_proba(pool_PxH), [(*known, weights)]
             for column, label in enumerate(model.classes_):

@@ -8,7 +8,7 @@ import string
 import numpy as np
 from ml_collections import ConfigDict
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import RidgeCV
 from sklearn.metrics import f1_score, root_mean_squared_error
 from sklearn.multiclass import OneVsRestClassifier
 
@@ -16,7 +16,7 @@ from experiments.common import script
 from experiments.common.tables import both_directions, print_table
 from experiments.common.training import Measure, cached
 from experiments.presets import runs, suite
-from lengthxfer.methods.baselines.linear import tfidf_classifier
+from lengthxfer.methods.baselines.linear import logistic_regression, tfidf_classifier
 
 F1_ROWS = {"plain": "TF-IDF", "shares": "TF-IDF, with thresholds from the pool", "ours": "`fast`"}
 RMSE_ROWS = {"constant": "Best constant", "ridge": "TF-IDF with ridge regression", "ours": "`fast`"}
@@ -28,7 +28,7 @@ def multi_label(config: ConfigDict, name: str) -> dict[str, list[float]]:
     """Returns micro and macro F1. The pool's thresholds give each label its source's share."""
     labelled, pool, scored = suite.load(name, config.data.direction, "test")
     words = TfidfVectorizer(sublinear_tf=True).fit(labelled.texts + pool.texts)
-    tfidf = OneVsRestClassifier(LogisticRegression(C=10, class_weight="balanced"))
+    tfidf = OneVsRestClassifier(logistic_regression(10, class_weight="balanced"))
     tfidf.fit(words.transform(labelled.texts), labelled.labels)
     pool_PxC, test_NxC = (tfidf.decision_function(words.transform(x.texts)) for x in (pool, scored))
     cuts_C = np.quantile(pool_PxC, 1 - labelled.labels.mean(axis=0), axis=0).diagonal()

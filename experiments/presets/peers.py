@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from experiments.common.configs import changed
@@ -17,7 +16,7 @@ from experiments.presets import suite
 from experiments.presets.runs import SEEDS
 from lengthxfer.data.splits import LabelledTexts
 from lengthxfer.methods.backbones import BertBackbone
-from lengthxfer.methods.baselines.linear import tfidf_classifier
+from lengthxfer.methods.baselines.linear import logistic_regression, tfidf_classifier
 from lengthxfer.text.words import normalise, split_words
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 
@@ -45,7 +44,7 @@ def accuracies(config: ConfigDict, name: str) -> dict[str, Any]:
     def right(labelled: LabelledTexts, shares: Sequence[float | None]) -> list[dict[str, Any]]:
         """Tells which test texts each peer gets right, under each of some pools."""
         ngrams = tfidf_classifier().fit(labelled.texts, labelled.labels)
-        encoder = LogisticRegression(C=10, max_iter=1000)
+        encoder = logistic_regression(10, max_iter=1000)
         encoder.fit(embedded(labelled.texts), labelled.labels)
         texts, found = task.scored.texts + task.pool.texts, []
         scores = {

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 
 from experiments.common import script
 from experiments.common.configs import changed
@@ -15,7 +14,7 @@ from experiments.common.tables import keep_table, print_table
 from experiments.common.training import cached
 from experiments.presets import peers, runs, suite
 from lengthxfer.evaluation import metrics
-from lengthxfer.methods.baselines.linear import tfidf_classifier
+from lengthxfer.methods.baselines.linear import logistic_regression, tfidf_classifier
 
 MEASURES = "Accuracy", "Macro F1", "Log loss", "Calibration error"
 UNEVEN = [(name, direction) for name in suite.UNEVEN for direction in suite.DIRECTIONS]
@@ -50,7 +49,7 @@ def of_peers(config: ConfigDict, name: str) -> dict[str, list[float]]:
     task = suite.load(name, config.data.direction, "test")
     (texts, labels), scored = (task.labelled.texts, task.labelled.labels), task.scored.texts
     counts_C = np.unique(labels, return_counts=True)[1]
-    encoder = LogisticRegression(C=10, max_iter=1000).fit(peers.embed(config, name, texts), labels)
+    encoder = logistic_regression(10, max_iter=1000).fit(peers.embed(config, name, texts), labels)
     found = {
         "The source's shares": np.tile(counts_C / counts_C.sum(), (len(scored), 1)),
         peers.TITLES["ngrams"]: tfidf_classifier().fit(texts, labels).predict_proba(scored),

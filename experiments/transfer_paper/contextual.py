@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -33,7 +32,7 @@ from lengthxfer.evaluation import metrics
 from lengthxfer.evaluation.published import published_scores
 from lengthxfer.fitting.fit import fit
 from lengthxfer.methods.backbones import ContextualBackbone
-from lengthxfer.methods.baselines.linear import Linear
+from lengthxfer.methods.baselines.linear import Linear, logistic_regression
 from lengthxfer.tasks import transfer
 from lengthxfer.text.segments import Text
 from lengthxfer.training.compilation_cache import keep_compiled_programs
@@ -78,7 +77,7 @@ def regression(config: ConfigDict) -> dict[str, Any]:
             known.update(zip(new, (states[x].mean(axis=0, dtype="f4") for x in rows), strict=True))
         return np.array([np.mean([known[x] for x in each], axis=0) for each in documents])
 
-    classifier = LogisticRegression(C=0.002, class_weight="balanced")  # The best C on dev.
+    classifier = logistic_regression(0.002, class_weight="balanced")  # The best C on dev.
     linear = Linear(splits, make_pipeline(StandardScaler(), classifier), features)
     texts, found = splits.segmented(data.scored.texts), {"labels": data.scored.labels}
     with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -18,7 +17,7 @@ from lengthxfer.data.splits import TaskData
 from lengthxfer.evaluation import metrics
 from lengthxfer.fitting.fit import Folder, build_method, fit
 from lengthxfer.methods.backbones import BertBackbone
-from lengthxfer.methods.baselines.linear import Linear
+from lengthxfer.methods.baselines.linear import Linear, logistic_regression
 from lengthxfer.methods.method import Method
 from lengthxfer.tasks import transfer
 from lengthxfer.text.segments import Text
@@ -65,7 +64,7 @@ def baseline_scores(config: ConfigDict) -> dict[str, float]:
         documents, rows = backbone.encode(splits.segmented(texts))
         return np.array([rows[np.hstack(document)].mean(axis=0) for document in documents])
 
-    regression = make_pipeline(StandardScaler(), LogisticRegression(C=0.002))
+    regression = make_pipeline(StandardScaler(), logistic_regression(0.002))
     linear = Linear(splits, regression, mean_features)
     with tempfile.TemporaryDirectory() as folder:
         return _score_folds("linear", uncalibrated, data, linear, folder)

@@ -78,7 +78,7 @@ class FoldBatches(NamedTuple):
 
 def among_all(index_in_batch: np.ndarray, members: np.ndarray) -> np.ndarray:
     """Turns rows' indices within a batch into those of its `members`. Padding stays padding."""
-    return np.append(members, PADDING_ROW)[index_in_batch]  # Padding is -1: the appended one.
+    return np.append(members, [PADDING_ROW])[index_in_batch]  # Padding is -1: the appended one.
 
 
 def round_up(size: int, steps_per_doubling: int) -> int:

@@ -46,11 +46,11 @@ def with_fitted_head(
 
 def fit_head(features_NxH: np.ndarray, labels_N: np.ndarray, classes: int) -> Params:
     """Returns a logistic regression's kernel [H, C] and bias [C]."""
-    from sklearn.linear_model import LogisticRegression  # Slow to import.
+    from lengthxfer.methods.baselines.linear import logistic_regression  # Slow to import.
 
     centre_H = features_NxH.mean(axis=0)
     scale = (features_NxH - centre_H).std() or 1.0
-    fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=1000)
+    fitted = logistic_regression(_INVERSE_PENALTY, max_iter=1000)
     fitted.fit((features_NxH - centre_H) / scale, labels_N)
 
     # Of two classes, scikit-learn gives only the second a logit. An absent one gets a low bias.

@@ -103,7 +103,7 @@ class Views:
         )
         self.sentences = Sentences.of(documents, self.boilerplate)
         self._sentences, self.text_S = self.sentences.ids, self.sentences.text_S
-        self._bounds = np.append(self.sentences.starts_N, len(self._sentences))
+        self._bounds = np.append(self.sentences.starts_N, [len(self._sentences)])
         is_source_N, end = np.arange(len(texts) - others) < labelled, self._bounds[-1 - others]
         most_pairs = min(_MOST_PAIRS, _MOST_PAIRS_TIMES_CLASSES // classes)
         self._index = NgramIndex.of(

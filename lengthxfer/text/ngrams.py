@@ -110,5 +110,5 @@ def _without_repeats(
 
 def _rows(key_G: np.ndarray, pairs: np.ndarray, tokens: int) -> np.ndarray:
     place_G = np.searchsorted(pairs, key_G)
-    is_known_G = np.append(pairs, -1)[place_G] == key_G
+    is_known_G = np.append(pairs, [-1])[place_G] == key_G
     return np.where(key_G < tokens, key_G, tokens + np.where(is_known_G, place_G, len(pairs)))

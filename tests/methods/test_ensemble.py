@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from hypothesis import given, strategies
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
 from lengthxfer.calibration.stacking import Stack, fit_stack
+from lengthxfer.methods.baselines.linear import logistic_regression
 from lengthxfer.methods.ridge import ridge
 from lengthxfer.text.ngrams import NgramIndex
 from tests import toys
@@ -41,7 +42,7 @@ def test_a_stack_without_a_prior_is_a_logistic_regression(multi_label):
     random = np.random.default_rng(0)
     scores, weights = random.normal(size=(200, 2)), random.random(200)
     labels = scores @ [1, 2] + random.logistic(size=200) > 0.5
-    expected = LogisticRegression(C=1e9, tol=1e-8).fit(scores, labels, weights)
+    expected = logistic_regression(1e9, tol=1e-8).fit(scores, labels, weights)
     columns, truth = scores.T[..., None], labels[:, None].astype(float)
     if not multi_label:
         columns, truth = columns * [0, 1], np.hstack([1 - truth, truth])

@@ -1,11 +1,11 @@
 import jax
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
 
 from lengthxfer import models
 from lengthxfer.errors import UserError
 from lengthxfer.fitting.fit import build_method
+from lengthxfer.methods.baselines.linear import logistic_regression
 from lengthxfer.methods.linear_probe import with_fitted_head
 from lengthxfer.training.progress import ACCURACY
 from tests import toys
@@ -22,7 +22,7 @@ def test_the_model_answers_as_a_logistic_regression_on_its_mean_states(present, 
     means = np.mean(np.asarray(hidden), axis=1, where=np.asarray(mask)[..., None])
     means -= means.mean(axis=0)
     means /= means.std()
-    wanted = LogisticRegression(C=0.02).fit(means, labels).predict_proba(means)
+    wanted = logistic_regression(0.02).fit(means, labels).predict_proba(means)
     found = jax.jit(model.apply)({"params": params}, texts).probabilities
     np.testing.assert_allclose(found[:, present], wanted, atol=1e-3)
 

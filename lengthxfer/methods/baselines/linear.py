@@ -34,6 +34,13 @@ _MAX_CHARACTERS_TIMES_CLASSES = 8_000_000  # For character n-grams.
 _MAX_SVM_WEIGHTS = 20_000_000
 
 
+def logistic_regression(inverse_penalty: float, **options: Any) -> LogisticRegression:
+    """Returns scikit-learn's model. Its 1.10, which Python 3.11 lacks, replaces C by alpha."""
+    if hasattr(LogisticRegression(), "alpha"):
+        return LogisticRegression(alpha=1 / inverse_penalty, **options)
+    return LogisticRegression(C=inverse_penalty, **options)
+
+
 def bag_of_words(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":
     check_has_words(config.model.name, splits.labelled.texts)
     classifier = make_pipeline(presence(), LogisticRegression(max_iter=1000))
@@ -79,7 +86,7 @@ def tfidf_classifier(*, characters: bool = True) -> Pipeline:
         )
     else:
         features = TfidfVectorizer(sublinear_tf=True)
-    return make_pipeline(features, LogisticRegression(C=10, max_iter=1000))
+    return make_pipeline(features, logistic_regression(10, max_iter=1000))
 
 
 def nbsvm(config: ConfigDict, splits: Splits, folder: epath.Path | None) -> "Linear":

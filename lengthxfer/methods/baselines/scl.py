@@ -28,7 +28,7 @@ import optax
 from etils import epath
 from ml_collections import ConfigDict
 from scipy import sparse, special
-from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
 from lengthxfer.batching.batches import PADDING_ROW, Batch
@@ -37,7 +37,12 @@ from lengthxfer.errors import UserError
 from lengthxfer.inference.networks import DocumentScorer
 from lengthxfer.methods.backbones import open_backbone
 from lengthxfer.methods.baselines import linear
-from lengthxfer.methods.baselines.linear import Linear, by_information, texts_with
+from lengthxfer.methods.baselines.linear import (
+    Linear,
+    by_information,
+    logistic_regression,
+    texts_with,
+)
 from lengthxfer.methods.cnns import cnn_on
 from lengthxfer.methods.gradient import Training
 from lengthxfer.methods.method import Trained
@@ -140,7 +145,7 @@ class Scl:
             return sparse.hstack([presence_NxV[:, columns.common], projected(presence_NxV)], "csr")
 
         if not self._backbone:
-            classifier = LogisticRegression(C=_INVERSE_PENALTY, solver="newton-cg")
+            classifier = logistic_regression(_INVERSE_PENALTY, solver="newton-cg")
             second = Linear(splits, classifier, beside_ngrams).train(fold, folder)
             return second._replace(history=first.followed_by(second.history))
 
