@@ -19,6 +19,11 @@ SETS = {
 # Left unset, a variant would depend on which files are present.
 VARIANTS = {"stackoverflow": "4_tags", "kindle": "2014_sample"}
 SEEDS = range(3)
+SMALL_BERT_TRAINING = {
+    "train.learning_rate": 1e-3,
+    "model.mean_pooling": True,
+    "model.dropout": 0.0,
+}
 PLAIN, SAME_HEAD, ENCODER = "Small BERT", "With the encoder's head alone", "With the encoder"
 SAME, DOUBLE = "With the encoder, same tokens", "With the encoder, same positions"
 _PRETRAINING = {"config": "pretrain_small_bert", "train.batch_size": 64, "train.steps": 14_000}

@@ -14,13 +14,13 @@ from experiments.common import script
 from experiments.common.configs import make_config
 from experiments.common.tables import print_table
 from experiments.common.training import cached
-from experiments.encoder_paper.paper import DOUBLE, PLAIN, SAME
+from experiments.encoder_paper.paper import DOUBLE, PLAIN, SAME, SMALL_BERT_TRAINING
 from experiments.speed.workloads.steps import method_on_first_device
 from lengthxfer.tasks import classify
 from lengthxfer.training.compilation_cache import keep_compiled_programs
 
 _WORD_MODELS = {"LSTM": "lstm", "Encoder-LSTM": "encoder_lstm", "CNN": "conv_pool_cnn"}
-_BERT = {"config": "finetune_small_bert", "model.mean_pooling": True, "model.dropout": 0.0}
+_BERT = {"config": "finetune_small_bert", "data.name": "imdb"} | SMALL_BERT_TRAINING
 MODELS = {
     "words": {title: {"config": "imdb", "model.name": x} for title, x in _WORD_MODELS.items()},
     "bert": {
