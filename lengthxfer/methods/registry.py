@@ -82,7 +82,7 @@ METHODS = {
     ),
     "bow": Entry("transfer", lambda: linear.bag_of_words, is_baseline=True),
     "tfidf": Entry("transfer classify", lambda: linear.tfidf, is_baseline=True),
-    "nbsvm": Entry("transfer classify", lambda: linear.nbsvm, is_baseline=True),
+    "nbsvm": Entry("transfer classify", lambda: linear.nbsvm, is_baseline=True, version=2),
     "scl": Entry("transfer", lambda: scl.Scl, **_SCL),
     "neuscl": Entry("transfer", lambda: scl.NeuScl, **_SCL),
     "scl_cnn": Entry("transfer", lambda: scl.SclCnn, _BASELINE_CNN, **_SCL),

@@ -71,7 +71,7 @@ class FeatureCache:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
             with (
-                contextlib.closing(sqlite3.connect(self._path, _WAIT_SECONDS)) as database,
+                contextlib.closing(sqlite3.connect(self._path, timeout=_WAIT_SECONDS)) as database,
                 database,
             ):
                 yield database

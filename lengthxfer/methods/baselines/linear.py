@@ -16,6 +16,7 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, add_dummy_feature
 from sklearn.svm import LinearSVC
 
 from lengthxfer.data.splits import LabelledTexts, Splits
@@ -104,8 +105,12 @@ def nbsvm_classifier() -> Pipeline:
     Logistic regression stands in for the SVM, as in Mesnil et al. (2015), for its probabilities.
     """
     features = presence().set_params(token_pattern=r"\w+|[^\w\s]")
-    regression = LogisticRegression(solver="liblinear", random_state=0)
-    return make_pipeline(features, OneVsRestClassifier(make_pipeline(LogCountRatio(), regression)))
+    for_one_class = make_pipeline(
+        LogCountRatio(),
+        FunctionTransformer(add_dummy_feature),  # As in their LIBLINEAR, the bias is penalised.
+        LogisticRegression(solver="newton-cg", fit_intercept=False, tol=1e-6),
+    )
+    return make_pipeline(features, OneVsRestClassifier(for_one_class))
 
 
 class LogCountRatio(TransformerMixin, BaseEstimator):
