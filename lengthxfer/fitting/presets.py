@@ -146,7 +146,7 @@ def _direction(labelled: Profile, unlabelled: Profile | None) -> tuple[str, str]
         return "short_to_long", "the target texts are longer"
     if ratio < 1 / _CLEARLY_LONGER:
         return "long_to_short", "the target texts are shorter"
-    return "long_to_long" if is_long else "short_to_short", "both are about as long"
+    return "long_to_long" if is_long else "short_to_short", "it trains on the target's length"
 
 
 def _choose_encoder(config: ConfigDict, given: Collection[str], *, is_english: bool) -> None:
