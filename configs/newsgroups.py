@@ -2,7 +2,7 @@
 
     python -m lengthxfer.main --config=configs/newsgroups.py
 
-It takes about 3.5 minutes on a CPU, and scores a test accuracy of about 0.71. See
+It takes about 3.5 minutes on a CPU, and scores a test accuracy of about 0.72. See
 docs/encoder-paper.md.
 """
 
