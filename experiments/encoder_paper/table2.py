@@ -39,6 +39,21 @@ def rows_of(name: str, embeddings: str) -> list[list[dict]]:
     ]
 
 
+def patient_rows(embeddings: str) -> list[list[dict]]:
+    """Returns the two LSTMs' runs on Stack Overflow, for all of the paper's 20 epochs."""
+    models = rows_of("stackoverflow", embeddings)[1:]
+    return [[row | {"train.patience": 20} for row in runs] for runs in models]
+
+
+def print_patient_scores(sweep: Sweep) -> None:
+    rows = []
+    for embeddings in EMBEDDINGS:
+        plain, encoded = ([sweep[row] for row in runs] for runs in patient_rows(embeddings))
+        scores = mean_and_spread(plain), mean_and_spread(encoded), lead_over_seeds(encoded, plain)
+        rows.append([f"{embeddings.capitalize()} embeddings", *scores])
+    print_table(["Stack Overflow, 20 epochs", "LSTM", "Encoder-LSTM", "The encoder's gain"], rows)
+
+
 def print_scores(sweep: Sweep) -> None:
     rows = []
     for name, title in SETS.items():
@@ -81,8 +96,10 @@ def plot_scores(sweep: Sweep) -> None:
 
 def main() -> None:
     models = [runs for name in SETS for each in EMBEDDINGS for runs in rows_of(name, each)]
+    models += [runs for each in EMBEDDINGS for runs in patient_rows(each)]
     sweep = Sweep([*(row for runs in models for row in runs), OUR_ROW], fixed=["seed"])
     print_scores(sweep)
+    print_patient_scores(sweep)
     print_our_recipe(sweep)
     plot_scores(sweep)
 

@@ -72,12 +72,12 @@ def test_a_restart_with_a_warm_cache_finishes(tmp_path):
 @pytest.mark.release
 def test_two_processes_match_one_and_survive_kills_and_a_move_to_one(tmp_path):
     corpus = toys.write_corpus(tmp_path / "corpus")
-    # WordPiece training is not deterministic, so runs that must agree share a vocabulary.
     train_wordpiece([(corpus / "a.txt").read_text()], 60).save(str(tmp_path / "tokenizer.json"))
     settings = toys.PRETRAINING_SETTINGS | {
         "data.name": str(corpus),
         "model.tokenizer": str(tmp_path),
         "model.dropout": 0.1,
+        "train.dtype": "float32",  # In bfloat16, one shard and two round differently.
         "train.checkpoint_seconds": 0.0,
         "train.keep_checkpoints": 10,
         "train.batch_size": 5,  # One process has a padding row.
